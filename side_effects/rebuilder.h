@@ -1,0 +1,80 @@
+// side_effects/rebuilder.h: writes the plan that rebuilds values and replays effects.
+#pragma once
+
+#include "side_effects/side_effects.h"
+#include "sources/source.h"
+
+#include <llvm/ADT/DenseMap.h>
+
+#include <memory>
+
+namespace vartrack {
+
+struct Node;
+class Plan;
+
+// A step with code of its own, such as evaluating a size expression.
+class Computation {
+public:
+  virtual ~Computation() = default;
+  // Empty, with an error pending, on failure.
+  virtual PyRef run(llvm::ArrayRef<PyObject *> args) const = 0;
+  // The step as a Python expression, given the names of its arguments.
+  virtual std::string describe(llvm::ArrayRef<std::string> args) const = 0;
+};
+
+class Rebuilder {
+public:
+  Rebuilder(Arena &arena, SourceTable &sources);
+  ~Rebuilder();
+
+  // The real object for a value: one per plan, however often it is asked for. Null gives nothing().
+  Result<ValueId> value(Rebuildable *value);
+  // The same, with its contents in place by the next step, as a key needs before it is hashed.
+  Result<ValueId> completeValue(Rebuildable *value);
+  template <class T> Result<llvm::SmallVector<ValueId, 4>> values(llvm::ArrayRef<T *> items) {
+    llvm::SmallVector<ValueId, 4> ids;
+    for (T *item : items)
+      ids.push_back(VT_TRY(value(item)));
+    return ids;
+  }
+  // Asks for value->fill() once the object has been allocated.
+  void fillLater(Rebuildable *value, ValueId self);
+  bool isRebuilt(Rebuildable *value) const;
+  // The failure for a value that cannot be made real; the frontend has CPython make it instead.
+  Failure cannotRebuild(std::string what);
+
+  // Steps. Sources are read before the graph runs, and so before any effect.
+  ValueId nothing();
+  ValueId load(const Source *source);
+  ValueId constant(PyObject *object); // Held strongly: for immutable data and C functions.
+  ValueId graphOutput(const Node *node);
+  ValueId tuple(llvm::ArrayRef<ValueId> items);
+  ValueId list();
+  ValueId dict();
+  ValueId call(ValueId callable, llvm::ArrayRef<ValueId> args, PyObject *keywordNames = nullptr);
+  ValueId call(PyObject *callable, llvm::ArrayRef<ValueId> args, PyObject *keywordNames = nullptr);
+  ValueId compute(std::shared_ptr<const Computation> computation, llvm::ArrayRef<ValueId> args);
+  ValueId instanceDict(ValueId object);
+  void setItem(ValueId dict, ValueId key, ValueId value, bool ordered = false);
+  void append(ValueId list, llvm::ArrayRef<ValueId> items);
+  void setMember(ValueId object, Py_ssize_t offset, PyObject *name, ValueId value);
+
+  // Emits the draws, then the logged effects in order.
+  Status replay(const SideEffects &effects);
+
+  // The nodes that the graph must return, in order. Final once everything else is rebuilt.
+  llvm::ArrayRef<const Node *> graphOutputs() const;
+  // Emits steps, to run before the graph, for its arguments. They may not use its outputs.
+  Status setGraphInputs(llvm::ArrayRef<Rebuildable *> inputs);
+
+  // The value that could not be rebuilt, after a failure.
+  Rebuildable *culprit() const;
+  Plan finish(llvm::ArrayRef<ValueId> results);
+
+private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+} // namespace vartrack

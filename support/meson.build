@@ -1,0 +1,8 @@
+library_sources += files(
+  'arena.cpp',
+  'break_reasons.cpp',
+  'python.cpp',
+  'result.cpp',
+  'text.cpp',
+  'undo_log.cpp',
+)

@@ -1,0 +1,104 @@
+// support/python.h: owned references and interned names.
+//
+// Invariant: a raw PyObject * is borrowed, and a PyRef owns. An empty PyRef
+// from a function that calls CPython means that an error is pending.
+#pragma once
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include <llvm/ADT/ArrayRef.h>
+#include <llvm/ADT/StringRef.h>
+
+#include <cstddef>
+#include <string>
+#include <utility>
+
+namespace vartrack {
+
+class PyRef {
+public:
+  PyRef() = default;
+  static PyRef steal(PyObject *object) { return PyRef(object); }
+  static PyRef borrow(PyObject *object) { return PyRef(Py_XNewRef(object)); }
+
+  PyRef(const PyRef &other) : object_(Py_XNewRef(other.object_)) {}
+  PyRef(PyRef &&other) noexcept : object_(other.release()) {}
+  PyRef &operator=(PyRef other) noexcept {
+    std::swap(object_, other.object_);
+    return *this;
+  }
+  ~PyRef() { Py_XDECREF(object_); }
+
+  PyObject *get() const { return object_; }
+  PyObject *release() { return std::exchange(object_, nullptr); }
+  explicit operator bool() const { return object_ != nullptr; }
+
+private:
+  explicit PyRef(PyObject *object) : object_(object) {}
+  PyObject *object_ = nullptr;
+};
+
+template <class T> PyObject *asObject(T *object) { return reinterpret_cast<PyObject *>(object); }
+inline PyTypeObject *asType(PyObject *object) { return reinterpret_cast<PyTypeObject *>(object); }
+
+// An interned str that lives as long as the process.
+PyObject *intern(llvm::StringRef text);
+
+template <std::size_t N> struct NameLiteral {
+  char text[N]{};
+  constexpr NameLiteral(const char (&literal)[N]) {
+    for (std::size_t i = 0; i < N; ++i)
+      text[i] = literal[i];
+  }
+};
+
+// "__init__"_py is that interned str, made on first use.
+template <NameLiteral Literal> PyObject *operator""_py() {
+  static PyObject *const name = intern(Literal.text);
+  return name;
+}
+
+// The UTF-8 text of a str, valid while it lives; "?" if it has none. Never leaves an error.
+std::string_view textOf(PyObject *string);
+
+// A short rendering for messages. Runs no user code and never leaves an error.
+std::string show(PyObject *object);
+
+// `module.path`, importing the module; `path` may be dotted or empty.
+PyRef importFrom(const char *module, llvm::StringRef path);
+
+// The module if it is already imported, else null. Never leaves an error.
+PyObject *loadedModule(const char *name);
+
+PyRef callObject(PyObject *callable, llvm::ArrayRef<PyObject *> args);
+PyRef tupleOf(llvm::ArrayRef<PyObject *> items);
+PyRef stringOf(std::string_view text);
+
+// Takes the pending error as an exception instance that carries its traceback.
+PyRef fetchError();
+// Makes an exception instance the pending error again, without touching its context.
+void restoreError(PyRef exception);
+
+// Refers to an object without keeping it alive, where its type allows that.
+class WeakRef {
+public:
+  WeakRef() = default;
+  explicit WeakRef(PyObject *object);
+
+  // Null once the object has died.
+  PyObject *get() const {
+    const bool dead =
+        weak_ && reinterpret_cast<PyWeakReference *>(holder_.get())->wr_object != object_;
+    return dead ? nullptr : object_;
+  }
+  // The reference that this owns, for garbage collection.
+  PyObject *holder() const { return holder_.get(); }
+
+private:
+  PyObject *object_ = nullptr;
+  PyRef holder_;
+  bool weak_ = false;
+};
+
+} // namespace vartrack

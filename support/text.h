@@ -1,0 +1,7 @@
+// support/text.h: fmt, with its implementation compiled once, in text.cpp.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <string>
+#include <string_view>

@@ -1,0 +1,45 @@
+// variables/builtin.h: functions, methods and descriptors written in C.
+#pragma once
+
+#include "variables/variable_tracker.h"
+
+namespace vartrack {
+
+// One particular C function or descriptor, guarded by identity, and called through its model.
+class BuiltinVariable final : public VariableTracker {
+public:
+  BuiltinVariable(PyObject *value, const Source *source)
+      : VariableTracker(Kind::Builtin, Py_TYPE(value), value, source) {}
+  static bool classof(const VariableTracker *v) { return v->kind() == Kind::Builtin; }
+
+  Outcome call_function(Trace &tx, CallArgs args) override;
+  std::string describe() const override;
+};
+
+// A callable bound to a receiver: a Python method, or a method or slot wrapper of a C type.
+class MethodVariable final : public VariableTracker {
+public:
+  MethodVariable(PyTypeObject *type, Var function, Var receiver, PyObject *value = nullptr,
+                 const Source *source = nullptr)
+      : VariableTracker(Kind::Method, type, value, source), function_(function),
+        receiver_(receiver) {}
+  static bool classof(const VariableTracker *v) { return v->kind() == Kind::Method; }
+
+  Var function() const { return function_; }
+  Var receiver() const { return receiver_; }
+
+  Outcome call_function(Trace &tx, CallArgs args) override;
+  std::string describe() const override;
+
+protected:
+  Result<ValueId> allocate(Rebuilder &out) override;
+
+private:
+  Var function_;
+  Var receiver_;
+};
+
+// Calls `callable(first, *args)`.
+Outcome callWithFirst(Trace &tx, Var callable, Var first, CallArgs args);
+
+} // namespace vartrack
