@@ -1,0 +1,26 @@
+// frontend/backend.h: hands a region's graph to a torch.compile backend.
+#pragma once
+
+#include "support/result.h"
+
+namespace vartrack {
+
+class Rebuilder;
+class Trace;
+
+struct CompiledGraph {
+  // Takes the graph's inputs and returns a tuple or list. Empty if there is no tensor work.
+  PyRef callable;
+  PyRef module; // The torch.fx.GraphModule.
+  std::size_t operations = 0;
+  bool repeatable = true; // See Graph::isRepeatable().
+  bool random = false;
+  double backendSeconds = 0;
+};
+
+// Comes once, when everything else is rebuilt. Sets the plan's graph inputs, and guards all that
+// the trace and the backend assumed about sizes and numbers. `compiler` is from make_compiler()
+// in vartrack._backends. A backend's error is a fatal failure.
+Result<CompiledGraph> compileGraph(Trace &tx, Rebuilder &out, PyObject *compiler);
+
+} // namespace vartrack
