@@ -1,0 +1,31 @@
+// variables/containers/hashing.h: hash(), and values as keys of dicts and sets.
+#pragma once
+
+#include "variables/variable_tracker.h"
+
+namespace vartrack {
+
+// hash(value)
+Result<Var> hashOf(Trace &tx, Var value);
+
+// A hashed value.
+struct Key {
+  Var value = nullptr;
+  Py_hash_t hash = 0;
+  // The value as a real object, if it is a constant or a tuple of constants.
+  PyObject *constant = nullptr;
+  // The hash comes from an address: it tells keys apart while tracing, and means nothing later.
+  bool byAddress = false;
+  // It hashes by its address alone, and so equals only itself.
+  bool byIdentity = false;
+};
+
+// Traces a __hash__ written in Python, and raises TypeError for what is unhashable.
+Result<Key> keyOf(Trace &tx, Var value);
+// A key that a real dict or set holds. No __hash__ is run: where one is written in Python, the
+// stored hash is guarded in its place.
+Result<Key> storedKey(Trace &tx, Var value, Py_hash_t hash, const Source *hashSource);
+// Whether a probe matches a stored key, as CPython's tables decide it.
+Result<bool> sameKey(Trace &tx, const Key &stored, const Key &probe);
+
+} // namespace vartrack

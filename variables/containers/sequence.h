@@ -1,0 +1,52 @@
+// variables/containers/sequence.h: what tuples, lists and deques share.
+//
+// Invariant: until the length is guarded, the contents are the real object's items, less some
+// dropped from the end, followed by those in `items_`. Afterwards `items_` holds them all.
+#pragma once
+
+#include "variables/variable_tracker.h"
+
+namespace vartrack {
+
+class SequenceVariable : public VariableTracker {
+public:
+  static bool classof(const VariableTracker *v) {
+    return v->kind() >= Kind::Tuple && v->kind() <= Kind::Deque;
+  }
+
+  // Guards the length; the items stay lazy. The view is valid until the next mutation.
+  llvm::ArrayRef<Var> items(Trace &tx);
+  // Null if out of range; a negative index counts from the end. Guards no other item.
+  Var itemAt(Trace &tx, Py_ssize_t index);
+  // len(), lazy if the sequence has a source and is unchanged.
+  Var length(Trace &tx);
+  bool isEmpty(Trace &tx);
+  // Changes with every mutation; zero if there has been none.
+  std::uint32_t version() const { return version_; }
+  // Whether every item of the real object is still in its place.
+  bool onlyGrew() const { return onlyGrew_; }
+
+protected:
+  SequenceVariable(Kind kind, PyTypeObject *type, llvm::ArrayRef<Var> items);
+  SequenceVariable(Kind kind, PyTypeObject *type, PyObject *real, const Source *source);
+
+  // All the items of a sequence that the trace made.
+  llvm::ArrayRef<Var> knownItems() const { return items_; }
+
+  // These change the contents and log the inverse. Effects are for the caller to record.
+  void pushBack(Trace &tx, Var item);
+  void dropBack(Trace &tx);
+  void replaceRange(Trace &tx, std::size_t start, std::size_t stop, llvm::ArrayRef<Var> with);
+
+private:
+  void load(Trace &tx);
+  void noteChange(Trace &tx, bool grows);
+
+  llvm::SmallVector<Var, 4> items_;
+  Py_ssize_t dropped_ = 0;
+  std::uint32_t version_ = 0;
+  bool loaded_;
+  bool onlyGrew_ = true;
+};
+
+} // namespace vartrack
