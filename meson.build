@@ -8,30 +8,58 @@ project(
   default_options: ['cpp_std=c++20', 'c_std=c11', 'warning_level=2', 'buildtype=release', 'b_ndebug=if-release'],
 )
 
+cpp = meson.get_compiler('cpp')
 python = import('python').find_installation(pure: false)
-llvm = dependency('llvm', version: '>=14', static: true, modules: ['support'], method: 'config-tool', include_type: 'system')
-dependencies = [python.dependency(include_type: 'system'), llvm]
+subdir('packaging')
+
 add_project_arguments('-Wno-missing-field-initializers', '-Wno-unused-parameter', language: ['c', 'cpp'])
 
+# Failures are values here, so unwinding code would only cost build time. A plain build adds no flags of its own.
+core_args = get_option('buildtype') == 'plain' ? [] : ['-fno-exceptions', '-fno-plt']
+
+layers = ['support', 'sources', 'graph', 'guards', 'side_effects', 'variables', 'interpreter']
 library_sources = []
-subdir('support')
-subdir('sources')
-subdir('graph')
-subdir('guards')
-subdir('side_effects')
-subdir('variables')
-subdir('interpreter')
+foreach layer : layers
+  subdir(layer)
+endforeach
 
 libvartrack = static_library(
   'vartrack',
   library_sources,
   dependencies: dependencies,
+  cpp_args: core_args,
   cpp_pch: 'support/pch.h',
   gnu_symbol_visibility: 'inlineshidden',
   pic: true,
+  install: get_option('install_library'),
 )
 vartrack_dep = declare_dependency(link_with: libvartrack, include_directories: '.', dependencies: dependencies)
+meson.override_dependency('vartrack', vartrack_dep)
 
-subdir('frontend')
-subdir('python')
-subdir('tests')
+if get_option('install_library')
+  headers = run_command(python, files('packaging/list_headers.py'), layers, check: true).stdout().split()
+  install_headers(headers, subdir: 'vartrack', preserve_path: true)
+  import('pkgconfig').generate(
+    libvartrack,
+    description: 'Traces Python code into graphs, guards and side effects',
+    subdirs: 'vartrack',
+    extra_cflags: ['-isystem' + llvm_include_dir, '-isystem' + python.get_path('include')],
+  )
+endif
+
+# A project that brings its own frontend wants the library alone.
+if get_option('frontend').disable_auto_if(meson.is_subproject()).allowed()
+  subdir('frontend')
+  libfrontend = static_library(
+    'vartrack_frontend',
+    frontend_sources,
+    dependencies: vartrack_dep,
+    cpp_args: core_args,
+    cpp_pch: 'support/pch.h',
+    gnu_symbol_visibility: 'inlineshidden',
+    pic: true,
+  )
+  frontend_dep = declare_dependency(link_with: libfrontend, dependencies: vartrack_dep)
+  subdir('python')
+  subdir('tests')
+endif

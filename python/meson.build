@@ -1,0 +1,40 @@
+binding_sources = files(
+  'no_terminal.c',
+)
+
+nanobind_query = run_command(python, '-c', 'import nanobind; print(nanobind.__path__[0])', check: false)
+if nanobind_query.returncode() != 0
+  error('nanobind was not found. Install it with:\n    @0@ -m pip install nanobind'.format(python.full_path()))
+endif
+nanobind_dir = nanobind_query.stdout().strip()
+nanobind_headers = include_directories(nanobind_dir / 'include', nanobind_dir / 'ext/robin_map/include', is_system: true)
+nanobind = static_library(
+  'nanobind',
+  nanobind_dir / 'src/nb_combined.cpp',
+  include_directories: nanobind_headers,
+  dependencies: python_dep,
+  cpp_args: ['-fno-strict-aliasing', '-ffunction-sections', '-fdata-sections'],
+  gnu_symbol_visibility: 'hidden',
+  override_options: ['warning_level=0', 'werror=false'],
+  pic: true,
+)
+
+extension = python.extension_module(
+  '_C',
+  binding_sources,
+  include_directories: nanobind_headers,
+  dependencies: frontend_dep,
+  link_with: nanobind,
+  link_args: ['-Wl,--gc-sections', '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map'],
+  link_depends: 'exports.map',
+  subdir: 'vartrack',
+  install: true,
+)
+
+install_subdir(
+  'vartrack',
+  install_dir: python.get_install_dir(),
+  install_tag: 'python-runtime',
+  exclude_directories: ['__pycache__', '_torch/__pycache__'],
+  exclude_files: import('fs').name(extension.full_path()),
+)

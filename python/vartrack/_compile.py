@@ -1,0 +1,134 @@
+"""`compile` and `reset`: torch.compile's interface over the native caches."""
+
+import functools
+import inspect
+import operator
+import os
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar, overload
+
+from torch import nn
+
+from vartrack import _C, _caches, _stats
+from vartrack._caches import Settings
+from vartrack._module import CompiledModule
+from vartrack._torch import controls
+
+_Target = TypeVar("_Target", bound=Callable[..., Any])
+
+_REFUSED_OPTIONS = {"guard_filter_fn": "it never drops a guard", "use_aoti": "it does not compile ahead of time"}
+
+
+@overload
+def compile(
+    model: _Target,
+    *,
+    fullgraph: bool = ...,
+    dynamic: bool | None = ...,
+    backend: str | Callable[..., Any] | None = ...,
+    mode: str | None = ...,
+    options: dict[str, Any] | None = ...,
+    name: str | None = ...,
+    disable: bool = ...,
+    recompile_limit: int | None = ...,
+    isolate_recompiles: bool = ...,
+    shapes_spec: None = ...,
+) -> _Target: ...
+@overload
+def compile(model: None = None, **settings: Any) -> Callable[[_Target], _Target]: ...
+def compile(  # type: ignore[misc]  # The decorator's overload takes the same keywords.
+    model: Callable[..., Any] | None = None,
+    *,
+    fullgraph: bool = False,
+    dynamic: bool | None = None,
+    backend: str | Callable[..., Any] | None = None,
+    mode: str | None = None,
+    options: dict[str, Any] | None = None,
+    name: str | None = None,
+    disable: bool = False,
+    recompile_limit: int | None = None,
+    isolate_recompiles: bool = False,
+    shapes_spec: None = None,
+) -> Any:
+    """Compile a function, method or module as `torch.compile` does. Without `model`, return a decorator.
+
+    Args:
+        fullgraph: Raise `Unsupported` rather than break the graph.
+        dynamic: True makes sizes symbolic from the first call, False never, None once they have changed.
+        backend: A name registered with torch, or `(GraphModule, example_inputs) -> callable`. Inductor by default.
+        mode: A preset of the backend's, such as "max-autotune".
+        options: The backend's settings, in place of a mode.
+        name: Compilations of the same code share a cache only if their names are equal.
+        disable: Return `model` as it is.
+        recompile_limit: How often one piece of code may compile before new variants run eagerly; 8 by default.
+        isolate_recompiles: Give this callable a cache and a limit of its own.
+        shapes_spec: Refused; use `dynamic` or `mark_dynamic`.
+    """
+    if mode is not None and options is not None:
+        raise RuntimeError("give vartrack.compile either mode or options, not both")
+    if shapes_spec is not None:
+        raise NotImplementedError("vartrack.compile does not take shapes_spec: use dynamic or mark_dynamic")
+    for option in _REFUSED_OPTIONS.keys() & (options or ()):
+        raise NotImplementedError(f"vartrack.compile does not take the option {option}: {_REFUSED_OPTIONS[option]}")
+    limit = controls.recompile_limit() if recompile_limit is None else operator.index(recompile_limit)
+    if limit < 0:
+        raise ValueError(f"recompile_limit must not be negative, got {limit}")
+    settings = Settings(
+        backend=controls.default_backend() if backend is None else backend,
+        mode=mode,
+        options=None if options is None else dict(options),
+        fullgraph=bool(fullgraph),
+        dynamic=None if dynamic is None else bool(dynamic),
+        name=name,
+        recompile_limit=limit,
+        isolate_recompiles=isolate_recompiles,
+    )
+
+    def decorate(target: Callable[..., Any]) -> Any:
+        return target if disable or _disabled_by_environment() else compile_with(target, settings)
+
+    return decorate if model is None else decorate(model)
+
+
+def _disabled_by_environment() -> bool:
+    return "1" in (os.environ.get("TORCH_COMPILE_DISABLE"), os.environ.get("TORCHDYNAMO_DISABLE"))
+
+
+def compile_with(target: Any, settings: Settings) -> Any:
+    if isinstance(target, nn.Module):
+        return CompiledModule(target, settings)
+    if isinstance(target, staticmethod | classmethod):
+        return type(target)(compile_with(target.__func__, settings))
+    if isinstance(target, type) and issubclass(target, nn.Module):
+        # As a class decorator: every instance is called compiled.
+        target.__call__ = _compile_callable(target.__call__, target, settings)  # type: ignore[method-assign]
+        return target
+    if not callable(target):
+        raise TypeError(f"vartrack.compile needs a function, a method or a module, not {type(target).__name__}")
+    return _compile_callable(target, target, settings)
+
+
+def _compile_callable(
+    target: Callable[..., Any], anchor: Callable[..., Any], settings: Settings
+) -> _C.CompiledFunction:
+    compiled = _C.CompiledFunction(target, _caches.cache_for(anchor, settings))
+    functools.update_wrapper(compiled, target, updated=("__dict__",) if inspect.isfunction(target) else ())
+    vars(compiled)["_vartrack_settings"] = settings
+    return compiled
+
+
+def reduce_compiled(compiled: _C.CompiledFunction) -> str | tuple[Any, ...]:
+    """Pickle by name where a decorator has put the callable in its target's place, and otherwise by parts."""
+    attributes = vars(compiled)
+    name: str = attributes.get("__qualname__", "")
+    found: object = sys.modules.get(attributes.get("__module__", ""))
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    return name if found is compiled else (compile_with, (compiled.target, attributes["_vartrack_settings"]))
+
+
+def reset() -> None:
+    """Forget all compiled code and the statistics. Compiled callables stay usable, and compile again."""
+    _caches.clear()
+    _stats.clear()

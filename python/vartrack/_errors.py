@@ -1,0 +1,15 @@
+"""The exceptions that vartrack raises of its own."""
+
+from vartrack._records import GraphBreak
+
+
+class Unsupported(RuntimeError):
+    """The code cannot be one graph, and `fullgraph=True` asked for one. `graph_break` says where and why."""
+
+    def __init__(self, graph_break: GraphBreak) -> None:
+        super().__init__(graph_break)
+        self.graph_break = graph_break
+
+
+class IncompatibleTorch(RuntimeError):
+    """A private name of torch's that vartrack relies on is not there."""

@@ -1,0 +1,37 @@
+"""What the extension calls when it compiles, passes a limit or must refuse. A cache hit calls nothing here."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import NoReturn
+
+from vartrack import _logs, _stats
+from vartrack._errors import Unsupported
+from vartrack._records import BreakEvent, CompileEvent, GraphBreak, LimitEvent
+
+Listener = Callable[[CompileEvent], None]
+
+_listeners: list[Listener] = [_stats.count, _logs.log_compile]
+
+
+@contextlib.contextmanager
+def listening(listener: Listener) -> Iterator[None]:
+    """Tell `listener` of every compilation in the block, on whichever thread it happens."""
+    _listeners.append(listener)
+    try:
+        yield
+    finally:
+        _listeners.remove(listener)
+
+
+def on_compile(event: CompileEvent) -> None:
+    for listener in _listeners.copy():
+        listener(event)
+
+
+def on_limit(event: LimitEvent) -> None:
+    _stats.count_limit()
+    _logs.warn_of_limit(event)
+
+
+def refuse(event: BreakEvent) -> NoReturn:
+    raise Unsupported(GraphBreak.of(event))

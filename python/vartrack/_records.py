@@ -1,0 +1,111 @@
+"""What the tracer reports about a compilation, as printable records that hold no user objects."""
+
+import linecache
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypedDict
+
+
+class BreakEvent(TypedDict):
+    id: str
+    detail: str
+    explanation: str
+    hint: str
+    stack: list[tuple[str, int, str]]
+
+
+class GuardFailureEvent(TypedDict):
+    fact: str
+    found: str
+    file: str
+    line: int
+
+
+class LimitEvent(TypedDict):
+    name: str
+    file: str
+    line: int
+    limit: int
+    recompile: list[GuardFailureEvent]
+
+
+# One compiled region. The callables are valid only while the event is being delivered.
+CompileEvent = TypedDict(
+    "CompileEvent",
+    {
+        "name": str,
+        "file": str,
+        "line": int,
+        "cache": object,
+        "graph": Any,
+        "operations": int,
+        "guard_count": int,
+        "guards": Callable[[], list[str]],
+        "replay": Callable[[], list[str]],
+        "lines": Callable[[], set[tuple[str, int]]],
+        "instructions": int,
+        "started": float,
+        "capture_seconds": float,
+        "backend_seconds": float,
+        "break": BreakEvent | None,
+        "recompile": list[GuardFailureEvent],
+    },
+)
+
+
+def indent(text: str, depth: int = 1) -> str:
+    return "\n".join("  " * depth + line for line in text.splitlines())
+
+
+class Frame(NamedTuple):
+    """A place in the user's code, with the field names of `traceback.FrameSummary`."""
+
+    filename: str
+    lineno: int
+    name: str = ""
+
+    @property
+    def line(self) -> str:
+        return linecache.getline(self.filename, self.lineno).strip()
+
+    def __str__(self) -> str:
+        place = f'File "{self.filename}", line {self.lineno}' + (f", in {self.name}" if self.name else "")
+        return f"{place}\n  {self.line}" if self.line else place
+
+
+class GraphBreak(NamedTuple):
+    """Why a graph ended early. `user_stack` lists the outermost frame first."""
+
+    id: str
+    detail: str
+    explanation: str
+    hint: str
+    user_stack: tuple[Frame, ...]
+
+    @classmethod
+    def of(cls, event: BreakEvent) -> "GraphBreak":
+        stack = tuple(Frame(*frame) for frame in event["stack"])
+        return cls(event["id"], event["detail"], event["explanation"], event["hint"], stack)
+
+    @property
+    def reason(self) -> str:
+        return f"{self.detail}: {self.explanation}" if self.detail else self.explanation
+
+    def __str__(self) -> str:
+        lines = [*map(str, self.user_stack), f"Hint: {self.hint}"]
+        return "\n".join([f"Graph break [{self.id}] {self.reason}", *map(indent, lines)])
+
+
+class GuardFailure(NamedTuple):
+    """Why an older entry did not fit a call: the fact it expected, what was found, and the line that relied on it."""
+
+    fact: str
+    found: str
+    frame: Frame | None
+
+    @classmethod
+    def of(cls, event: GuardFailureEvent) -> "GuardFailure":
+        return cls(event["fact"], event["found"], Frame(event["file"], event["line"]) if event["file"] else None)
+
+    def __str__(self) -> str:
+        mismatch = f"expected {self.fact}, found {self.found}"
+        return f"{mismatch}\n{indent(str(self.frame))}" if self.frame else mismatch

@@ -1,0 +1,40 @@
+"""Backends that run graphs unchanged, and note what they were given."""
+
+import importlib
+
+
+class CountingBackend:
+    """Runs each graph, unchanged or through the backend named, and counts what it was handed and how often that ran."""
+
+    def __init__(self, inner=None):
+        self.inner = inner and importlib.import_module("torch._dynamo").lookup_backend(inner)
+        self.graphs = self.nodes = self.runs = 0
+
+    def __call__(self, module, example_inputs):
+        calls = sum(node.op.startswith("call_") for node in module.graph.nodes)
+        self.graphs += 1
+        self.nodes += calls
+        compiled = self.inner(module, example_inputs) if self.inner else None
+
+        def run(*args):
+            self.runs += calls > 0
+            return (compiled or module.forward)(*args)
+
+        return run
+
+
+class OperatorLog:
+    """Notes the names of the operators in every graph, each time that the graph runs."""
+
+    def __init__(self):
+        self.ran = []
+
+    def __call__(self, module, example_inputs):
+        calls = [node.target for node in module.graph.nodes if node.op.startswith("call_")]
+        names = [getattr(target, "__name__", target).split(".")[0] for target in calls]
+
+        def run(*args):
+            self.ran += names
+            return module.forward(*args)
+
+        return run

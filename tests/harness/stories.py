@@ -1,0 +1,74 @@
+"""Runs a story eagerly and compiled, and compares all that it returns and prints."""
+
+import contextlib
+import io
+import os
+import random
+
+import torch
+
+import vartrack
+from harness.backends import CountingBackend
+from harness.observation import describe, first_difference
+
+
+@contextlib.contextmanager
+def fresh_state():
+    """Start with empty caches and fixed seeds, and put torch's global modes back afterwards."""
+    vartrack.reset()
+    torch.default_generator.manual_seed(0)
+    random.seed(0)
+    try:
+        yield
+    finally:
+        torch.set_grad_enabled(True)
+        torch.set_autocast_enabled("cpu", False)
+        torch.set_default_dtype(torch.float32)
+
+
+def _observe(story, compile):
+    with fresh_state(), contextlib.redirect_stdout(io.StringIO()) as printed:
+        result = story(compile)
+    return describe(result), printed.getvalue()
+
+
+def same_as_eager(story, *, whole=True, min_runs=1, max_graphs=None, backend=None):
+    """Assert that `story(compile)` returns and prints the same, aliasing included, as with a `compile` that does nothing.
+
+    whole: it must also pass with fullgraph=True.
+    min_runs: captured graphs must run at least this often.
+    max_graphs: the backend may be handed at most this many graphs.
+    backend: the name of a backend of torch's to compile the graphs with; by default $VARTRACK_TEST_BACKEND, or none.
+    """
+    __tracebackhide__ = True
+    expected = _observe(story, lambda target, **options: target)
+    for fullgraph in (False, True) if whole else (False,):
+        counter = CountingBackend(backend or os.environ.get("VARTRACK_TEST_BACKEND"))
+
+        def compile(target, counter=counter, fullgraph=fullgraph, **options):
+            return vartrack.compile(target, backend=counter, fullgraph=fullgraph, **options)
+
+        difference = first_difference(expected, _observe(story, compile))
+        context = f"(fullgraph={fullgraph}, breaks: {dict(vartrack.stats().graph_breaks)})"
+        assert not difference, f"differs from eager {difference} {context}"
+        assert counter.runs >= min_runs, f"graphs ran {counter.runs} times, at least {min_runs} wanted {context}"
+        assert max_graphs is None or counter.graphs <= max_graphs, (
+            f"{counter.graphs} graphs, at most {max_graphs} wanted {context}"
+        )
+
+
+def case(**demands):
+    """Turn `def test_story(compile)` into a test that calls `same_as_eager` with `demands`."""
+
+    def decorate(story):
+        def test():
+            __tracebackhide__ = True
+            same_as_eager(story, **demands)
+
+        # Not functools.wraps: pytest would follow `__wrapped__` and look for a fixture named `compile`.
+        for name in ("__module__", "__name__", "__qualname__", "__doc__"):
+            setattr(test, name, getattr(story, name))
+        test.place_as = story
+        return test
+
+    return decorate
