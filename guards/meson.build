@@ -1,2 +1,7 @@
 library_sources += files(
+  'guard_set.cpp',
+  'keys.cpp',
+  'plain_check.cpp',
+  'program.cpp',
+  'program_writer.cpp',
 )

@@ -1,2 +1,6 @@
 library_sources += files(
+  'describe.cpp',
+  'rebuilder.cpp',
+  'replay.cpp',
+  'side_effects.cpp',
 )

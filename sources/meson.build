@@ -1,2 +1,5 @@
 library_sources += files(
+  'describe.cpp',
+  'follow.cpp',
+  'source.cpp',
 )

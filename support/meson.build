@@ -1,8 +1,12 @@
 library_sources += files(
   'arena.cpp',
   'break_reasons.cpp',
+  'cpython.cpp',
+  'cpython_classes.cpp',
+  'cpython_frames.cpp',
   'python.cpp',
   'result.cpp',
+  'stack_limit.cpp',
   'text.cpp',
   'undo_log.cpp',
 )

@@ -1,0 +1,205 @@
+#include "guards/program.h"
+
+#include "guards/keys.h"
+#include "sources/follow.h"
+
+#include <llvm/ADT/STLExtras.h>
+
+#include <bit>
+
+namespace vartrack {
+namespace {
+
+std::uint64_t deaths = 1;
+bool crossChecking = false;
+
+PyObject *countDeath(PyObject *, PyObject *) {
+  ++deaths;
+  Py_RETURN_NONE;
+}
+
+PyObject *objectAt(const void *pointer) {
+  return static_cast<PyObject *>(const_cast<void *>(pointer));
+}
+
+std::uint64_t versionOfDict(PyObject *dict) {
+  return dict && PyDict_Check(dict) ? cpython::dictVersion(dict) : 0;
+}
+
+std::uint64_t versionOfType(PyObject *type) {
+  return type && PyType_Check(type) ? cpython::typeVersion(asType(type)) : 0;
+}
+
+bool hasLength(PyObject *container, Py_ssize_t length) {
+  return container &&
+         (PyDict_Check(container) ? PyDict_GET_SIZE(container) : storedLength(container)) == length;
+}
+
+// Never equal to a version, not even to the 0 of an object that has none.
+constexpr std::uint64_t kNoVersion = UINT64_MAX;
+
+} // namespace
+
+PyRef watchForDeath(PyObject *object) {
+  static PyMethodDef definition = {"count_death", countDeath, METH_O, nullptr};
+  static PyObject *const callback = PyCFunction_New(&definition, nullptr);
+  PyRef reference = PyRef::steal(PyWeakref_NewRef(object, callback));
+  if (!reference)
+    Py_FatalError("vartrack: out of memory for a weak reference");
+  return reference;
+}
+
+void GuardProgram::setCrossChecking(bool on) { crossChecking = on; }
+
+bool GuardProgram::isDead() const {
+  return llvm::any_of(watched_, [](const PyRef &reference) {
+    return !reference || reinterpret_cast<PyWeakReference *>(reference.get())->wr_object == Py_None;
+  });
+}
+
+const Guard *GuardProgram::lastFailure() const {
+  return lastFailure_ < guards_->all().size() ? &guards_->all()[lastFailure_] : nullptr;
+}
+
+bool GuardProgram::checkPlainly(llvm::ArrayRef<PyObject *> slots, PyObject **gathered) const {
+  if (isDead() || !llvm::all_of(guards_->all(), [&](const Guard &g) { return holds(g, slots); }))
+    return false;
+  for (std::size_t i = 0; gathered && i < gatheredSources_.size(); ++i)
+    gathered[i] = evaluate(gatheredSources_[i], slots).release();
+  return true;
+}
+
+bool GuardProgram::check(llvm::ArrayRef<PyObject *> slots, PyObject **gathered) {
+  // A reader let another thread in, and the registers are in use.
+  if (running_)
+    return checkPlainly(slots, gathered);
+  if (deathsSeen_ != deaths) {
+    lastFailure_ = UINT32_MAX;
+    if (isDead())
+      return false;
+    deathsSeen_ = deaths;
+  }
+
+  // A collection could run finalizers, which could free what the registers borrow.
+  const bool collecting = mayAllocate_ && PyGC_Disable() != 0;
+  running_ = true;
+  const bool passed = run(slots);
+  if (passed)
+    for (const std::uint32_t reg : gatheredRegisters_)
+      *gathered++ = Py_XNewRef(registers_[reg]);
+  if (crossChecking && passed != checkPlainly(slots, nullptr))
+    Py_FatalError("vartrack: the guard program and the plain evaluator disagree");
+  for (PyObject *value : owned_)
+    Py_DECREF(value);
+  owned_.clear();
+  running_ = false;
+  if (collecting)
+    PyGC_Enable();
+  return passed;
+}
+
+bool GuardProgram::holdsOver(const Op &op) const {
+  llvm::SmallVector<PyObject *, 8> values;
+  for (std::uint32_t i = 0; i < op.reg; ++i)
+    if (!values.emplace_back(registers_[operands_[op.base + i]]))
+      return false;
+  return static_cast<const Predicate *>(op.pointer)->holds(values);
+}
+
+// The first `number` operands are the subjects.
+bool GuardProgram::distinctOver(const Op &op) {
+  constexpr std::uint64_t kOdd = 0x9E3779B97F4A7C15;
+  const std::size_t size = std::bit_ceil(op.number * 4);
+  addresses_.assign(size, nullptr);
+  for (std::uint32_t i = 0; i < op.reg; ++i) {
+    PyObject *value = registers_[operands_[op.base + i]];
+    if (!value)
+      return false;
+    std::size_t place = (reinterpret_cast<std::uintptr_t>(value) * kOdd >> 32) & (size - 1);
+    for (; addresses_[place]; place = (place + 1) & (size - 1))
+      if (addresses_[place] == value)
+        return false;
+    if (i < op.number)
+      addresses_[place] = value;
+  }
+  return true;
+}
+
+bool GuardProgram::run(llvm::ArrayRef<PyObject *> slots) {
+  PyObject **r = registers_.data();
+  const auto enterBlock = [](Op *begin, std::uint64_t version) {
+    if (version == begin->number)
+      return begin + begin->base;
+    begin->number = kNoVersion;
+    return begin;
+  };
+  const auto endBlock = [](Op *end, std::uint64_t version) {
+    (end - end->base)->number = version ? version : kNoVersion;
+  };
+
+  for (Op *op = ops_.data();; ++op) {
+    bool ok = true;
+    switch (op->code) {
+    case Code::Slot: r[op->reg] = op->number < slots.size() ? slots[op->number] : nullptr; continue;
+    case Code::DictItem: r[op->reg] = followDictItem(r[op->base], objectAt(op->pointer)); continue;
+    case Code::DictItemAt: r[op->reg] = followDictItemAt(r[op->base], r[op->number]); continue;
+    case Code::Item:
+      r[op->reg] = followItem(r[op->base], static_cast<Py_ssize_t>(op->number));
+      continue;
+    case Code::InstanceDict:
+      r[op->reg] = r[op->base] ? cpython::instanceDict(r[op->base]) : nullptr;
+      continue;
+    case Code::TypeAttr: r[op->reg] = followTypeAttr(r[op->base], objectAt(op->pointer)); continue;
+    case Code::Member:
+      r[op->reg] =
+          followMember(r[op->base], objectAt(op->pointer), static_cast<Py_ssize_t>(op->number));
+      continue;
+    case Code::Derived: {
+      const auto &derived = *static_cast<const step::Derived *>(op->pointer);
+      r[op->reg] = followDerived(r[op->base], *derived.reader, derived.key);
+      if (r[op->reg])
+        owned_.push_back(r[op->reg]);
+      continue;
+    }
+
+    case Code::DictBlock: op = enterBlock(op, versionOfDict(r[op->reg])); continue;
+    case Code::DictBlockEnd: endBlock(op, versionOfDict(r[op->reg])); continue;
+    case Code::TypeBlock: op = enterBlock(op, versionOfType(r[op->reg])); continue;
+    case Code::TypeBlockEnd: endBlock(op, versionOfType(r[op->reg])); continue;
+    case Code::ObjectBlock: {
+      PyObject *object = r[op->reg];
+      ok = object && Py_TYPE(object) == op->pointer;
+      if (!ok)
+        break;
+      PyObject *dict = r[(++op)->reg] = cpython::instanceDict(object);
+      op = enterBlock(op, dict ? cpython::dictVersion(dict) : 0);
+      continue;
+    }
+
+    case Code::Present: ok = r[op->reg] != nullptr; break;
+    case Code::Absent: ok = r[op->reg] == nullptr; break;
+    case Code::NotNone: ok = r[op->reg] && r[op->reg] != Py_None; break;
+    case Code::HasType: ok = r[op->reg] && Py_TYPE(r[op->reg]) == op->pointer; break;
+    case Code::IsObject: ok = r[op->reg] == op->pointer; break;
+    case Code::Is: ok = r[op->reg] && r[op->reg] == r[op->base]; break;
+    case Code::IsNot: ok = r[op->reg] != r[op->base]; break;
+    case Code::Equals:
+      ok = r[op->reg] == op->pointer || sameConstant(objectAt(op->pointer), r[op->reg]);
+      break;
+    case Code::HasLength: ok = hasLength(r[op->reg], static_cast<Py_ssize_t>(op->number)); break;
+    case Code::HasKeys: ok = hasKeysInOrder(r[op->reg], objectAt(op->pointer)); break;
+    case Code::Distinct: ok = distinctOver(*op); break;
+    case Code::Holds: ok = holdsOver(*op); break;
+    case Code::HoldsOne:
+      ok = r[op->reg] && static_cast<const Predicate *>(op->pointer)->holds({r + op->reg, 1});
+      break;
+    case Code::Pass: return true;
+    }
+    if (!ok) {
+      lastFailure_ = op->guard;
+      return false;
+    }
+  }
+}
+
+} // namespace vartrack

@@ -1,0 +1,105 @@
+// guards/program.h: all of a region's guards as one flat program over registers.
+//
+// Each source is loaded once. What a dict or a class binds is checked inside a block, which is
+// skipped while the version of that dict or class is the one that last passed.
+//
+// Invariant: registers borrow. Those loaded inside a block stay valid from call to call, because
+// an unchanged dict or class still owns their objects; pinned objects are watched for their death.
+#pragma once
+
+#include "guards/guard.h"
+
+#include <cstdint>
+#include <vector>
+
+namespace vartrack {
+
+class GuardProgram {
+public:
+  GuardProgram() = default;
+  // `gathered` are the sources whose values check() hands out. The guards must outlive this.
+  GuardProgram(const GuardSet &guards, llvm::ArrayRef<const Source *> gathered);
+
+  // Whether every guard holds. If so, stores new references (or null) to the gathered values.
+  bool check(llvm::ArrayRef<PyObject *> slots, PyObject **gathered);
+  // The same with the plain evaluator.
+  bool checkPlainly(llvm::ArrayRef<PyObject *> slots, PyObject **gathered) const;
+  // The guard on which check() last failed; null if it was not a guard but a death.
+  const Guard *lastFailure() const;
+  // Whether an object that the guards name has died, so that they can never hold again.
+  bool isDead() const;
+
+  // Has every check() run the plain evaluator as well, and abort the process if they disagree.
+  static void setCrossChecking(bool on);
+
+private:
+  friend class ProgramWriter;
+
+  enum class Code : std::uint8_t {
+    // Loads, into `reg` from `base`.
+    Slot,
+    DictItem,
+    DictItemAt,
+    Item,
+    InstanceDict,
+    TypeAttr,
+    Member,
+    Derived,
+    // Blocks over `reg`, of `base` operations. The end stores the version in the beginning.
+    DictBlock,
+    DictBlockEnd,
+    TypeBlock,
+    TypeBlockEnd,
+    // A HasType, an InstanceDict into the next operation's register, and that DictBlock.
+    ObjectBlock,
+    // Checks of `reg`.
+    Present,
+    Absent,
+    NotNone,
+    HasType,
+    IsObject,
+    Is,
+    IsNot,
+    Equals,
+    HasLength,
+    HasKeys,
+    // Checks of `reg` registers, listed in `operands_` from `base`.
+    Distinct,
+    Holds,
+    // A Holds with the one register `reg`.
+    HoldsOne,
+    Pass,
+  };
+
+  struct Op {
+    Code code;
+    std::uint32_t reg = 0;
+    std::uint32_t base = 0;
+    std::uint32_t guard = 0;
+    const void *pointer = nullptr;
+    std::uint64_t number = 0;
+  };
+
+  bool run(llvm::ArrayRef<PyObject *> slots);
+  bool holdsOver(const Op &op) const;
+  bool distinctOver(const Op &op);
+
+  const GuardSet *guards_ = nullptr;
+  std::vector<const Source *> gatheredSources_;
+  std::vector<std::uint32_t> gatheredRegisters_;
+  std::vector<Op> ops_;
+  std::vector<std::uint32_t> operands_;
+  std::vector<PyObject *> registers_;
+  std::vector<PyObject *> owned_;     // What readers gave during this check.
+  std::vector<PyObject *> addresses_; // The hash table of distinctOver().
+  std::vector<PyRef> watched_;        // Weak references that count deaths.
+  std::uint64_t deathsSeen_ = 0;
+  std::uint32_t lastFailure_ = UINT32_MAX;
+  bool mayAllocate_ = false;
+  bool running_ = false;
+};
+
+// A weak reference whose death every GuardProgram notices.
+PyRef watchForDeath(PyObject *object);
+
+} // namespace vartrack

@@ -1,0 +1,177 @@
+// interpreter/code.h: a code object's bytecode, decoded once into instructions of our own.
+//
+// The decoder hides encodings, inline caches and prefixes. Everything here borrows from the code
+// object, and is freed along with it.
+#pragma once
+
+#include "support/python.h"
+
+#include <cstdint>
+#include <vector>
+
+namespace vartrack {
+
+enum class Op : std::uint8_t {
+  // The stack, and control flow.
+  Nop,
+  Pop,
+  PushNull,
+  Copy,
+  Swap,
+  Jump,
+  JumpIfTrue,
+  JumpIfFalse,
+  JumpIfNone,
+  JumpIfNotNone,
+  JumpIfTrueOrPop,
+  JumpIfFalseOrPop,
+  Return,
+  Yield,
+  Send,
+  GetIter,
+  GetYieldFromIter,
+  ForIter,
+  // Variables.
+  LoadConst,
+  LoadFast,
+  StoreFast,
+  DeleteFast,
+  LoadClosure,
+  LoadDeref,
+  StoreDeref,
+  DeleteDeref,
+  LoadClassDeref,
+  LoadGlobal,
+  StoreGlobal,
+  DeleteGlobal,
+  LoadName,
+  StoreName,
+  DeleteName,
+  SetupAnnotations,
+  LoadBuildClass,
+  LoadAssertionError,
+  ImportName,
+  ImportFrom,
+  // Operations on objects.
+  LoadAttr,
+  LoadMethod,
+  StoreAttr,
+  DeleteAttr,
+  GetItem,
+  StoreItem,
+  DeleteItem,
+  Unary,
+  Not,
+  Binary,
+  InPlace,
+  Compare,
+  Is,
+  Contains,
+  Call,
+  CallUnpacked,
+  MakeFunction,
+  // Building and taking apart.
+  BuildTuple,
+  BuildList,
+  BuildSet,
+  BuildMap,
+  BuildConstKeyMap,
+  BuildSlice,
+  BuildString,
+  FormatValue,
+  ListAppend,
+  ListExtend,
+  ListToTuple,
+  SetAdd,
+  SetUpdate,
+  MapAdd,
+  DictUpdate,
+  DictMerge,
+  Unpack,
+  UnpackStar,
+  // Patterns.
+  GetLen,
+  MatchMapping,
+  MatchSequence,
+  MatchKeys,
+  MatchClass,
+  // Exceptions.
+  Raise,
+  Reraise,
+  PushExcInfo,
+  PopExcept,
+  CheckExcMatch,
+  CheckGroupMatch,
+  PrepareReraiseStar,
+  BeforeWith,
+  WithExceptStart,
+  // Anything else, which CPython runs.
+  Unknown,
+};
+
+// What an instruction does with the result of the Python code that it called.
+enum class Completion : std::uint8_t {
+  Push,
+  PushAfterNull,
+  Discard,
+  // Push; or on StopIteration, drop the iterator and jump.
+  Iterate,
+  // Push; or on StopIteration, replace the iterator by the value carried, and jump.
+  Delegate,
+};
+
+struct Instruction {
+  static constexpr std::uint32_t kNone = UINT32_MAX;
+
+  Op op = Op::Unknown;
+  Completion completion = Completion::Push;
+  std::uint32_t arg = 0;
+  std::uint32_t target = kNone;  // The index of the instruction that it may jump to.
+  std::uint32_t handler = kNone; // An index into Code::handlers.
+  std::uint32_t firstUnit = 0;   // Of its prefixes.
+  std::uint32_t unit = 0;        // Of the opcode itself.
+  int line = 0;
+  PyObject *operand = nullptr; // A name, a constant, or the names of keyword arguments.
+};
+
+struct Handler {
+  std::uint32_t target;
+  std::uint32_t depth;
+  bool pushesUnit;
+  // Whether an `except` here may end the exception, rather than raise it or another.
+  bool maySwallow = false;
+  bool isWith = false;
+};
+
+struct Code {
+  static const Code &of(PyCodeObject *code);
+
+  // The instruction that starts at a code unit, or the first one after it.
+  std::uint32_t indexAt(std::uint32_t unit) const;
+  const Handler *handlerOf(const Instruction &instruction) const {
+    return instruction.handler == Instruction::kNone ? nullptr : &handlers[instruction.handler];
+  }
+  bool isGenerator() const { return (object->co_flags & CO_GENERATOR) != 0; }
+
+  PyCodeObject *object = nullptr;
+  std::vector<Instruction> instructions;
+  std::vector<Handler> handlers;
+  std::vector<std::uint32_t> cells; // The locals that are put in cells on entry.
+  std::uint32_t localCount = 0;
+  std::uint32_t freeCount = 0;
+  // Whether every return gives None or False, as an __exit__ that never swallows does.
+  bool returnsOnlyFalse = false;
+};
+
+// A copy of the code that runs one instruction and then yields, with no exception handlers.
+struct StepCode {
+  static StepCode of(const Code &code, std::uint32_t index);
+  // Whether an instruction can run that way: one that leaves its frame cannot.
+  static bool canRun(const Instruction &instruction);
+
+  PyRef object; // Empty, with an error pending, on failure.
+  int firstUnit = 0;
+  int unitAfterJump = 0; // Where the frame stands if the instruction jumped.
+};
+
+} // namespace vartrack

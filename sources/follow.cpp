@@ -1,0 +1,165 @@
+#include "sources/follow.h"
+
+#include <llvm/ADT/SmallVector.h>
+
+#include <bit>
+#include <cmath>
+
+namespace vartrack {
+namespace {
+
+bool sameDouble(double left, double right) {
+  return std::bit_cast<std::uint64_t>(left) == std::bit_cast<std::uint64_t>(right);
+}
+
+bool sameItems(PyObject *expected, PyObject *actual) {
+  const Py_ssize_t size = PyTuple_GET_SIZE(expected);
+  if (PyTuple_GET_SIZE(actual) != size)
+    return false;
+  for (Py_ssize_t i = 0; i < size; ++i)
+    if (!sameConstant(PyTuple_GET_ITEM(expected, i), PyTuple_GET_ITEM(actual, i)))
+      return false;
+  return true;
+}
+
+// Equal sets may hold different objects and iterate differently, so compare them in order.
+bool sameInOrder(PyObject *expected, PyObject *actual) {
+  const PyRef left = PyRef::steal(PySequence_Tuple(expected));
+  const PyRef right = PyRef::steal(left ? PySequence_Tuple(actual) : nullptr);
+  if (!right)
+    PyErr_Clear();
+  return right && sameItems(left.get(), right.get());
+}
+
+bool sameFields(PyObject *expected, PyObject *actual) {
+  for (PyObject *name : {"start"_py, "stop"_py, "step"_py})
+    if (!sameConstant(PyRef::steal(PyObject_GetAttr(expected, name)).get(),
+                      PyRef::steal(PyObject_GetAttr(actual, name)).get()))
+      return false;
+  return true;
+}
+
+// The nearest base written in C, whose slots are no user code.
+PyTypeObject *builtinBase(PyTypeObject *type) {
+  while (!cpython::isImmutableType(type))
+    type = type->tp_base;
+  return type;
+}
+
+PyRef follow(const Source *source, PyObject *base, llvm::ArrayRef<PyObject *> slots) {
+  return match(
+      source->step,
+      [&](const step::Slot &slot) {
+        return PyRef::borrow(slot.index < slots.size() ? slots[slot.index] : nullptr);
+      },
+      [&](const step::Pinned &pin) { return PyRef::borrow(pin.object.get()); },
+      [&](const step::DictItem &item) { return PyRef::borrow(followDictItem(base, item.key)); },
+      [&](const step::DictItemAt &item) {
+        return PyRef::borrow(followDictItemAt(base, evaluate(item.key, slots).get()));
+      },
+      [&](const step::Item &item) { return PyRef::borrow(followItem(base, item.index)); },
+      [&](const step::InstanceDict &) {
+        return PyRef::borrow(base ? cpython::instanceDict(base) : nullptr);
+      },
+      [&](const step::TypeAttr &attr) { return PyRef::borrow(followTypeAttr(base, attr.name)); },
+      [&](const step::Member &member) {
+        return PyRef::borrow(
+            followMember(base, evaluate(member.owner, slots).get(), member.offset));
+      },
+      [&](const step::Derived &derived) {
+        return PyRef::steal(followDerived(base, *derived.reader, derived.key));
+      });
+}
+
+} // namespace
+
+const Reader kCallReader = {"{0}{1}", [](PyObject *function, PyObject *args) {
+                              return PyObject_Call(function, args, nullptr);
+                            }};
+
+const Reader kTypeReader = {
+    "type({0})", [](PyObject *object, PyObject *) { return Py_NewRef(Py_TYPE(object)); }};
+
+const Reader kLengthReader = {"len({0})", [](PyObject *container, PyObject *) {
+                                const Py_ssize_t length = storedLength(container);
+                                return length < 0 ? nullptr : PyLong_FromSsize_t(length);
+                              }};
+
+PyObject *followDictItemAt(PyObject *dict, PyObject *key) {
+  if (!dict || !key || !PyDict_Check(dict))
+    return nullptr;
+  const auto isKey = [&](Py_hash_t hash) {
+    PyObject *item = _PyDict_GetItem_KnownHash(dict, key, hash);
+    if (!item)
+      PyErr_Clear();
+    return item;
+  };
+  if (PyObject *item = isKey(_Py_HashPointer(key)))
+    return item;
+  if (Py_TYPE(key)->tp_hash == PyBaseObject_Type.tp_hash)
+    return nullptr;
+  // A tensor hashes as its id(), and an enum member as its name: only a scan is sure to find it.
+  if (PyObject *item = isKey(reinterpret_cast<Py_hash_t>(key)))
+    return item;
+  PyObject *candidate = nullptr;
+  PyObject *item = nullptr;
+  for (Py_ssize_t position = 0; PyDict_Next(dict, &position, &candidate, &item);)
+    if (candidate == key)
+      return item;
+  return nullptr;
+}
+
+bool sameConstant(PyObject *expected, PyObject *actual) {
+  if (expected == actual)
+    return true;
+  if (!expected || !actual || Py_TYPE(expected) != Py_TYPE(actual))
+    return false;
+  if (PyFloat_Check(expected))
+    return sameDouble(PyFloat_AS_DOUBLE(expected), PyFloat_AS_DOUBLE(actual));
+  if (PyTuple_Check(expected))
+    return sameItems(expected, actual);
+  if (PyFrozenSet_CheckExact(expected))
+    return sameInOrder(expected, actual);
+  if (PySlice_Check(expected) || PyRange_Check(expected))
+    return sameFields(expected, actual);
+  if (PyComplex_Check(expected))
+    return sameDouble(PyComplex_RealAsDouble(expected), PyComplex_RealAsDouble(actual)) &&
+           sameDouble(PyComplex_ImagAsDouble(expected), PyComplex_ImagAsDouble(actual));
+  const richcmpfunc compare = builtinBase(Py_TYPE(expected))->tp_richcompare;
+  const PyRef equal = PyRef::steal(compare ? compare(expected, actual, Py_EQ) : nullptr);
+  if (!equal)
+    PyErr_Clear();
+  return equal.get() == Py_True;
+}
+
+Py_ssize_t storedLength(PyObject *container) {
+  if (PyDict_Check(container))
+    return PyDict_GET_SIZE(container);
+  if (PyList_Check(container) || PyTuple_Check(container) || PyBytes_Check(container) ||
+      PyByteArray_Check(container))
+    return Py_SIZE(container);
+  if (PyAnySet_Check(container))
+    return PySet_GET_SIZE(container);
+  if (PyUnicode_Check(container))
+    return PyUnicode_GetLength(container);
+  const PyTypeObject *base = builtinBase(Py_TYPE(container));
+  if (std::string_view(base->tp_name) != "collections.deque" && !PyRange_Check(container) &&
+      !PyDictViewSet_Check(container) && !PyDictValues_Check(container))
+    return -1;
+  const Py_ssize_t length = base->tp_as_sequence->sq_length(container);
+  if (length < 0)
+    PyErr_Clear();
+  return length;
+}
+
+PyRef evaluate(const Source *source, llvm::ArrayRef<PyObject *> slots) {
+  llvm::SmallVector<const Source *, 16> chain;
+  for (; source; source = source->base)
+    chain.push_back(source);
+  PyRef value;
+  for (const Source *link : llvm::reverse(chain))
+    value = follow(link, value.get(), slots);
+  return value;
+}
+
+} // namespace vartrack

@@ -1,0 +1,50 @@
+#include "support/cpython.h"
+
+namespace vartrack::cpython {
+
+PyObject *makeInstanceDict(PyObject *object) {
+  if (!hasInstanceDict(Py_TYPE(object)) || PyType_Check(object))
+    return nullptr;
+  const Py_ssize_t offset = Py_TYPE(object)->tp_dictoffset;
+  if (offset > 0 && memberAt(object, offset))
+    return memberAt(object, offset);
+  // The instance keeps the dict alive.
+  const PyRef dict = PyRef::steal(PyObject_GenericGetDict(object, nullptr));
+  if (!dict)
+    PyErr_Clear();
+  return dict.get();
+}
+
+void storeMember(PyObject *object, Py_ssize_t offset, PyObject *value) {
+  // The specializing interpreter caches a function's defaults under its version.
+  if (PyFunction_Check(object))
+    reinterpret_cast<PyFunctionObject *>(object)->func_version = 0;
+  Py_XSETREF(memberAt(object, offset), Py_XNewRef(value));
+}
+
+bool deathIsObservable(PyObject *object) {
+  const PyTypeObject *type = Py_TYPE(object);
+  if (type->tp_finalize || type->tp_del)
+    return true;
+  return type->tp_weaklistoffset > 0 && memberAt(object, type->tp_weaklistoffset) != nullptr;
+}
+
+int recursionRemaining() { return PyThreadState_Get()->recursion_remaining; }
+
+CodeCache::CodeCache(void (*destroy)(void *)) : index_(_PyEval_RequestCodeExtraIndex(destroy)) {
+  if (index_ < 0)
+    Py_FatalError("vartrack: CPython has no room left for data on code objects");
+}
+
+void *CodeCache::get(PyCodeObject *code) const {
+  void *data = nullptr;
+  _PyCode_GetExtra(asObject(code), index_, &data);
+  return data;
+}
+
+void CodeCache::set(PyCodeObject *code, void *data) const {
+  if (_PyCode_SetExtra(asObject(code), index_, data) < 0)
+    Py_FatalError("vartrack: out of memory for data on a code object");
+}
+
+} // namespace vartrack::cpython

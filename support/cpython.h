@@ -1,0 +1,80 @@
+// support/cpython.h: what vartrack takes from CPython beyond its public API.
+//
+// With its cpython_*.h siblings, this is the only place that knows an interpreter's layout.
+#pragma once
+
+#include "support/python.h"
+
+#include <cstdint>
+
+#if PY_VERSION_HEX < 0x030B0000 || PY_VERSION_HEX >= 0x030C0000
+#error "vartrack supports CPython 3.11"
+#endif
+
+namespace vartrack::cpython {
+
+// Equal versions mean the same dict with the same bindings. Never 0.
+inline std::uint64_t dictVersion(PyObject *dict) {
+  return reinterpret_cast<PyDictObject *>(dict)->ma_version_tag;
+}
+
+// Equal versions other than 0 mean the same MRO with the same entries.
+inline std::uint64_t typeVersion(PyTypeObject *type) {
+  return PyType_HasFeature(type, Py_TPFLAGS_VALID_VERSION_TAG) ? type->tp_version_tag : 0;
+}
+
+// What the MRO holds under a name, borrowed; null if nothing.
+inline PyObject *typeLookup(PyTypeObject *type, PyObject *name) {
+  return _PyType_Lookup(type, name);
+}
+
+inline PyObject *typeDict(PyTypeObject *type) { return type->tp_dict; }
+
+inline bool isImmutableType(PyTypeObject *type) {
+  return PyType_HasFeature(type, Py_TPFLAGS_IMMUTABLETYPE);
+}
+
+inline bool hasInstanceDict(PyTypeObject *type) { return type->tp_dictoffset != 0; }
+
+PyObject *makeInstanceDict(PyObject *object);
+
+// The instance's __dict__, borrowed, and made if it was only implied; null if it can have none.
+inline PyObject *instanceDict(PyObject *object) {
+  constexpr int kManagedDictIndex = -3;
+  if (PyType_HasFeature(Py_TYPE(object), Py_TPFLAGS_MANAGED_DICT))
+    if (PyObject *dict = reinterpret_cast<PyObject **>(object)[kManagedDictIndex])
+      return dict;
+  return makeInstanceDict(object);
+}
+
+inline PyObject *&memberAt(PyObject *object, Py_ssize_t offset) {
+  return *reinterpret_cast<PyObject **>(reinterpret_cast<char *>(object) + offset);
+}
+
+// Stores into a member, which null empties.
+void storeMember(PyObject *object, Py_ssize_t offset, PyObject *value);
+
+// Whether dropping the last reference could be observed: by a finalizer, or a weak reference.
+bool deathIsObservable(PyObject *object);
+
+// How many more Python frames fit before RecursionError.
+int recursionRemaining();
+
+// The cached data of a code object, which `destroy` frees along with it.
+class CodeCache {
+public:
+  explicit CodeCache(void (*destroy)(void *));
+  void *get(PyCodeObject *code) const;
+  void set(PyCodeObject *code, void *data) const;
+
+private:
+  Py_ssize_t index_;
+};
+
+// Locals, cells and free variables, in the order of a frame's slots.
+inline int localCount(PyCodeObject *code) { return code->co_nlocalsplus; }
+inline PyObject *localName(PyCodeObject *code, int index) {
+  return PyTuple_GET_ITEM(code->co_localsplusnames, index);
+}
+
+} // namespace vartrack::cpython

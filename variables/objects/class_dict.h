@@ -1,0 +1,26 @@
+// variables/objects/class_dict.h: the dict behind a class's __dict__, which is only ever read.
+#pragma once
+
+#include "variables/variable_tracker.h"
+
+namespace vartrack {
+
+class ClassDictVariable final : public VariableTracker {
+public:
+  explicit ClassDictVariable(UserDefinedClassVariable *cls)
+      : VariableTracker(Kind::ClassDict, &PyDict_Type), class_(cls) {}
+  static bool classof(const VariableTracker *v) { return v->kind() == Kind::ClassDict; }
+
+  // Null if absent. The name is an exact str.
+  Var lookupName(Trace &tx, PyObject *name);
+  // A new dict with the present entries.
+  Result<DictVariable *> snapshot(Trace &tx);
+
+protected:
+  Result<ValueId> allocate(Rebuilder &out) override;
+
+private:
+  UserDefinedClassVariable *class_;
+};
+
+} // namespace vartrack
