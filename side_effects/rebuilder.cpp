@@ -24,6 +24,8 @@ constexpr auto kUnderWay = static_cast<ValueId>(UINT32_MAX);
 } // namespace
 
 struct Rebuilder::State {
+  State(Arena &arena, SourceTable &sources) : arena(arena), sources(sources) {}
+
   Arena &arena;
   SourceTable &sources;
   Plan plan;
@@ -100,7 +102,8 @@ struct Rebuilder::State {
   }
 };
 
-Rebuilder::Rebuilder(Arena &arena, SourceTable &sources) : state_(new State{arena, sources}) {
+Rebuilder::Rebuilder(Arena &arena, SourceTable &sources)
+    : state_(std::make_unique<State>(arena, sources)) {
   state_->plan.constants_.emplace_back();
 }
 
