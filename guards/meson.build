@@ -4,4 +4,6 @@ library_sources += files(
   'plain_check.cpp',
   'program.cpp',
   'program_writer.cpp',
+  'tensor_check.cpp',
+  'tensor_fields.cpp',
 )

@@ -3,6 +3,8 @@ library_sources += files(
 
 prelude_modules = files(
   'prelude/objects.py',
+  'prelude/torch_graph.py',
+  'prelude/torch_protocols.py',
 )
 
 subdir('objects')

@@ -1,2 +1,17 @@
 library_sources += files(
+  'arguments.cpp',
+  'dispatch_keys.cpp',
+  'inputs.cpp',
+  'library_models.cpp',
+  'mode_models.cpp',
+  'models.cpp',
+  'modes.cpp',
+  'operator_models.cpp',
+  'operators.cpp',
+  'overrides.cpp',
+  'region.cpp',
+  'registry_models.cpp',
+  'tensor.cpp',
+  'tensor_models.cpp',
+  'value_models.cpp',
 )

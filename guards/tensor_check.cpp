@@ -1,0 +1,187 @@
+#include "guards/tensor_check.h"
+
+#include "support/text.h"
+
+namespace vartrack {
+namespace {
+
+std::string describeExtents(llvm::ArrayRef<std::int64_t> extents) {
+  std::string text = "(";
+  for (const std::int64_t extent : extents)
+    text += (text.size() > 1 ? ", " : "") + (extent < 0 ? "*" : std::to_string(extent));
+  return text + (extents.size() == 1 ? ",)" : ")");
+}
+
+std::string describeFields(const TensorFields &fields) {
+  const PyRef dtype = PyRef::steal(PyObject_Str(fields.dtype.get()));
+  const PyRef device = PyRef::steal(PyObject_Str(fields.device.get()));
+  PyErr_Clear();
+  return fmt::format("size={}, stride={}, dtype={}, device='{}', requires_grad={}, keys={:#x}",
+                     describeExtents(fields.sizes), describeExtents(fields.strides),
+                     dtype ? textOf(dtype.get()) : "?", device ? textOf(device.get()) : "?",
+                     fields.requiresGrad ? "True" : "False", fields.keys);
+}
+
+class TensorCheck final : public Predicate {
+public:
+  TensorCheck(PyObject *example, TensorFields expected) : expected_(std::move(expected)) {
+    TensorView view;
+    direct_ = viewTensor(example, view);
+    dtypeAndDevice_ = direct_ ? view.dtypeAndDevice : 0;
+  }
+
+  bool holds(llvm::ArrayRef<PyObject *> values) const override {
+    if (!isTensor(values[0]))
+      return false;
+    if (!direct_) [[unlikely]]
+      return holdsByGetters(values[0]);
+    TensorView view;
+    return viewTensor(values[0], view) && view.keys == expected_.keys &&
+           view.dtypeAndDevice == dtypeAndDevice_ && view.requiresGrad == expected_.requiresGrad &&
+           extentsMatch(view.rank, view.sizes, view.strides);
+  }
+
+  std::string describe(llvm::ArrayRef<std::string> paths) const override {
+    return fmt::format("check_tensor({}, {})", paths[0], describeFields(expected_));
+  }
+
+  std::string found(llvm::ArrayRef<PyObject *> values) const override {
+    TensorFields actual;
+    const bool strided = isTensor(values[0]) && readTensor(values[0], actual);
+    return strided ? describeFields(actual) : "no strided tensor";
+  }
+
+private:
+  bool extentsMatch(std::size_t rank, const std::int64_t *sizes,
+                    const std::int64_t *strides) const {
+    if (rank != expected_.sizes.size())
+      return false;
+    for (std::size_t dim = 0; dim < rank; ++dim) {
+      const std::int64_t size = expected_.sizes[dim], stride = expected_.strides[dim];
+      if (size != sizes[dim] && (size != kAnyExtent || sizes[dim] < 2))
+        return false;
+      if (stride == strides[dim] || stride == kAnyExtent)
+        continue;
+      const std::int64_t inner = strideSpanning(0) - stride;
+      if (stride >= 0 || strides[dim] != sizes[inner] * strides[inner])
+        return false;
+    }
+    return true;
+  }
+
+  bool holdsByGetters(PyObject *tensor) const {
+    TensorFields actual;
+    return dispatchKeysOf(tensor) == expected_.keys && readTensor(tensor, actual) &&
+           actual.dtype.get() == expected_.dtype.get() &&
+           actual.requiresGrad == expected_.requiresGrad &&
+           PyObject_RichCompareBool(actual.device.get(), expected_.device.get(), Py_EQ) == 1 &&
+           extentsMatch(actual.sizes.size(), actual.sizes.data(), actual.strides.data());
+  }
+
+  bool direct_;
+  std::uint32_t dtypeAndDevice_;
+  TensorFields expected_;
+};
+
+class ModeCheck final : public Predicate {
+public:
+  explicit ModeCheck(GlobalModes expected) : expected_(expected) {}
+
+  bool holds(llvm::ArrayRef<PyObject *>) const override { return readGlobalModes() == expected_; }
+
+  std::string describe(llvm::ArrayRef<std::string>) const override {
+    return fmt::format("check_torch_modes(grad={})", expected_.grad ? "True" : "False");
+  }
+
+  std::string found(llvm::ArrayRef<PyObject *>) const override {
+    const GlobalModes now = readGlobalModes();
+    const std::pair<bool, const char *> differences[] = {
+        {now.grad != expected_.grad, "grad mode"},
+        {now.defaultDtype != expected_.defaultDtype, "the default dtype"},
+        {now.deterministic != expected_.deterministic, "the use of deterministic algorithms"},
+        {now.functionModes != expected_.functionModes, "the stack of torch function modes"},
+        {now.functionsDisabled != expected_.functionsDisabled, "the use of __torch_function__"},
+    };
+    for (const auto &[differs, what] : differences)
+      if (differs)
+        return fmt::format("a change of {}", what);
+    return "a change of autocast, inference mode, dispatch modes or functorch transforms";
+  }
+
+private:
+  GlobalModes expected_;
+};
+
+class StorageCheck final : public Predicate {
+public:
+  StorageCheck(llvm::ArrayRef<PyObject *> examples, std::size_t mutated) : mutated_(mutated) {
+    groupByStorage(examples, [&](std::size_t, std::uint32_t group) {
+      groups_.push_back(group);
+      return true;
+    });
+  }
+
+  bool holds(llvm::ArrayRef<PyObject *> values) const override {
+    return groupByStorage(values,
+                          [&](std::size_t i, std::uint32_t group) { return groups_[i] == group; });
+  }
+
+  std::string describe(llvm::ArrayRef<std::string> paths) const override {
+    std::string text = "check_storage_sharing(mutated=[";
+    for (std::size_t i = 0; i < mutated_; ++i)
+      text += (i ? ", " : "") + paths[i];
+    return fmt::format("{}], others={})", text, paths.size() - mutated_);
+  }
+
+  std::string found(llvm::ArrayRef<PyObject *>) const override {
+    return "inputs that share memory in another way";
+  }
+
+private:
+  static constexpr std::uint32_t kAlone = 0;
+
+  // Tells `visit`, for each tensor, one more than the index of the first mutated tensor before it
+  // that has its storage. The table is open-addressed, and at most a quarter full.
+  template <class Visit>
+  bool groupByStorage(llvm::ArrayRef<PyObject *> tensors, Visit visit) const {
+    const std::size_t mask = llvm::NextPowerOf2(4 * mutated_) - 1;
+    llvm::SmallVector<std::uint32_t, 64> table(mask + 1, kAlone);
+    llvm::SmallVector<const void *, 16> storages(mutated_);
+    for (std::size_t i = 0; i < tensors.size(); ++i) {
+      if (!isTensor(tensors[i]))
+        return false;
+      const void *storage = storageOf(tensors[i]);
+      std::size_t slot =
+          (reinterpret_cast<std::uintptr_t>(storage) * 0x9E3779B97F4A7C15U >> 40) & mask;
+      while (table[slot] != kAlone && storages[table[slot] - 1] != storage)
+        slot = (slot + 1) & mask;
+      if (!visit(i, table[slot]))
+        return false;
+      if (i < mutated_ && table[slot] == kAlone) {
+        storages[i] = storage;
+        table[slot] = i + 1;
+      }
+    }
+    return true;
+  }
+
+  std::size_t mutated_;
+  std::vector<std::uint32_t> groups_;
+};
+
+} // namespace
+
+std::shared_ptr<const Predicate> tensorMatches(PyObject *example, TensorFields expected) {
+  return std::make_shared<TensorCheck>(example, std::move(expected));
+}
+
+std::shared_ptr<const Predicate> modesAre(GlobalModes expected) {
+  return std::make_shared<ModeCheck>(expected);
+}
+
+std::shared_ptr<const Predicate> storageSharedAs(llvm::ArrayRef<PyObject *> examples,
+                                                 std::size_t mutated) {
+  return std::make_shared<StorageCheck>(examples, mutated);
+}
+
+} // namespace vartrack

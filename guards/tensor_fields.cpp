@@ -1,0 +1,404 @@
+#include "guards/tensor_fields.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <cstring>
+#include <optional>
+
+namespace vartrack {
+namespace {
+
+// --- Through the public getters.
+
+PyRef attribute(PyObject *object, PyObject *name) {
+  return PyRef::steal(object ? PyObject_GetAttr(object, name) : nullptr);
+}
+
+PyRef method(const PyRef &object, PyObject *name) {
+  return PyRef::steal(object ? PyObject_CallMethodNoArgs(object.get(), name) : nullptr);
+}
+
+PyRef invoke(PyObject *function, llvm::ArrayRef<PyObject *> args = {}) {
+  return function ? callObject(function, args) : PyRef();
+}
+
+std::uint64_t unsignedOf(const PyRef &number) {
+  const std::uint64_t value = number ? PyLong_AsUnsignedLongLongMask(number.get()) : 0;
+  PyErr_Clear();
+  return value;
+}
+
+std::uint64_t bitsOf(const PyRef &keySet) { return unsignedOf(method(keySet, "raw_repr"_py)); }
+
+// Uses TensorBase's own descriptor, whatever a subclass has put in its place.
+PyRef baseAttribute(PyObject *tensor, PyObject *name) {
+  PyObject *found = PyDict_GetItem(asType("_C.TensorBase"_torch)->tp_dict, name);
+  if (found && Py_IS_TYPE(found, &PyGetSetDescr_Type))
+    return PyRef::steal(PyGetSetDescr_Type.tp_descr_get(found, tensor, nullptr));
+  return invoke(found, {tensor});
+}
+
+bool readInts(const PyRef &tuple, llvm::SmallVectorImpl<std::int64_t> &out) {
+  out.clear();
+  if (!tuple || !PyTuple_Check(tuple.get()))
+    return false;
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(tuple.get()); ++i) {
+    PyObject *item = PyTuple_GET_ITEM(tuple.get(), i);
+    if (!PyLong_CheckExact(item))
+      return false;
+    out.push_back(PyLong_AsLongLong(item));
+  }
+  return true;
+}
+
+bool readThroughGetters(PyObject *tensor, TensorFields &out) {
+  const TorchFunctionOff off;
+  const bool read = readInts(baseAttribute(tensor, "shape"_py), out.sizes) &&
+                    readInts(baseAttribute(tensor, "stride"_py), out.strides) &&
+                    (out.dtype = baseAttribute(tensor, "dtype"_py)) &&
+                    (out.device = baseAttribute(tensor, "device"_py));
+  PyErr_Clear();
+  out.requiresGrad = baseAttribute(tensor, "requires_grad"_py).get() == Py_True;
+  out.storageOffset = unsignedOf(baseAttribute(tensor, "storage_offset"_py));
+  out.keys = bitsOf(invoke("_C._dispatch_keys"_torch, {tensor}));
+  return read;
+}
+
+const void *storageThroughGetters(PyObject *tensor) {
+  const TorchFunctionOff off;
+  const PyRef storage = baseAttribute(tensor, "untyped_storage"_py);
+  return reinterpret_cast<const void *>(unsignedOf(attribute(storage.get(), "_cdata"_py)));
+}
+
+GlobalModes modesThroughGetters() {
+  const auto isTrue = [](PyObject *getter) { return invoke(getter).get() == Py_True; };
+  const PyRef dtype = invoke("get_default_dtype"_torch);
+  PyObject *const floats[] = {"float16"_torch, "float32"_torch, "float64"_torch, "bfloat16"_torch};
+  GlobalModes modes;
+  modes.includedKeys = bitsOf(invoke("_C._dispatch_tls_local_include_set"_torch));
+  modes.excludedKeys = bitsOf(invoke("_C._dispatch_tls_local_exclude_set"_torch));
+  modes.functionModes = unsignedOf(invoke("_C._len_torch_function_stack"_torch));
+  modes.functionsDisabled = isTrue("_C._is_torch_function_all_disabled"_torch) ? 2
+                            : isTrue("_C._is_torch_function_enabled"_torch)    ? 0
+                                                                               : 1;
+  modes.defaultDtype = std::find(floats, std::end(floats), dtype.get()) - floats;
+  modes.grad = isTrue("is_grad_enabled"_torch);
+  modes.deterministic = isTrue("_C._get_deterministic_algorithms"_torch);
+  PyErr_Clear();
+  return modes;
+}
+
+// --- Directly.
+
+template <class T> T load(const void *base, std::size_t offset) {
+  T value;
+  std::memcpy(&value, static_cast<const char *>(base) + offset, sizeof value);
+  return value;
+}
+
+template <class T> bool bind(T *&target, const char *library, const char *symbol) {
+  void *handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
+  target = handle ? reinterpret_cast<T *>(dlsym(handle, symbol)) : nullptr;
+  return target != nullptr;
+}
+
+// Where a TensorImpl keeps things. Its rank is followed by ten words (five sizes and five strides,
+// or a pointer to more), the storage offset, the element count, the dtype and the device.
+class TensorLayout {
+public:
+  static std::optional<TensorLayout> discover();
+
+  bool view(PyObject *tensor, TensorView &out) const {
+    const char *impl = implOf(tensor);
+    out.keys = load<std::uint64_t>(impl, keys_);
+    if (out.keys & pythonKey_)
+      return false;
+    out.rank = load<std::size_t>(impl, rank_);
+    const auto *words = reinterpret_cast<const std::int64_t *>(impl + rank_ + kWord);
+    const bool isInline = out.rank <= kInlineRank;
+    out.sizes = isInline ? words : load<const std::int64_t *>(words, 0);
+    out.strides = out.sizes + (isInline ? kInlineRank : out.rank);
+    out.storageOffset = words[2 * kInlineRank];
+    out.dtypeAndDevice = load<std::uint32_t>(impl, rank_ + (2 * kInlineRank + 3) * kWord);
+    out.requiresGrad = requiresGrad_(impl);
+    return true;
+  }
+  std::uint64_t keys(PyObject *tensor) const { return load<std::uint64_t>(implOf(tensor), keys_); }
+  const void *storage(PyObject *tensor) const { return load<void *>(implOf(tensor), storage_); }
+
+private:
+  static constexpr std::size_t kWord = 8, kInlineRank = 5, kImplWords = 22;
+
+  static bool findWord(const void *base, std::size_t words, std::uint64_t value, std::size_t &at) {
+    for (at = 0; at < words * kWord; at += kWord)
+      if (load<std::uint64_t>(base, at) == value)
+        return true;
+    return false;
+  }
+  const char *implOf(PyObject *tensor) const { return load<const char *>(tensor, impl_); }
+  bool locate(PyObject *sample);
+  bool agreesOn(PyObject *samples) const;
+
+  std::size_t impl_ = 0, rank_ = 0, keys_ = 0, storage_ = 0;
+  std::uint64_t pythonKey_ = 0;
+  bool (*requiresGrad_)(const void *) = nullptr;
+};
+
+// The first is searched for its sizes. Each of the others differs in dtype or device.
+constexpr char kSamples[] = R"((
+    torch.empty((7919, 0, 11), dtype=torch.float32, device="cpu"),
+    torch.empty((2, 3, 4), dtype=torch.float64, device="cpu", requires_grad=True)[1:].mT,
+    torch.empty((2, 3, 1, 2, 3, 2, 2), dtype=torch.int64, device="cpu"),
+    torch.empty((), dtype=torch.float32, device="meta", requires_grad=True),
+))";
+
+bool TensorLayout::locate(PyObject *sample) {
+  const std::size_t objectWords = asType("_C.TensorBase"_torch)->tp_basicsize / kWord;
+  const std::uint64_t address = unsignedOf(baseAttribute(sample, "_cdata"_py));
+  if (!address || !findWord(sample, objectWords, address, impl_))
+    return false;
+  const char *impl = implOf(sample);
+  const std::uint64_t keys = bitsOf(invoke("_C._dispatch_keys"_torch, {sample}));
+  const auto storage = reinterpret_cast<std::uintptr_t>(storageThroughGetters(sample));
+  if (!findWord(impl, kImplWords, 7919, rank_) || rank_ == 0)
+    return false;
+  rank_ -= kWord;
+  return load<std::size_t>(impl, rank_) == 3 && findWord(impl, kImplWords, keys, keys_) &&
+         findWord(impl, kImplWords, storage, storage_);
+}
+
+bool TensorLayout::agreesOn(PyObject *samples) const {
+  llvm::SmallVector<std::uint32_t, 4> codes;
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(samples); ++i) {
+    PyObject *sample = PyTuple_GET_ITEM(samples, i);
+    TensorFields told;
+    TensorView seen;
+    if (!readThroughGetters(sample, told) || !view(sample, seen) ||
+        seen.rank != told.sizes.size() || seen.keys != told.keys ||
+        seen.requiresGrad != told.requiresGrad || seen.storageOffset != told.storageOffset ||
+        !std::equal(told.sizes.begin(), told.sizes.end(), seen.sizes) ||
+        !std::equal(told.strides.begin(), told.strides.end(), seen.strides) ||
+        storage(sample) != storageThroughGetters(sample) ||
+        llvm::is_contained(codes, seen.dtypeAndDevice))
+      return false;
+    codes.push_back(seen.dtypeAndDevice);
+  }
+  return true;
+}
+
+std::optional<TensorLayout> TensorLayout::discover() {
+  TensorLayout layout;
+  if (!bind(layout.requiresGrad_, "libc10.so", "_ZNK3c1010TensorImpl13requires_gradEv"))
+    return std::nullopt;
+  layout.pythonKey_ = bitsOf(invoke("_C.DispatchKeySet"_torch, {"_C.DispatchKey.Python"_torch}));
+
+  const TorchFunctionOff off;
+  // A dispatch mode would see the samples being made, and might replace them.
+  const PyRef undispatched = invoke("_C._DisableTorchDispatch"_torch);
+  const bool entered = static_cast<bool>(method(undispatched, "__enter__"_py));
+  const PyRef scope = PyRef::steal(Py_BuildValue("{sO}", "torch", ""_torch));
+  const PyRef samples = PyRef::steal(
+      entered && scope ? PyRun_String(kSamples, Py_eval_input, scope.get(), scope.get()) : nullptr);
+  const bool verified = samples && layout.pythonKey_ &&
+                        layout.locate(PyTuple_GET_ITEM(samples.get(), 0)) &&
+                        layout.agreesOn(samples.get());
+  PyErr_Clear();
+  if (entered)
+    Py_XDECREF(
+        PyObject_CallMethod(undispatched.get(), "__exit__", "OOO", Py_None, Py_None, Py_None));
+  PyErr_Clear();
+  return verified ? std::optional(layout) : std::nullopt;
+}
+
+// The functions behind the getters of modes, called without Python in between.
+class ModeSymbols {
+public:
+  static std::optional<ModeSymbols> discover();
+
+  GlobalModes read() const {
+    const std::uint64_t *keys = keysOfThread();
+    return {keys[0] ^ includedByDefault_,
+            keys[1] ^ excludedByDefault_,
+            static_cast<std::int32_t>(functionModes_()),
+            static_cast<std::uint8_t>(functionsDisabled_()),
+            defaultDtype_(),
+            grad_(),
+            deterministic_(context_)};
+  }
+
+private:
+  // The variable is thread-local, and dlsym() gives the calling thread's.
+  static const std::uint64_t *keysOfThread() {
+    thread_local std::uint64_t *keys = nullptr;
+    if (!keys)
+      bind(keys, "libc10.so", "_ZN3c104impl26raw_local_dispatch_key_setE");
+    return keys;
+  }
+  bool agrees() const {
+    GlobalModes told = modesThroughGetters();
+    const GlobalModes seen = read();
+    told.defaultDtype = seen.defaultDtype;
+    return told == seen;
+  }
+
+  std::uint64_t includedByDefault_ = 0, excludedByDefault_ = 0;
+  void *context_ = nullptr;
+  std::int64_t (*functionModes_)() = nullptr;
+  int (*functionsDisabled_)() = nullptr;
+  std::int8_t (*defaultDtype_)() = nullptr;
+  bool (*grad_)() = nullptr;
+  bool (*deterministic_)(const void *) = nullptr;
+};
+
+std::optional<ModeSymbols> ModeSymbols::discover() {
+  constexpr char kCore[] = "libc10.so", kAten[] = "libtorch_cpu.so";
+  ModeSymbols s;
+  void *(*globalContext)() = nullptr;
+  if (!keysOfThread() || !bind(globalContext, kAten, "_ZN2at13globalContextEv") ||
+      !bind(s.functionModes_, kAten, "_ZN2at4impl22PythonTorchFunctionTLS9stack_lenEv") ||
+      !bind(s.functionsDisabled_, kAten,
+            "_ZN2at4impl22PythonTorchFunctionTLS18get_disabled_stateEv") ||
+      !bind(s.deterministic_, kAten, "_ZNK2at7Context23deterministicAlgorithmsEv") ||
+      !bind(s.defaultDtype_, kCore, "_ZN3c1031get_default_dtype_as_scalartypeEv") ||
+      !bind(s.grad_, kCore, "_ZN3c108GradMode10is_enabledEv"))
+    return std::nullopt;
+  s.context_ = globalContext();
+  const GlobalModes told = modesThroughGetters();
+  s.includedByDefault_ = told.includedKeys ^ keysOfThread()[0];
+  s.excludedByDefault_ = told.excludedKeys ^ keysOfThread()[1];
+
+  // Inference mode changes both key sets and grad mode at once.
+  const PyRef inference = invoke("_C._InferenceMode"_torch, {told.grad ? Py_True : Py_False});
+  bool verified = method(inference, "__enter__"_py) && s.agrees();
+  if (inference)
+    Py_XDECREF(PyObject_CallMethod(inference.get(), "__exit__", "OOO", Py_None, Py_None, Py_None));
+  PyErr_Clear();
+  const TorchFunctionOff off;
+  verified = verified && s.agrees();
+  return verified ? std::optional(s) : std::nullopt;
+}
+
+// Not a guarded static: discovery can release the GIL, and a second thread would then deadlock.
+template <class T> class Discovered {
+public:
+  const T *get() {
+    if (!tried_) [[unlikely]] {
+      const std::optional<T> found = T::discover();
+      value_ = found;
+      tried_ = true;
+    }
+    return value_ ? &*value_ : nullptr;
+  }
+  void reset(bool allowed) {
+    value_.reset();
+    tried_ = !allowed;
+  }
+
+private:
+  std::optional<T> value_;
+  bool tried_ = false;
+};
+
+Discovered<TensorLayout> tensorLayout;
+Discovered<ModeSymbols> modeSymbols;
+
+} // namespace
+
+PyObject *torchObject(llvm::StringRef path) {
+  PyRef object = importFrom("torch", path);
+  PyErr_Clear();
+  return object.release();
+}
+
+bool isTensor(PyObject *object) {
+  return isPlainTensorType(Py_TYPE(object)) ||
+         PyType_IsSubtype(Py_TYPE(object), asType("_C.TensorBase"_torch));
+}
+
+bool isPlainTensorType(PyTypeObject *type) {
+  return type == asType("nn.Parameter"_torch) || type == asType("Tensor"_torch);
+}
+
+TorchFunctionOff::TorchFunctionOff() : scope_(invoke("_C.DisableTorchFunction"_torch)) {
+  if (!method(scope_, "__enter__"_py)) {
+    scope_ = {};
+    PyErr_Clear();
+  }
+}
+
+TorchFunctionOff::~TorchFunctionOff() {
+  PyRef pending = PyErr_Occurred() ? fetchError() : PyRef();
+  method(scope_, "__exit__"_py);
+  if (pending)
+    restoreError(std::move(pending));
+}
+
+bool viewTensor(PyObject *tensor, TensorView &out) {
+  const TensorLayout *layout = tensorLayout.get();
+  return layout && layout->view(tensor, out);
+}
+
+bool readTensor(PyObject *tensor, TensorFields &out) {
+  // Tensors that agree in keys, dtype and device differ only in what the view shows.
+  struct Kind {
+    std::uint64_t keys;
+    std::uint32_t dtypeAndDevice;
+    PyObject *dtype, *device;
+  };
+  static llvm::SmallVector<Kind, 8> kinds;
+
+  TensorView view;
+  if (!viewTensor(tensor, view))
+    return readThroughGetters(tensor, out);
+  for (const Kind &kind : kinds) {
+    if (kind.keys != view.keys || kind.dtypeAndDevice != view.dtypeAndDevice)
+      continue;
+    out.sizes.assign(view.sizes, view.sizes + view.rank);
+    out.strides.assign(view.strides, view.strides + view.rank);
+    out.dtype = PyRef::borrow(kind.dtype);
+    out.device = PyRef::borrow(kind.device);
+    out.storageOffset = view.storageOffset;
+    out.keys = view.keys;
+    out.requiresGrad = view.requiresGrad;
+    return true;
+  }
+  if (!readThroughGetters(tensor, out))
+    return false;
+  kinds.push_back(
+      {view.keys, view.dtypeAndDevice, Py_NewRef(out.dtype.get()), Py_NewRef(out.device.get())});
+  return true;
+}
+
+PyRef tensorProperty(PyObject *tensor, PyObject *name) {
+  std::optional<TorchFunctionOff> off;
+  if (!isPlainTensorType(Py_TYPE(tensor)) || readGlobalModes().functionModes != 0)
+    off.emplace();
+  PyRef value = baseAttribute(tensor, name);
+  if (!value)
+    PyErr_Clear();
+  return value;
+}
+
+std::uint64_t dispatchKeysOf(PyObject *tensor) {
+  const TensorLayout *layout = tensorLayout.get();
+  return layout ? layout->keys(tensor) : bitsOf(invoke("_C._dispatch_keys"_torch, {tensor}));
+}
+
+const void *storageOf(PyObject *tensor) {
+  const TensorLayout *layout = tensorLayout.get();
+  return layout ? layout->storage(tensor) : storageThroughGetters(tensor);
+}
+
+GlobalModes readGlobalModes() {
+  const ModeSymbols *symbols = modeSymbols.get();
+  return symbols ? symbols->read() : modesThroughGetters();
+}
+
+bool allowDirectReads(bool allowed) {
+  tensorLayout.reset(allowed);
+  modeSymbols.reset(allowed);
+  return tensorLayout.get() && modeSymbols.get();
+}
+
+} // namespace vartrack

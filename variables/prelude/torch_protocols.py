@@ -1,0 +1,73 @@
+"""What torch's C code does when it calls back into Python."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, _assert_async
+from torch._C import DisableTorchFunctionSubclass, _pop_torch_function_stack, _push_on_torch_function_stack
+from torch.overrides import handle_torch_function
+from torch.utils._device import DeviceContext
+
+
+def override(function: Any, overriders: Sequence[Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    return handle_torch_function(function, overriders, *args, **kwargs)
+
+
+def override_property(descriptor: Any, overriders: Sequence[Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    return handle_torch_function(descriptor.__get__, overriders, *args)
+
+
+def decline_on_type_error(pending: Callable[[], Any]) -> Any:
+    try:
+        return pending()
+    except TypeError:
+        return NotImplemented
+
+
+def call_without_overrides(function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+    with DisableTorchFunctionSubclass():
+        return function(*args, **(kwargs or {}))
+
+
+def enter_device(device: torch.device) -> torch.device:
+    _push_on_torch_function_stack(DeviceContext(device))
+    return device
+
+
+def exit_device(device: torch.device, kind: Any, error: Any, traceback: Any) -> None:
+    _pop_torch_function_stack()
+
+
+def size_repr(size: torch.Size) -> str:
+    return f"torch.Size({list(size)})"
+
+
+def check_tensor_all(error_type: type[Exception], cond: Any, message: Any = None) -> None:
+    """If the node fails, the region runs again in CPython, which raises the error that was asked for."""
+    if not isinstance(cond, Tensor):
+        raise TypeError(f"cond must be a tensor, but got {type(cond)}")
+    if cond.dtype != torch.bool:
+        raise TypeError(f"cond tensor must have dtype torch.bool, but got {cond.dtype}")
+    _assert_async(cond.all(), "a condition on a tensor does not hold")
+
+
+def assert_true(condition: Any, message: Any) -> None:
+    if isinstance(condition, Tensor):
+        _assert_async(condition, str(message))
+    elif not condition:
+        raise AssertionError(message)
+
+
+def make_profiler_range(self: Any, name: str, args: str | None = None) -> None:
+    self.name = name
+    self.args = args
+    self.run_callbacks_on_exit = True
+    self.record = None
+    self._cupti_monitor_external_id = None
+
+
+def enter_profiler_range(self: Any) -> Any:
+    """A range means nothing inside a graph, so it is left with nothing to end."""
+    self.run_callbacks_on_exit = False
+    return self

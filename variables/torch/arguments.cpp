@@ -1,0 +1,127 @@
+#include "variables/torch/arguments.h"
+
+#include "variables/constant.h"
+#include "variables/containers/dict.h"
+#include "variables/containers/list.h"
+#include "variables/containers/slice.h"
+#include "variables/containers/tuple.h"
+#include "variables/numbers/number.h"
+#include "variables/torch/tensor.h"
+#include "variables/trace.h"
+
+namespace vartrack {
+namespace {
+
+using SequenceKind = arg::Sequence::Kind;
+
+Argument fromConstant(Graph &graph, PyObject *value) {
+  int overflow = 0;
+  const long long number =
+      PyLong_CheckExact(value) ? PyLong_AsLongLongAndOverflow(value, &overflow) : 0;
+  return PyLong_CheckExact(value) && !overflow ? Argument(Sym(number)) : graph.constant(value);
+}
+
+// torch takes these in the place of dtypes.
+bool isNumberType(PyObject *object) {
+  return object == asObject(&PyLong_Type) || object == asObject(&PyFloat_Type) ||
+         object == asObject(&PyBool_Type) || object == asObject(&PyComplex_Type);
+}
+
+} // namespace
+
+bool isNumpyType(PyTypeObject *type) { return llvm::StringRef(type->tp_name).startswith("numpy."); }
+
+Status NodeArguments::add(CallArgs args) {
+  for (Var value : args.positional)
+    positional_.push_back(VT_TRY(convert(value)));
+  for (const Keyword &keyword : args.keywords)
+    keywords_.push_back({tx_.arena().keep(keyword.name), VT_TRY(convert(keyword.value))});
+  return done;
+}
+
+Result<Argument> NodeArguments::convert(Var value) {
+  using Kind = VariableTracker::Kind;
+  value = value->realized();
+  switch (value->kind()) {
+  case Kind::Tensor: {
+    auto *tensor = llvm::cast<TensorVariable>(value);
+    const Node *node = VT_TRY(tensor->node(tx_));
+    tensors_.emplace_back(node, tensor);
+    return Argument(node);
+  }
+  case Kind::Constant: return fromConstant(graphOf(tx_), value->real());
+  case Kind::Number: return Argument(simplify(llvm::cast<NumberVariable>(value)->sym()));
+  case Kind::Tuple:
+    return convertItems(SequenceKind::Tuple, llvm::cast<TupleVariable>(value)->items(tx_));
+  case Kind::List:
+    return convertItems(SequenceKind::List, llvm::cast<ListVariable>(value)->items(tx_));
+  case Kind::Slice:
+    return convertItems(SequenceKind::Slice, llvm::cast<SliceVariable>(value)->parts());
+  case Kind::Range: return convertItems(SequenceKind::List, VT_TRY(unpack(tx_, value)));
+  case Kind::Dict: {
+    VarList items;
+    for (const auto &[key, item] : VT_TRY(llvm::cast<DictVariable>(value)->items(tx_)))
+      items.append({key, item});
+    return convertItems(SequenceKind::Dict, items);
+  }
+  default: return convertObject(value);
+  }
+}
+
+Result<Argument> NodeArguments::convertItems(SequenceKind kind, llvm::ArrayRef<Var> items) {
+  VT_TRY(tx_.checkLimits(items.size()));
+  llvm::SmallVector<Argument, 6> converted;
+  for (Var item : items)
+    converted.push_back(VT_TRY(convert(item)));
+  return graphOf(tx_).sequence(kind, converted);
+}
+
+// torch reads an instance of a subclass of a builtin as that builtin.
+Result<Argument> NodeArguments::convertObject(Var value) {
+  if (isNumberType(value->real()))
+    return graphOf(tx_).constant(value->real());
+  Var payload = value->payload(tx_);
+  if (payload && payload != value && !llvm::isa<DictVariable>(payload->realized()))
+    return convert(payload);
+  return tx_.unsupported(BreakReason::UnmodelledArguments, "{} as an argument of an operator",
+                         value->describe());
+}
+
+TensorVariable *NodeArguments::tensorOf(const Node *node) const {
+  for (const auto &[candidate, tensor] : tensors_)
+    if (candidate == node)
+      return tensor;
+  return nullptr;
+}
+
+TensorVariable *NodeArguments::tensorWith(StorageId storage) const {
+  for (const auto &[node, tensor] : tensors_)
+    if (node->meta.tensor->storage == storage)
+      return tensor;
+  return nullptr;
+}
+
+Result<Var> trackResult(Trace &tx, const Node *node,
+                        llvm::function_ref<Var(const Node *)> tensorFor) {
+  const Meta &meta = node->meta;
+  switch (meta.kind) {
+  case Meta::Kind::Tensor: return tensorFor(node);
+  case Meta::Kind::Number: return numberFrom(tx, meta.number);
+  case Meta::Kind::Constant: return tx.pinned(meta.object);
+  case Meta::Kind::Unknown:
+    return tx.unsupported(BreakReason::TensorOperation, "the result of {}", show(node->target));
+  case Meta::Kind::Tuple:
+  case Meta::Kind::List: break;
+  }
+  VarList items;
+  for (std::size_t i = 0; i < meta.items.size(); ++i)
+    items.push_back(meta.items[i].kind == Meta::Kind::Constant
+                        ? tx.pinned(meta.items[i].object)
+                        : VT_TRY(trackResult(tx, graphOf(tx).getItem(node, i), tensorFor)));
+  if (meta.kind == Meta::Kind::List)
+    return Var(ListVariable::create(tx, items));
+  return meta.object ? makeTupleOfType(tx, asType(meta.object), items)
+                     : TupleVariable::create(tx, items);
+}
+
+} // namespace vartrack

@@ -1,0 +1,227 @@
+#include "variables/torch/inputs.h"
+
+#include "graph/graph.h"
+#include "guards/tensor_check.h"
+#include "variables/numbers/number.h"
+#include "variables/torch/dispatch_keys.h"
+#include "variables/torch/tensor.h"
+#include "variables/trace.h"
+
+#include <llvm/ADT/DenseSet.h>
+
+#include <numeric>
+
+namespace vartrack {
+namespace {
+
+template <bool Stride> PyObject *extentOf(PyObject *tensor, PyObject *key) {
+  if (!isTensor(tensor))
+    return nullptr;
+  const std::size_t dim = PyLong_AsSize_t(key);
+  TensorFields fields;
+  if (!readTensor(tensor, fields) || dim >= fields.sizes.size())
+    return nullptr;
+  return PyLong_FromLongLong((Stride ? fields.strides : fields.sizes)[dim]);
+}
+
+PyObject *keysOf(PyObject *tensor, PyObject *) {
+  return isTensor(tensor) ? PyLong_FromUnsignedLongLong(dispatchKeysOf(tensor)) : nullptr;
+}
+
+constexpr Reader kSize{"{0}.size({1})", extentOf<false>};
+constexpr Reader kStride{"{0}.stride({1})", extentOf<true>};
+constexpr Reader kKeys{"dispatch_keys({0})", keysOf};
+
+// The marks that mark_dynamic() and its kin leave on a tensor. They choose between equally right
+// graphs, so they are read without guards.
+class Marks {
+public:
+  explicit Marks(PyObject *tensor) : dict_(PyRef::steal(PyObject_GenericGetDict(tensor, nullptr))) {
+    PyErr_Clear();
+  }
+
+  PyObject *find(PyObject *name) const {
+    return dict_ ? PyDict_GetItem(dict_.get(), name) : nullptr;
+  }
+
+  std::uint64_t dims(PyObject *name, std::size_t rank) const {
+    PyObject *set = find(name);
+    std::uint64_t bits = 0;
+    for (std::size_t dim = 0; set && PySet_CheckExact(set) && dim < rank; ++dim)
+      if (contains(set, dim) || contains(set, static_cast<long>(dim) - static_cast<long>(rank)))
+        bits |= std::uint64_t{1} << dim;
+    return bits;
+  }
+
+private:
+  static bool contains(PyObject *set, long dim) {
+    const PyRef number = PyRef::steal(PyLong_FromLong(dim));
+    const bool found = number && PySet_Contains(set, number.get()) == 1;
+    PyErr_Clear();
+    return found;
+  }
+
+  PyRef dict_;
+};
+
+bool isModuleBuffer(const Source *source) {
+  const auto *item = source->base ? get_if<step::DictItem>(&source->base->step) : nullptr;
+  return item && PyUnicode_CheckExact(item->key) && textOf(item->key) == "_buffers";
+}
+
+// Bit i is for size i, and bit rank + i for stride i.
+std::uint64_t varyingExtents(Trace &tx, const Source *source, const TensorFields &fields,
+                             const Marks &marks, bool isState) {
+  constexpr std::size_t kMostDims = 31;
+  const std::size_t rank = fields.sizes.size();
+  if (rank == 0 || rank > kMostDims)
+    return 0;
+  const std::optional<bool> dynamic = tx.options().dynamic;
+  std::uint64_t varying = 0;
+  if (!isState && dynamic != false && tx.options().history) {
+    llvm::SmallVector<std::int64_t, 10> extents(fields.sizes.begin(), fields.sizes.end());
+    extents.append(fields.strides);
+    varying = tx.options().history->observe(source, extents);
+  }
+  if (!isState && dynamic == true)
+    varying = (std::uint64_t{1} << 2 * rank) - 1;
+  for (PyObject *name : {"_dynamo_dynamic_indices"_py, "_dynamo_weak_dynamic_indices"_py,
+                         "_dynamo_unbacked_indices"_py})
+    varying |= marks.dims(name, rank);
+  return varying & ~marks.dims("_dynamo_static_indices"_py, rank);
+}
+
+// Gives `meta` its sizes and strides, and puts wildcards into `fields` where those vary.
+void describeExtents(Trace &tx, const Source *source, std::uint64_t varying, TensorFields &fields,
+                     TensorMeta &meta) {
+  meta.sizes.assign(fields.sizes.begin(), fields.sizes.end());
+  meta.strides.assign(fields.strides.begin(), fields.strides.end());
+  if (varying == 0)
+    return;
+  const TensorFields real = fields;
+  const std::size_t rank = real.sizes.size();
+  const auto symbol = [&](const Reader &reader, std::size_t dim, std::int64_t value) {
+    PyObject *key = tx.arena().keep(PyRef::steal(PyLong_FromSize_t(dim)));
+    return sizeSymbol(tx, tx.sources().derived(source, reader, key), value);
+  };
+  for (std::size_t dim = 0; dim < rank; ++dim) {
+    if ((varying >> dim & 1) && real.sizes[dim] >= 2) {
+      meta.sizes[dim] = symbol(kSize, dim, real.sizes[dim]);
+      fields.sizes[dim] = kAnyExtent;
+    }
+  }
+
+  // From the innermost dimension outwards, a stride is usually the span of an earlier dimension.
+  llvm::SmallVector<std::size_t, 5> order(rank);
+  std::iota(order.rbegin(), order.rend(), 0);
+  llvm::stable_sort(order, [&](auto a, auto b) { return real.strides[a] < real.strides[b]; });
+  for (std::size_t position = 0; position < rank; ++position) {
+    const std::size_t dim = order[position];
+    const auto earlier = llvm::reverse(llvm::ArrayRef<std::size_t>(order).take_front(position));
+    const auto inner = llvm::find_if(earlier, [&](std::size_t other) {
+      return real.sizes[other] * real.strides[other] == real.strides[dim];
+    });
+    if (inner != earlier.end()) {
+      meta.strides[dim] = meta.sizes[*inner] * meta.strides[*inner];
+      if (!meta.strides[dim].isStatic())
+        fields.strides[dim] = strideSpanning(*inner);
+    } else if ((varying >> (rank + dim) & 1) && real.strides[dim] >= 2) {
+      meta.strides[dim] = symbol(kStride, dim, real.strides[dim]);
+      fields.strides[dim] = kAnyExtent;
+    }
+  }
+}
+
+// Fills in all but the extents and the storage.
+Status describeKind(Trace &tx, TensorVariable *tensor, TensorFields &fields, TensorMeta &meta) {
+  PyObject *real = tensor->real();
+  const std::uint64_t keys = dispatchKeysOf(real);
+  const KeyTraits &traits = traitsOf(keys);
+  const bool isWrapper = traits.python && asObject(Py_TYPE(real)) != "_subclasses.FakeTensor"_torch;
+  if (!traits.foreign.empty() || isWrapper || !readTensor(real, fields)) {
+    tx.guards().equals(tx.sources().derived(tensor->source(), kKeys),
+                       tx.arena().keep(PyRef::steal(PyLong_FromUnsignedLongLong(keys))));
+    return tx.unsupported(BreakReason::TensorKind, "a {} with dispatch key {}",
+                          Py_TYPE(real)->tp_name, traits.python ? "Python" : traits.foreign);
+  }
+  const std::optional<DType> dtype = dtypeFrom(fields.dtype.get());
+  const std::optional<Device> device = deviceFrom(fields.device.get());
+  if (!dtype || !device) {
+    VT_TRY(readProperty(tx, tensor, dtype ? "device"_py : "dtype"_py));
+    return tx.unsupported(BreakReason::TensorKind, "a tensor with this dtype or device");
+  }
+  meta.dtype = *dtype;
+  meta.device = *device;
+  meta.storageOffset = fields.storageOffset;
+  meta.requiresGrad = fields.requiresGrad;
+  meta.isLeaf = !fields.requiresGrad || tensorProperty(real, "is_leaf"_py).get() == Py_True;
+  meta.isInference = !traits.tracksViews;
+  meta.isConj = traits.conjugate;
+  meta.isNeg = traits.negative;
+  return done;
+}
+
+} // namespace
+
+StorageId TensorInputs::storageFor(PyObject *tensor) {
+  StorageId &storage = storages_[storageOf(tensor)];
+  if (storage == 0) {
+    storage = graphOf(tx_).newStorage();
+    isInputStorage_[storage] = true;
+  }
+  return storage;
+}
+
+Result<const Node *> TensorInputs::admit(TensorVariable *tensor) {
+  PyObject *real = tensor->real();
+  const Source *source = tensor->source();
+  if (!source)
+    return tx_.unsupported(BreakReason::TensorKind, "a tensor that is a constant of the code");
+  TensorFields fields;
+  TensorMeta meta;
+  VT_TRY(describeKind(tx_, tensor, fields, meta));
+
+  const Marks marks(real);
+  const bool isState =
+      PyObject_TypeCheck(real, asType("nn.Parameter"_torch)) || isModuleBuffer(source);
+  describeExtents(tx_, source, varyingExtents(tx_, source, fields, marks, isState), fields, meta);
+  tx_.guards().holds(tensorMatches(real, std::move(fields)), {source});
+  meta.storage = storageFor(real);
+  admitted_.push_back({tensor, meta.storage});
+  includeSubclass_ |= !isPlainTensorType(Py_TYPE(real));
+
+  Graph &graph = graphOf(tx_);
+  const bool isStatic = isState || marks.find("_dynamo_static_input_type"_py);
+  return graph.placeholder({tensor, real, source, "tensor", isStatic},
+                           Meta::ofTensor(graph.keep(std::move(meta))));
+}
+
+Status TensorInputs::guardOffsets(StorageId storage) {
+  for (const Admitted &input : admitted_)
+    if (input.storage == storage)
+      VT_TRY(readProperty(tx_, input.tensor, "storage_offset"_py));
+  return done;
+}
+
+void TensorInputs::guardSharing(llvm::ArrayRef<StorageId> written) {
+  if (written.empty() || admitted_.size() < 2)
+    return;
+  const llvm::DenseSet<StorageId> isWritten(written.begin(), written.end());
+  std::vector<Admitted> inputs = admitted_;
+  const auto others = std::stable_partition(inputs.begin(), inputs.end(), [&](const Admitted &in) {
+    return isWritten.contains(in.storage);
+  });
+  std::vector<PyObject *> examples;
+  std::vector<const Source *> sources;
+  llvm::DenseMap<StorageId, unsigned> sharers;
+  for (const Admitted &input : inputs) {
+    examples.push_back(input.tensor->real());
+    sources.push_back(input.tensor->source());
+    // A backend bakes in where overlapping inputs lie in their storage.
+    if (isWritten.contains(input.storage) && ++sharers[input.storage] == 2)
+      static_cast<void>(guardOffsets(input.storage));
+  }
+  tx_.guards().holds(storageSharedAs(examples, others - inputs.begin()), sources);
+}
+
+} // namespace vartrack

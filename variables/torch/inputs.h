@@ -1,0 +1,48 @@
+// variables/torch/inputs.h: the real tensors that a region's graph takes.
+//
+// Invariant: an admitted tensor's metadata is guarded, bar its storage offset and whether it is a
+// leaf, which are guarded where they are read.
+#pragma once
+
+#include "graph/tensor_meta.h"
+
+#include <llvm/ADT/DenseMap.h>
+
+#include <vector>
+
+namespace vartrack {
+
+struct Node;
+class TensorVariable;
+class Trace;
+
+class TensorInputs {
+public:
+  explicit TensorInputs(Trace &tx) : tx_(tx) {}
+
+  // Guards a tensor that has a source, and makes its placeholder.
+  Result<const Node *> admit(TensorVariable *tensor);
+
+  bool ownsStorage(StorageId storage) const { return isInputStorage_.count(storage); }
+  // Guards the storage offsets of the inputs with this storage.
+  Status guardOffsets(StorageId storage);
+  // Guards which inputs share memory with those whose storages the graph writes to.
+  void guardSharing(llvm::ArrayRef<StorageId> written);
+  // Whether torch might call __torch_function__ for one of them.
+  bool includeSubclass() const { return includeSubclass_; }
+
+private:
+  struct Admitted {
+    TensorVariable *tensor;
+    StorageId storage;
+  };
+  StorageId storageFor(PyObject *tensor);
+
+  Trace &tx_;
+  std::vector<Admitted> admitted_;
+  llvm::DenseMap<const void *, StorageId> storages_;
+  llvm::DenseMap<StorageId, bool> isInputStorage_;
+  bool includeSubclass_ = false;
+};
+
+} // namespace vartrack

@@ -1,0 +1,118 @@
+// What libraries ask torch about the compiler and the machine, and how they state what must hold.
+#include "guards/tensor_fields.h"
+#include "variables/constant.h"
+#include "variables/numbers/number.h"
+#include "variables/torch/parts.h"
+#include "variables/torch/tensor.h"
+#include "variables/trace.h"
+
+namespace vartrack {
+namespace {
+
+using enum BreakReason;
+
+template <bool Answer> Outcome always(Trace &tx, const Call &) { return tx.boolean(Answer); }
+
+// Optimizers ask for breaks around their step only so that the grad mode is set outside its graph.
+// Here a graph carries its own modes.
+Outcome graphBreak(Trace &tx, const Call &call) {
+  llvm::SmallVector<FrameView, 16> frames;
+  tx.runner().frames(frames);
+  if (!frames.empty()) {
+    const auto *code = reinterpret_cast<PyCodeObject *>(frames.back().code);
+    if (llvm::StringRef(textOf(code->co_filename)).endswith("torch/optim/optimizer.py"))
+      return tx.none();
+  }
+  return tx.unsupported(Requested, "torch._dynamo.graph_break()");
+}
+
+// _check_with(error_type, condition, message). CPython raises the error of one that fails.
+Outcome checkWith(Trace &tx, const Call &call) {
+  auto *number = as<NumberVariable>(call[1]);
+  const bool holds = number
+                         ? number->pythonType() == &PyBool_Type && VT_TRY(numberCheck(tx, number))
+                         : constantValue(call[1]) == Py_True;
+  return holds ? Outcome(tx.none()) : tx.unsupported(OperationFails, "torch._check() fails");
+}
+
+template <SymOp Op> Outcome symbolicMinMax(Trace &tx, const Call &call) {
+  Var left = call[0]->realized(), right = call[1]->realized();
+  if (!isPlainNumber(left) || !isPlainNumber(right) || left->pythonType() != right->pythonType())
+    return refuse(tx, UnmodelledArguments, call.callee);
+  if (llvm::isa<NumberVariable>(left) || llvm::isa<NumberVariable>(right))
+    return numberMinMax(tx, Op, left, right);
+  const int replaces =
+      PyObject_RichCompareBool(right->real(), left->real(), Op == SymOp::Max ? Py_GT : Py_LT);
+  return replaces == 1 ? right : left;
+}
+
+// Only a record_function that the traced code made can be kept from recording.
+Outcome enterProfilerRange(Trace &tx, const Call &call) {
+  if (call[0]->realized()->source())
+    return refuse(tx, SideEffectCall, call.callee);
+  return tx.callHelper("torch_protocols.enter_profiler_range", call);
+}
+
+constexpr const char *kStateReaders[] = {
+    "_get_privateuse1_backend_name",
+    "_is_autocast_available",
+    "_get_default_device",
+    "_get_deterministic_algorithms_warn_only",
+    "_get_deterministic_fill_uninitialized_memory",
+    "_get_cudnn_enabled",
+    "_get_cudnn_benchmark",
+    "_get_cudnn_deterministic",
+    "_get_cudnn_allow_tf32",
+    "_get_cublas_allow_tf32",
+    "_get_float32_matmul_precision",
+    "_get_mkldnn_enabled",
+    "_get_sdp_priority_order",
+    "_get_math_sdp_allow_fp16_bf16_reduction",
+    "_len_torch_dispatch_stack",
+    "_is_multithreading_enabled",
+    "_is_view_replay_enabled",
+    "_accelerator_getAccelerator",
+    "_cuda_getDevice",
+    "_cuda_getDeviceCount",
+    "_mps_is_available",
+    "get_num_threads",
+    "get_num_interop_threads",
+    "is_anomaly_enabled",
+    "_functorch.maybe_current_level",
+};
+
+// Python functions that ask a driver, and whose answers are settled for the process.
+constexpr const char *kMachineFacts[] = {
+    "cuda.is_available", "cuda.device_count",         "xpu.is_available",
+    "xpu.device_count",  "backends.mps.is_available", "accelerator.is_available",
+};
+
+} // namespace
+
+void addLibraryModels(ModelTable &table) {
+  for (const char *name : kStateReaders)
+    table.addFunctions("torch._C", {{name, stateReader}});
+  for (const char *name : kMachineFacts)
+    table.addFunctions("torch", {{name, pureFunction, 0, 0}});
+  table.addFunctions("torch",
+                     {
+                         {"compiler.is_compiling", always<true>, 0, 0},
+                         {"compiler.is_dynamo_compiling", always<true>, 0, 0},
+                         {"jit.is_scripting", always<false>, 0, 0},
+                         {"_C._log_api_usage_once", ignoredFunction},
+                         {"_check_with", checkWith, 3, 3},
+                         {"_check_tensor_all_with", preludeFunction, 2, 3, true,
+                          "torch_protocols.check_tensor_all"},
+                         {"_assert", preludeFunction, 2, 2, true, "torch_protocols.assert_true"},
+                         {"sym_max", symbolicMinMax<SymOp::Max>, 2, 2},
+                         {"sym_min", symbolicMinMax<SymOp::Min>, 2, 2},
+                         {"autograd.profiler.record_function.__init__", preludeFunction, 1, 3, true,
+                          "torch_protocols.make_profiler_range"},
+                         {"autograd.profiler.record_function.__enter__", enterProfilerRange, 1, 1},
+                     });
+  table.whenImported("torch._dynamo", [](ModelTable &later) {
+    later.addFunctions("torch._dynamo", {{"graph_break", graphBreak, 0, 1, true}});
+  });
+}
+
+} // namespace vartrack

@@ -1,0 +1,237 @@
+// Recognises torch's C operators, and models the operator slots of tensors.
+#include "guards/tensor_fields.h"
+#include "variables/protocols.h"
+#include "variables/torch/arguments.h"
+#include "variables/torch/modes.h"
+#include "variables/torch/operators.h"
+#include "variables/torch/overrides.h"
+#include "variables/torch/parts.h"
+#include "variables/torch/tensor.h"
+#include "variables/trace.h"
+#include "variables/user_defined_class.h"
+
+namespace vartrack {
+namespace {
+
+using enum BreakReason;
+
+bool isTensorMethod(PyObject *callable) {
+  return Py_IS_TYPE(callable, &PyMethodDescr_Type) &&
+         PyDescr_TYPE(callable) == asType("_C.TensorBase"_torch);
+}
+
+// The name of a method of TensorBase, or of a function in one of the generated namespaces.
+llvm::StringRef generatedName(PyObject *callable) {
+  if (isTensorMethod(callable))
+    return textOf(PyDescr_NAME(callable));
+  if (!PyCFunction_Check(callable))
+    return {};
+  const char *name = reinterpret_cast<PyCFunctionObject *>(callable)->m_ml->ml_name;
+  for (PyObject *space : {"_C._VariableFunctions"_torch, "_C._nn"_torch, "_C._linalg"_torch,
+                          "_C._fft"_torch, "_C._special"_torch}) {
+    const PyRef member = PyRef::steal(space ? PyObject_GetAttrString(space, name) : nullptr);
+    PyErr_Clear();
+    if (member.get() == callable)
+      return name;
+  }
+  return {};
+}
+
+bool hasSchema(llvm::StringRef name) {
+  const PyRef qualified = stringOf("aten::" + name.str());
+  const PyRef schemas = callObject("_C._jit_get_schemas_for_operator"_torch, {qualified.get()});
+  const bool found = schemas && PyObject_Length(schemas.get()) > 0;
+  PyErr_Clear();
+  return found;
+}
+
+// Operators that are written by hand, and so have no schema under their names.
+constexpr llvm::StringLiteral kHandWritten[] = {
+    "as_tensor", "asarray", "bfloat16",   "bool",   "byte",   "cdouble", "cfloat",
+    "char",      "cpu",     "cuda",       "double", "float",  "half",    "int",
+    "long",      "new",     "new_tensor", "short",  "tensor", "type",    "xpu"};
+
+// These have schemas, but act on more than the values of tensors.
+constexpr llvm::StringLiteral kImpure[] = {"_print",
+                                           "detach_",
+                                           "from_file",
+                                           "is_pinned",
+                                           "is_set_to",
+                                           "pin_memory",
+                                           "_pin_memory",
+                                           "record_stream",
+                                           "resize_",
+                                           "resize_as_",
+                                           "set_",
+                                           "_resize_output_",
+                                           "_debug_has_internal_overlap"};
+
+bool classifyOperator(PyObject *callable, ModelRow &row) {
+  const llvm::StringRef name = generatedName(callable);
+  if (name.empty() || llvm::is_contained(kImpure, name) || name.startswith("_cufft") ||
+      !(llvm::is_contained(kHandWritten, name) || hasSchema(name)))
+    return false;
+  row = {name.data(), torchOperator, 0, kAnyNumber, true};
+  return true;
+}
+
+// Which kernel runs, and so the strides of the result, depends on the flags of the backends.
+Outcome attention(Trace &tx, const Call &call) {
+  const Setting flags[] = {
+      {"_C._get_flash_sdp_enabled"_torch, "_C._set_sdp_use_flash"_torch},
+      {"_C._get_math_sdp_enabled"_torch, "_C._set_sdp_use_math"_torch},
+      {"_C._get_mem_efficient_sdp_enabled"_torch, "_C._set_sdp_use_mem_efficient"_torch},
+      {"_C._get_cudnn_sdp_enabled"_torch, "_C._set_sdp_use_cudnn"_torch},
+  };
+  llvm::SmallVector<PyObject *, 4> wanted;
+  for (const Setting &flag : flags)
+    wanted.push_back(VT_TRY(modesOf(tx).get(flag)));
+  llvm::SmallVector<std::pair<Setting, PyRef>, 4> changed;
+  for (const auto &[flag, value] : llvm::zip(flags, wanted)) {
+    PyRef real = callObject(flag.getter, {});
+    if (real.get() != value && flag.write(value))
+      changed.emplace_back(flag, std::move(real));
+  }
+  const Result<Var> result = recordOperator(tx, {call.callee}, call);
+  for (const auto &[flag, real] : changed)
+    flag.write(real.get());
+  return result;
+}
+
+// --- Operator slots.
+
+struct Slot {
+  const char *name;
+  const char *function; // In the operator module.
+  // What __torch_function__ is told was called, where that is not the slot itself.
+  const char *reportedAs = nullptr;
+  bool reflected = false;
+};
+
+constexpr Slot kBinarySlots[] = {
+    {"__add__", "add", "add"},
+    {"__radd__", "add", "add", true},
+    {"__iadd__", "iadd", "add_"},
+    {"__sub__", "sub", "sub"},
+    {"__rsub__", "sub", nullptr, true},
+    {"__isub__", "isub", "sub_"},
+    {"__mul__", "mul", "mul"},
+    {"__rmul__", "mul", "mul", true},
+    {"__imul__", "imul", "mul_"},
+    {"__truediv__", "truediv", "div"},
+    {"__rtruediv__", "truediv", nullptr, true},
+    {"__itruediv__", "itruediv", "div_"},
+    {"__floordiv__", "floordiv"},
+    {"__rfloordiv__", "floordiv", nullptr, true},
+    {"__ifloordiv__", "ifloordiv", "floor_divide_"},
+    {"__mod__", "mod", "remainder"},
+    {"__rmod__", "mod", nullptr, true},
+    {"__imod__", "imod", "remainder_"},
+    {"__pow__", "pow"},
+    {"__rpow__", "pow", nullptr, true},
+    {"__ipow__", "ipow"},
+    {"__matmul__", "matmul", "matmul"},
+    {"__rmatmul__", "matmul", nullptr, true},
+    {"__and__", "and_"},
+    {"__rand__", "and_", "bitwise_and", true},
+    {"__iand__", "iand"},
+    {"__or__", "or_"},
+    {"__ror__", "or_", "bitwise_or", true},
+    {"__ior__", "ior"},
+    {"__xor__", "xor"},
+    {"__rxor__", "xor", "bitwise_xor", true},
+    {"__ixor__", "ixor"},
+    {"__lshift__", "lshift"},
+    {"__rlshift__", "lshift", nullptr, true},
+    {"__ilshift__", "ilshift"},
+    {"__rshift__", "rshift"},
+    {"__rrshift__", "rshift", nullptr, true},
+    {"__irshift__", "irshift"},
+    {"__eq__", "eq"},
+    {"__ne__", "ne", "ne"},
+    {"__lt__", "lt", "lt"},
+    {"__le__", "le", "le"},
+    {"__gt__", "gt", "gt"},
+    {"__ge__", "ge", "ge"},
+};
+
+struct BoundSlot {
+  PyObject *function, *reportedAs;
+  bool reflected, takesNumbers;
+};
+
+bool isOperand(Trace &tx, Var value, bool takesNumbers) {
+  PyTypeObject *type = typeOf(tx, value)->type();
+  const auto derives = [&](PyTypeObject *base) { return PyType_IsSubtype(type, base); };
+  return derives(asType("_C.TensorBase"_torch)) || isNumpyType(type) ||
+         (takesNumbers &&
+          (derives(&PyLong_Type) || derives(&PyFloat_Type) || derives(&PyComplex_Type) ||
+           derives(asType("SymInt"_torch)) || derives(asType("SymFloat"_torch))));
+}
+
+Outcome binarySlot(Trace &tx, const Call &call) {
+  const auto &slot = *static_cast<const BoundSlot *>(call.data);
+  if (!as<TensorVariable>(call[0]))
+    return refuse(tx, UnmodelledArguments, call.callee);
+  if (!isOperand(tx, call[1], slot.takesNumbers) && !overridesTorchFunction(tx, call[1]))
+    return tx.notImplemented();
+  if (const std::optional<Outcome> overridden = callOverride(tx, slot.reportedAs, call))
+    return tx.then(*overridden, "torch_protocols.decline_on_type_error");
+  const Var operands[] = {call[slot.reflected], call[!slot.reflected]};
+  return recordOperator(tx, {slot.function}, {operands});
+}
+
+// The row's data is the function of the operator module.
+Outcome plainSlot(Trace &tx, const Call &call) {
+  return recordOperator(tx, {static_cast<PyObject *>(const_cast<void *>(call.data))}, call);
+}
+
+PyObject *operatorFunction(const char *name) { return importFrom("operator", name).release(); }
+
+void addSlots(ModelTable &table) {
+  static BoundSlot bound[std::size(kBinarySlots)];
+  for (const auto &[slot, binding] : llvm::zip(kBinarySlots, bound)) {
+    PyObject *method = torchObject(std::string("Tensor.") + slot.name);
+    PyObject *reportedAs =
+        slot.reportedAs ? torchObject(std::string("Tensor.") + slot.reportedAs) : method;
+    binding = {operatorFunction(slot.function), reportedAs, slot.reflected,
+               llvm::StringRef(slot.function) != "matmul"};
+    if (method)
+      table.add(method, {slot.name, binarySlot, 2, 2, false, &binding});
+  }
+  table.addMethods(
+      asType("_C.TensorBase"_torch),
+      {
+          {"__getitem__", overridable<plainSlot>, 2, 2, false, operatorFunction("getitem")},
+          {"__setitem__", overridable<plainSlot>, 3, 3, false, operatorFunction("setitem")},
+          {"__invert__", overridable<plainSlot>, 1, 1, false, operatorFunction("invert")},
+      });
+}
+
+} // namespace
+
+Outcome torchOperator(Trace &tx, const Call &call) {
+  if (const std::optional<Outcome> overridden = callOverride(tx, call.callee, call))
+    return *overridden;
+  Operator op{call.callee};
+  if (isTensorMethod(call.callee)) {
+    op.form = Operator::Form::Method;
+    op.target = PyDescr_NAME(call.callee);
+    // Where the receiver's class has another method of this name, the node must not reach that.
+    if (!isPlainTensorType(call[0]->pythonType()) && call[0]->source()) {
+      op.form = Operator::Form::Function;
+      op.target = nullptr;
+    }
+  }
+  op.detaches = call.callee == "Tensor.detach"_torch || call.callee == "detach"_torch;
+  return recordOperator(tx, op, call);
+}
+
+void addOperatorModels(ModelTable &table) {
+  addSlots(table);
+  table.addFunctions("torch._C._nn", {{"scaled_dot_product_attention", overridable<attention>, 0,
+                                       kAnyNumber, true}});
+  table.addFallback(classifyOperator);
+}
+
+} // namespace vartrack

@@ -1,0 +1,143 @@
+#include "variables/torch/operators.h"
+
+#include "variables/numbers/number.h"
+#include "variables/torch/arguments.h"
+#include "variables/torch/inputs.h"
+#include "variables/torch/modes.h"
+#include "variables/torch/tensor.h"
+#include "variables/trace.h"
+
+namespace vartrack {
+namespace {
+
+struct TraceInference : Inference {
+  explicit TraceInference(Trace &tx) : Inference(graphOf(tx)) {}
+};
+
+Result<Inferred> infer(Trace &tx, const Operator &op, const NodeArguments &args) {
+  Inference &inference = tx.state<TraceInference>();
+  Result<Inferred> inferred =
+      inference.infer({op.callable, args.positional(), args.keywords(), modesOf(tx).now()});
+  if (!inferred.failed())
+    return inferred;
+  // CPython raises the real error at a break. Only where none is allowed is it imitated.
+  const Failure failure = inferred.failure();
+  if (failure.isBreak() && failure.reason() == BreakReason::OperationFails &&
+      tx.options().fullgraph && inference.errorType() && tx.runner().mayCatch())
+    return tx.raise(inference.errorType(), "{}", failure.detail());
+  return failure;
+}
+
+// A backend would not keep a new leaf, or report a number that the graph's run could change.
+Status checkResult(Trace &tx, const Operator &op, const NodeArguments &args,
+                   const Inferred &inferred) {
+  const TensorMeta *tensor = inferred.meta.tensor;
+  for (const KeywordArgument &keyword : args.keywords())
+    if (tensor && tensor->requiresGrad && textOf(keyword.name) == "requires_grad")
+      return tx.unsupported(BreakReason::Autograd, "making a leaf that requires grad");
+  PyObject *constant = inferred.meta.kind == Meta::Kind::Constant ? inferred.meta.object : Py_None;
+  const bool isMetadata = constant == Py_None || dtypeFrom(constant);
+  if (!op.opaque && !isMetadata)
+    return tx.unsupported(BreakReason::TensorData, "{} gives a Python value", show(op.callable));
+  return done;
+}
+
+const Node *append(Trace &tx, const Operator &op, const NodeArguments &args,
+                   const Inferred &inferred) {
+  static PyObject *const getAttr = importFrom("builtins", "getattr").release();
+  Graph &graph = graphOf(tx);
+  Operation operation{op.target ? op.target : op.callable,
+                      args.positional(),
+                      args.keywords(),
+                      inferred.meta,
+                      inferred.purity,
+                      inferred.writes};
+  if (op.form == Operator::Form::Method)
+    return graph.callMethod(operation);
+  if (op.form == Operator::Form::Function)
+    return graph.callFunction(operation);
+  const Argument ownerAndName[] = {args.positional()[0], arg::Constant{op.target}};
+  operation.target = getAttr;
+  operation.args = ownerAndName;
+  return graph.callFunction(operation);
+}
+
+void applyMutations(Trace &tx, const Node *node, const NodeArguments &args,
+                    const Inferred &inferred) {
+  for (const Mutation &mutation : inferred.mutations) {
+    if (*mutation.after == *mutation.argument->meta.tensor)
+      continue;
+    TensorVariable *tensor = args.tensorOf(mutation.argument);
+    if (node->meta.tensor && *node->meta.tensor == *mutation.after &&
+        inferred.argumentFor(node->meta.tensor) == mutation.argument)
+      tensor->rebind(tx, node);
+    else
+      tensor->changeMeta(tx, mutation.after);
+  }
+}
+
+} // namespace
+
+Status GraphConduct::admit(const Inferred &inferred) {
+  const TensorInputs &inputs = tx_.state<TensorInputs>();
+  const auto isInput = [&](StorageId storage) { return inputs.ownsStorage(storage); };
+  const bool unrepeatable =
+      unrepeatable_ || inferred.purity == Purity::Opaque || llvm::any_of(inferred.writes, isInput);
+  const bool underHandler = underHandler_ || (!tx_.options().fullgraph && tx_.runner().mayCatch());
+  if (unrepeatable && underHandler)
+    return tx_.unsupported(BreakReason::MutationUnderHandler,
+                           "an operator's error might be caught after an input has changed");
+  if (unrepeatable != unrepeatable_)
+    tx_.undo().assign(unrepeatable_, true);
+  if (underHandler != underHandler_)
+    tx_.undo().assign(underHandler_, true);
+
+  for (const StorageId storage : inferred.writes) {
+    if (isInput(storage)) {
+      writtenInputs_.push_back(storage);
+      tx_.undo().onRollback([this] { writtenInputs_.pop_back(); });
+    }
+  }
+  if (inferred.isRandom || inferred.purity == Purity::Random)
+    noteRandomness(inferred.meta);
+  return done;
+}
+
+void GraphConduct::noteRandomness(const Meta &result) {
+  for (const Meta &item : result.items)
+    noteRandomness(item);
+  if (result.tensor && !llvm::is_contained(randomDevices_, result.tensor->device))
+    randomDevices_.push_back(result.tensor->device);
+}
+
+Result<Var> recordOperator(Trace &tx, const Operator &op, CallArgs given) {
+  TorchModes &modes = modesOf(tx);
+  VT_TRY(modes.checkCapturable());
+  NodeArguments args(tx);
+  VT_TRY(args.add(given));
+  Inferred inferred = VT_TRY(infer(tx, op, args));
+  VT_TRY(checkResult(tx, op, args, inferred));
+  if (op.opaque)
+    inferred.purity = Purity::Opaque;
+
+  // x.contiguous() and its like need no node where they give x itself.
+  if (inferred.purity == Purity::Pure && inferred.meta.tensor)
+    if (const Node *same = inferred.argumentFor(inferred.meta.tensor))
+      return Var(args.tensorOf(same));
+
+  VT_TRY(tx.state<GraphConduct>().admit(inferred));
+  modes.updateGraph();
+  const Node *node = append(tx, op, args, inferred);
+  applyMutations(tx, node, args, inferred);
+  return trackResult(tx, node, [&](const Node *result) -> Var {
+    if (const Node *same = inferred.argumentFor(result->meta.tensor))
+      return args.tensorOf(same);
+    TensorVariable *tensor = TensorVariable::create(tx, result);
+    TensorVariable *base = args.tensorWith(result->meta.tensor->storage);
+    if (base && !op.detaches)
+      tensor->setViewOf(base);
+    return tensor;
+  });
+}
+
+} // namespace vartrack

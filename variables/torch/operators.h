@@ -1,0 +1,51 @@
+// variables/torch/operators.h: turns a call of a torch operator into a node.
+//
+// Invariant: a node is appended only once inference has said what it gives, in the modes that the
+// program has set, and never where an error in it could be neither caught nor repeated.
+#pragma once
+
+#include "graph/graph.h"
+#include "variables/variable_tracker.h"
+
+namespace vartrack {
+
+class NodeArguments;
+struct Inferred;
+
+struct Operator {
+  enum class Form : std::uint8_t { Function, Method, Property };
+
+  PyObject *callable; // As inference knows it.
+  Form form = Form::Function;
+  // The name of a method or property; for a function, what the node calls if not `callable`.
+  PyObject *target = nullptr;
+  bool detaches = false; // A result that shares an argument's storage is no view to autograd.
+  bool opaque = false;
+};
+
+// Records the call as it stands: __torch_function__ is the caller's business.
+Result<Var> recordOperator(Trace &tx, const Operator &op, CallArgs args);
+
+// What the operators so far mean for a run of the graph.
+class GraphConduct {
+public:
+  explicit GraphConduct(Trace &tx) : tx_(tx) {}
+
+  // Takes note of an operator that is about to be appended, or breaks.
+  Status admit(const Inferred &inferred);
+
+  llvm::ArrayRef<StorageId> writtenInputs() const { return writtenInputs_; }
+  // The devices whose generators the graph draws from.
+  llvm::ArrayRef<Device> randomDevices() const { return randomDevices_; }
+
+private:
+  void noteRandomness(const Meta &result);
+
+  Trace &tx_;
+  std::vector<StorageId> writtenInputs_;
+  llvm::SmallVector<Device, 1> randomDevices_;
+  bool unrepeatable_ = false;
+  bool underHandler_ = false;
+};
+
+} // namespace vartrack

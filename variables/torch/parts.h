@@ -1,0 +1,27 @@
+// variables/torch/parts.h: the parts of addTorchModels(), one for each file, and what they share.
+#pragma once
+
+#include "support/break_reasons.h"
+#include "variables/models.h"
+
+namespace vartrack {
+
+void addTensorModels(ModelTable &table);
+void addOperatorModels(ModelTable &table);
+void addRegistryModels(ModelTable &table);
+void addOverrideModels(ModelTable &table);
+void addModeModels(ModelTable &table);
+void addValueModels(ModelTable &table);
+void addLibraryModels(ModelTable &table);
+
+Failure refuse(Trace &tx, BreakReason reason, PyObject *callee);
+
+// A model that breaks for this reason.
+template <BreakReason Reason> Outcome breaks(Trace &tx, const Call &call) {
+  return refuse(tx, Reason, call.callee);
+}
+
+// The model of any C operator: a function of torch's, or a method of TensorBase.
+Outcome torchOperator(Trace &tx, const Call &call);
+
+} // namespace vartrack

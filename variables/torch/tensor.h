@@ -1,0 +1,64 @@
+// variables/torch/tensor.h: a tensor, as the node of the graph that gives it.
+//
+// Invariant: a tensor with a source has neither a placeholder nor a guard on its metadata until
+// node() is first asked for. Operators that return an argument give back its tracker.
+#pragma once
+
+#include "variables/user_defined_object.h"
+
+namespace vartrack {
+
+struct Node;
+struct TensorMeta;
+
+class TensorVariable final : public UserDefinedObjectVariable {
+public:
+  TensorVariable(PyObject *value, const Source *source)
+      : UserDefinedObjectVariable(value, source, Kind::Tensor) {}
+  TensorVariable(UserDefinedClassVariable *cls, const Node *node)
+      : UserDefinedObjectVariable(cls, Kind::Tensor), node_(node), subclass_(cls) {}
+  static bool classof(const VariableTracker *v) { return v->kind() == Kind::Tensor; }
+
+  // A torch.Tensor that the graph computes.
+  static TensorVariable *create(Trace &tx, const Node *node);
+
+  // A node whose metadata is the tensor's now. Breaks on a kind of tensor that graphs do not take.
+  Result<const Node *> node(Trace &tx);
+  Result<const TensorMeta *> meta(Trace &tx);
+  // Whether the metadata is still that of the real object.
+  bool isUnchangedInput() const { return source() && !rebound_; }
+
+  // Follows an in-place change of metadata: `node` gives the same tensor, described anew.
+  void rebind(Trace &tx, const Node *node);
+  void changeMeta(Trace &tx, const TensorMeta *after);
+  // Views share their base's place in the autograd graph.
+  void setViewOf(TensorVariable *tensor) { base_ = tensor->root(); }
+  bool isKnownView() const { return base_ != nullptr; }
+
+  // `tensor.grad`, possibly lazy.
+  Result<Var> grad(Trace &tx);
+  Status setGrad(Trace &tx, Var value);
+
+  std::string describe() const override;
+
+protected:
+  Result<ValueId> allocate(Rebuilder &out) override;
+
+private:
+  TensorVariable *root() { return base_ ? base_ : this; }
+  void noteGradAccess(Trace &tx, bool writes);
+
+  const Node *node_ = nullptr;
+  UserDefinedClassVariable *subclass_ = nullptr;
+  TensorVariable *base_ = nullptr;
+  Var grad_ = nullptr;
+  bool rebound_ = false;
+  bool viewsGainedGrad_ = false; // Of a base: it or a view came to require grad in place.
+};
+
+// The value of one of TensorBase's properties or argument-free methods, for a tensor with a source.
+Result<Var> readProperty(Trace &tx, TensorVariable *tensor, PyObject *name);
+// Guarded, unlike TensorMeta::isLeaf of an input.
+Result<bool> isLeaf(Trace &tx, TensorVariable *tensor);
+
+} // namespace vartrack
