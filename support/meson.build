@@ -4,6 +4,7 @@ library_sources += files(
   'cpython.cpp',
   'cpython_classes.cpp',
   'cpython_frames.cpp',
+  'cpython_stdlib.cpp',
   'python.cpp',
   'result.cpp',
   'stack_limit.cpp',

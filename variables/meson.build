@@ -2,6 +2,15 @@ library_sources += files(
 )
 
 prelude_modules = files(
+  'prelude/abstract_classes.py',
+  'prelude/callables.py',
+  'prelude/copying.py',
+  'prelude/exception_groups.py',
+  'prelude/iterator_tools.py',
+  'prelude/ordering.py',
+  'prelude/reductions.py',
+  'prelude/texts.py',
+  'prelude/type_hints.py',
   'prelude/objects.py',
   'prelude/torch_graph.py',
   'prelude/torch_protocols.py',

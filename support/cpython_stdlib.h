@@ -1,0 +1,45 @@
+// support/cpython_stdlib.h: the private state of objects from CPython's standard C modules.
+#pragma once
+
+#include "support/python.h"
+
+namespace vartrack {
+
+// The object that functools.lru_cache makes.
+struct LruCacheObject {
+  struct Link {
+    PyObject header;
+    Link *previous, *next;
+    Py_hash_t hash;
+    PyObject *key, *result;
+  };
+
+  Link root;
+  void (*call)();
+  int typed;
+  PyObject *entries; // Maps keys to results or, if there is a bound, to links.
+  Py_ssize_t hits;
+  PyObject *function;
+  Py_ssize_t bound; // -1 for none.
+  Py_ssize_t misses;
+  PyObject *keywordMark;
+  PyTypeObject *linkType;
+  PyObject *infoType;
+  PyObject *dict;
+  PyObject *weakReferences;
+
+  // Whether the type's instances are laid out as above.
+  static bool describes(PyTypeObject *type);
+};
+
+// The object that functools.cmp_to_key makes.
+struct ComparisonKeyObject {
+  PyObject header;
+  PyObject *compare;
+  PyObject *wrapped;
+};
+
+// The running thread's dict of a threading.local, borrowed; null if the thread has not used it.
+PyObject *existingThreadDict(PyObject *local);
+
+} // namespace vartrack

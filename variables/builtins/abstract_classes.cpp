@@ -1,0 +1,175 @@
+// The C half of abc.
+//
+// An ABC caches every answer. A yes stands for good, and a no until abc.get_cache_token() changes,
+// so an answer that is in the cache needs no other guard.
+#include "sources/source.h"
+#include "variables/builtins/modelling.h"
+#include "variables/builtins/parts.h"
+#include "variables/user_defined_class.h"
+#include "variables/user_defined_object.h"
+
+#include <llvm/ADT/DenseSet.h>
+
+namespace vartrack {
+namespace {
+
+struct Abc {
+  PyObject *token = libraryObject("_abc", "get_cache_token");
+  PyObject *dump = libraryObject("_abc", "_get_dump");
+  PyObject *check = libraryObject("_abc", "_abc_subclasscheck");
+  PyObject *subclasses = libraryObject("builtins", "type.__subclasses__");
+  PyObject *metaclassCheck = libraryObject("abc", "ABCMeta.__subclasscheck__");
+  PyObject *stateType = asObject(Py_TYPE(libraryObject("abc", "ABC._abc_impl")));
+};
+
+const Abc &abc() {
+  static const Abc objects;
+  return objects;
+}
+
+void guardToken(Trace &tx) {
+  PyObject *token = tx.arena().keep(callObject(abc().token, {}));
+  tx.wrap(token, tx.sources().call(tx.sources().pinned(abc().token)))->realized();
+}
+
+// (registry, yes cache, no cache, the token of the no cache), or empty if the class is no ABC.
+PyRef dumpOf(PyTypeObject *cls) {
+  PyObject *state = _PyType_Lookup(cls, "_abc_impl"_py);
+  const bool plain = Py_TYPE(cls)->tp_getattro == PyType_Type.tp_getattro ||
+                     _PyType_Lookup(Py_TYPE(cls), "__getattribute__"_py) ==
+                         _PyType_Lookup(&PyType_Type, "__getattribute__"_py);
+  PyRef dump = plain && state && asObject(Py_TYPE(state)) == abc().stateType
+                   ? callObject(abc().dump, {asObject(cls)})
+                   : PyRef();
+  PyErr_Clear();
+  return dump;
+}
+
+llvm::SmallVector<PyObject *, 8> liveClasses(PyObject *weakSet) {
+  llvm::SmallVector<PyObject *, 8> classes;
+  const PyRef references = PyRef::steal(PySequence_List(weakSet));
+  for (Py_ssize_t i = 0; references && i < PyList_GET_SIZE(references.get()); ++i)
+    if (PyObject *cls = PyWeakref_GetObject(PyList_GET_ITEM(references.get(), i)); cls != Py_None)
+      classes.push_back(cls);
+  return classes;
+}
+
+bool isFromStandardLibrary(PyObject *function) {
+  PyObject *module = function && PyFunction_Check(function)
+                         ? PyDict_GetItem(PyFunction_GET_GLOBALS(function), "__name__"_py)
+                         : nullptr;
+  constexpr std::string_view kModules[] = {"collections.abc", "contextlib", "os", "typing",
+                                           "typing_extensions"};
+  return module && llvm::is_contained(kModules, textOf(module));
+}
+
+bool hasHarmlessHook(PyTypeObject *cls) {
+  PyObject *hook = _PyType_Lookup(cls, "__subclasshook__"_py);
+  if (hook && Py_IS_TYPE(hook, &PyClassMethod_Type))
+    return isFromStandardLibrary(PyRef::steal(PyObject_GetAttr(hook, "__func__"_py)).get());
+  return hook && (Py_IS_TYPE(hook, &PyClassMethodDescr_Type) || isFromStandardLibrary(hook));
+}
+
+// Whether issubclass(..., cls) runs nothing but the standard library's own pure checks.
+bool checksHarmlessly(Trace &tx, PyTypeObject *root) {
+  llvm::SmallVector<PyObject *, 32> pending = {asObject(root)};
+  llvm::DenseSet<PyObject *> seen;
+  while (!pending.empty()) {
+    PyTypeObject *cls = asType(pending.pop_back_val());
+    PyObject *check = _PyType_Lookup(Py_TYPE(cls), "__subclasscheck__"_py);
+    if (!seen.insert(asObject(cls)).second ||
+        check == _PyType_Lookup(&PyType_Type, "__subclasscheck__"_py))
+      continue;
+    const PyRef dump = dumpOf(cls);
+    if ((check != abc().metaclassCheck && !isFromStandardLibrary(check)) || !dump ||
+        !hasHarmlessHook(cls) || _PyType_Lookup(cls, "__subclasses__"_py))
+      return false;
+    llvm::append_range(pending, liveClasses(PyTuple_GET_ITEM(dump.get(), 0)));
+    PyObject *subclasses = tx.arena().keep(callObject(abc().subclasses, {asObject(cls)}));
+    for (Py_ssize_t i = 0; subclasses && i < PyList_GET_SIZE(subclasses); ++i)
+      pending.push_back(PyList_GET_ITEM(subclasses, i));
+  }
+  return true;
+}
+
+std::optional<bool> cachedAnswer(PyObject *dump, PyObject *subclass) {
+  if (llvm::is_contained(liveClasses(PyTuple_GET_ITEM(dump, 1)), subclass))
+    return true;
+  const PyRef token = callObject(abc().token, {});
+  if (PyObject_RichCompareBool(PyTuple_GET_ITEM(dump, 3), token.get(), Py_EQ) == 1 &&
+      llvm::is_contained(liveClasses(PyTuple_GET_ITEM(dump, 2)), subclass))
+    return false;
+  return std::nullopt;
+}
+
+// The answer for two real classes, put in the cache now if that runs none of the user's code.
+std::optional<bool> settledAnswer(Trace &tx, PyObject *dump, PyTypeObject *cls,
+                                  PyTypeObject *subclass) {
+  if (const std::optional<bool> known = cachedAnswer(dump, asObject(subclass)))
+    return known;
+  PyTypeObject *metaclass = Py_TYPE(subclass);
+  const bool plain = metaclass->tp_hash == PyType_Type.tp_hash &&
+                     _PyType_Lookup(metaclass, "__getattribute__"_py) ==
+                         _PyType_Lookup(&PyType_Type, "__getattribute__"_py);
+  if (!plain || !checksHarmlessly(tx, cls))
+    return std::nullopt;
+  const PyRef answer = callObject(abc().check, {asObject(cls), asObject(subclass)});
+  PyErr_Clear();
+  return answer ? std::optional(answer.get() == Py_True) : std::nullopt;
+}
+
+Outcome subclassCheck(Trace &tx, const Call &call) {
+  auto *cls = as<UserDefinedClassVariable>(call[0]);
+  auto *subclass = as<UserDefinedClassVariable>(call[1]);
+  if (!subclass)
+    return tx.raise(PyExc_TypeError, "issubclass() arg 1 must be a class");
+  const PyRef dump = cls && !cls->isVirtual() ? dumpOf(cls->type()) : PyRef();
+  if (!cls || (!cls->isVirtual() && !dump))
+    return notCovered(tx, call);
+  VarList registered;
+  if (dump) {
+    const std::optional<bool> answer =
+        subclass->isVirtual() ? std::nullopt
+                              : settledAnswer(tx, dump.get(), cls->type(), subclass->type());
+    if (answer != true)
+      guardToken(tx);
+    if (answer)
+      return tx.boolean(*answer);
+    auto classes = liveClasses(PyTuple_GET_ITEM(dump.get(), 0));
+    llvm::stable_sort(classes, [](PyObject *a, PyObject *b) {
+      return std::string_view(asType(a)->tp_name) < asType(b)->tp_name;
+    });
+    for (PyObject *entry : classes)
+      registered.push_back(tx.pinned(PyRef::borrow(entry)));
+  }
+  return helper(tx, "abstract_classes.is_subclass", {cls, subclass, newTuple(tx, registered)});
+}
+
+Outcome instanceCheck(Trace &tx, const Call &call) {
+  Var type = typeOf(tx, call[1]);
+  Var shown = isScalar(tx, call[1]) ? type : VT_AWAIT(getAttr(tx, call[1], "__class__"_py));
+  if (shown->realized() != type)
+    return helper(tx, "abstract_classes.is_either_subclass", {call[0], shown, type});
+  return callMethod(tx, call[0], "__subclasscheck__"_py, {{type}, {}});
+}
+
+Outcome initialise(Trace &tx, const Call &call) {
+  auto *cls = as<UserDefinedClassVariable>(call[0]);
+  if (!cls || !cls->isVirtual() || cls->ownEntry(tx, "__abc_tpflags__"_py))
+    return notCovered(tx, call);
+  auto *state = tx.make<UserDefinedObjectVariable>(tx.classFor(asType(abc().stateType)));
+  state->constructWith(tx, abc().stateType, {});
+  return helper(tx, "abstract_classes.initialise", {cls, state});
+}
+
+} // namespace
+
+void addAbstractClassModels(ModelTable &table) {
+  table.addFunctions("_abc", {{"_abc_init", initialise, 1, 1},
+                              {"_abc_instancecheck", instanceCheck, 2, 2},
+                              {"_abc_subclasscheck", subclassCheck, 2, 2},
+                              {"_abc_register", sideEffectFunction},
+                              {"get_cache_token", stateReader, 0, 0}});
+}
+
+} // namespace vartrack

@@ -1,0 +1,55 @@
+// heapq, bisect and Counter's loop.
+#include "variables/builtins/modelling.h"
+#include "variables/builtins/parts.h"
+
+namespace vartrack {
+namespace {
+
+// The C functions reach into a list directly, so only an exact one behaves as the helpers see it.
+Outcome onExactList(Trace &tx, const Call &call) {
+  if (call.size() == 0 || exactType(tx, call[0]) != &PyList_Type)
+    return notCovered(tx, call);
+  return preludeFunction(tx, call);
+}
+
+Outcome search(Trace &tx, const Call &call) {
+  Var low = call.find(2, "lo");
+  Var high = call.find(3, "hi");
+  const std::size_t known = 2 + (low != nullptr) + (high != nullptr) + !!keyword(call, "key");
+  if (call.size() + call.keywords.size() != known || (low && exactType(tx, low) != &PyLong_Type) ||
+      (high && !isNone(tx, high) && exactType(tx, high) != &PyLong_Type) ||
+      hasBuiltinType(tx, call[0], &PyDict_Type) || !lookupSpecial(tx, call[0], "__getitem__"_py))
+    return notCovered(tx, call);
+  return preludeFunction(tx, call);
+}
+
+constexpr ModelRow kHeapFunctions[] = {
+    {"heapify", onExactList, 1, 1, false, "ordering.heapify"},
+    {"heappop", onExactList, 1, 1, false, "ordering.heappop"},
+    {"heappush", onExactList, 2, 2, false, "ordering.heappush"},
+    {"heappushpop", onExactList, 2, 2, false, "ordering.heappushpop"},
+    {"heapreplace", onExactList, 2, 2, false, "ordering.heapreplace"},
+    {"_heapify_max", onExactList, 1, 1, false, "ordering.heapify_max"},
+    {"_heappop_max", onExactList, 1, 1, false, "ordering.heappop_max"},
+    {"_heapreplace_max", onExactList, 2, 2, false, "ordering.heapreplace_max"},
+};
+
+constexpr ModelRow kSearchFunctions[] = {
+    {"bisect_left", search, 2, 4, true, "ordering.bisect_left"},
+    {"bisect_right", search, 2, 4, true, "ordering.bisect_right"},
+    {"insort_left", search, 2, 4, true, "ordering.insort_left"},
+    {"insort_right", search, 2, 4, true, "ordering.insort_right"},
+};
+
+} // namespace
+
+void addAlgorithmModels(ModelTable &table) {
+  table.addFunctions("_collections", {{"_count_elements", preludeFunction, 2, 2, false,
+                                       "reductions.count_elements"}});
+  table.whenImported("_heapq",
+                     [](ModelTable &models) { models.addFunctions("_heapq", kHeapFunctions); });
+  table.whenImported("_bisect",
+                     [](ModelTable &models) { models.addFunctions("_bisect", kSearchFunctions); });
+}
+
+} // namespace vartrack

@@ -1,0 +1,70 @@
+// The recipes by which copy and pickle take objects apart.
+#include "variables/builtins/modelling.h"
+#include "variables/builtins/parts.h"
+#include "variables/user_defined_class.h"
+
+namespace vartrack {
+namespace {
+
+// The nearest base that is written in C.
+PyTypeObject *builtinBase(PyTypeObject *type) {
+  while (PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) && type->tp_base &&
+         PyDict_GetItem(type->tp_dict, "__module__"_py) &&
+         !PyType_HasFeature(type, Py_TPFLAGS_IMMUTABLETYPE))
+    type = type->tp_base;
+  return type;
+}
+
+bool inheritsFromObject(Trace &tx, Var value, PyObject *name) {
+  Var method = lookupSpecial(tx, value, name);
+  return method && method->real() == _PyType_Lookup(&PyBaseObject_Type, name);
+}
+
+Outcome reduceWithProtocol(Trace &tx, const Call &call) {
+  const std::optional<std::int64_t> protocol = constantInt(call[1]);
+  if (protocol && !inheritsFromObject(tx, call[0], "__reduce__"_py))
+    return callMethod(tx, call[0], "__reduce__"_py);
+  // CPython refuses an object with state in C that nothing describes.
+  const PyTypeObject *base = builtinBase(call[0]->pythonType());
+  const bool described = (base == &PyBaseObject_Type && call[0]->pythonType()->tp_new) ||
+                         base == &PyList_Type || base == &PyDict_Type ||
+                         lookupSpecial(tx, call[0], "__getnewargs__"_py);
+  if (protocol.value_or(0) < 2 || !described)
+    return notCovered(tx, call);
+  return helper(tx, "copying.reduce_object", {call[0]});
+}
+
+Outcome valueAsArguments(Trace &tx, const Call &call) {
+  return newTuple(tx, {call[0]->payload(tx)});
+}
+
+struct Recipe {
+  const char *module;
+  const char *type;
+  const char *helper;
+};
+
+constexpr Recipe kRecipes[] = {
+    {"builtins", "set", "copying.reduce_set"},
+    {"builtins", "frozenset", "copying.reduce_set"},
+    {"builtins", "slice", "copying.reduce_slice"},
+    {"builtins", "BaseException", "copying.reduce_exception"},
+    {"_collections", "OrderedDict", "copying.reduce_ordered_dict"},
+    {"_collections", "defaultdict", "copying.reduce_defaultdict"},
+    {"_collections", "deque", "copying.reduce_deque"},
+    {"types", "SimpleNamespace", "copying.reduce_namespace"},
+};
+
+} // namespace
+
+void addCopyingModels(ModelTable &table) {
+  table.addMethods(&PyBaseObject_Type,
+                   {{"__reduce_ex__", reduceWithProtocol, 2, 2},
+                    {"__getstate__", preludeFunction, 1, 1, false, "copying.default_state"}});
+  table.addMethods(&PyTuple_Type, {{"__getnewargs__", valueAsArguments, 1, 1}});
+  for (const Recipe &recipe : kRecipes)
+    table.addMethods(asType(libraryObject(recipe.module, recipe.type)),
+                     {{"__reduce__", preludeFunction, 1, 1, false, recipe.helper}});
+}
+
+} // namespace vartrack

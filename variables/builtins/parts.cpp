@@ -1,0 +1,32 @@
+#include "variables/builtins/parts.h"
+
+#include "variables/models.h"
+
+namespace vartrack {
+
+void addBuiltinModels(ModelTable &table) {
+  addAbstractClassModels(table);
+  addAlgorithmModels(table);
+  addArithmeticModels(table);
+  addByteArrayModels(table);
+  addContextVariableModels(table);
+  addCopyingModels(table);
+  addEnvironmentModels(table);
+  addExceptionGroupModels(table);
+  addFrameModels(table);
+  addFunctoolsModels(table);
+  addItertoolsModels(table);
+  addLruCacheModels(table);
+  addOperatorModels(table);
+  addPatternModels(table);
+  addRandomModels(table);
+  addReprModels(table);
+  addScalarModels(table);
+  addTemplateModels(table);
+  addTextModels(table);
+  addThreadModels(table);
+  addTypeHintModels(table);
+  addWeakReferenceModels(table);
+}
+
+} // namespace vartrack

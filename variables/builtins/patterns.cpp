@@ -1,0 +1,55 @@
+// Regular expressions, which run for real on constant text. Patterns and matches are constants.
+#include "variables/builtins/modelling.h"
+#include "variables/builtins/parts.h"
+#include "variables/containers/list.h"
+#include "variables/containers/plain_data.h"
+
+namespace vartrack {
+namespace {
+
+// re._compile(pattern, flags)
+Outcome compilePattern(Trace &tx, const Call &call) {
+  constexpr long kDebugFlag = 128; // Makes the compiler print.
+  PyObject *pattern = constantValue(call[0]);
+  PyObject *flags = constantPayload(tx, call[1]);
+  if (!pattern || !flags || !PyLong_Check(flags) || (PyLong_AsUnsignedLongMask(flags) & kDebugFlag))
+    return notCovered(tx, call);
+  if (PyRef compiled = callObject(call.callee, {pattern, flags}))
+    return tx.pinned(std::move(compiled));
+  PyErr_Clear();
+  return notCovered(tx, call);
+}
+
+Outcome findAllMatches(Trace &tx, const Call &call) {
+  llvm::SmallVector<PyObject *, 4> args;
+  for (Var arg : call.positional)
+    args.push_back(tx.arena().keep(VT_TRY(reify(tx, arg))));
+  const PyRef matches = callObject(call.callee, args);
+  return getIter(
+      tx, VT_TRY(adopt(tx, PyRef::steal(matches ? PySequence_List(matches.get()) : nullptr))));
+}
+
+// The row's data is the helper for a replacement that is a function.
+Outcome substitute(Trace &tx, const Call &call) {
+  Var replacement = call.find(1, "repl");
+  if (!replacement || !isCallable(tx, replacement))
+    return runPure(tx, call);
+  return preludeFunction(tx, call);
+}
+
+void addPatternTypes(ModelTable &table) {
+  PyTypeObject *pattern = asType(libraryObject("re", "Pattern"));
+  PyTypeObject *match = asType(libraryObject("re", "Match"));
+  table.addType(pattern, {.constant = true});
+  table.addType(match, {.constant = true});
+  table.addFunctions("re", {{"_compile", compilePattern, 2, 2}});
+  table.addMethods(pattern, {{"finditer", findAllMatches, 2, 4},
+                             {"sub", substitute, 1, 4, true, "texts.substitute"},
+                             {"subn", substitute, 1, 4, true, "texts.substitute_counting"}});
+}
+
+} // namespace
+
+void addPatternModels(ModelTable &table) { table.whenImported("re", addPatternTypes); }
+
+} // namespace vartrack

@@ -1,0 +1,218 @@
+// str.format and the % operator: a template is cut into fields, each formatted on its own.
+#include "variables/builtins/modelling.h"
+#include "variables/builtins/parts.h"
+#include "variables/builtins/text.h"
+#include "variables/containers/tuple.h"
+
+namespace vartrack {
+namespace {
+
+// Fills the fields of one call of str.format or str.format_map.
+class BraceFormatter {
+public:
+  BraceFormatter(Trace &tx, const Call &call, Var mapping)
+      : tx(tx), call_(call), mapping_(mapping) {}
+
+  Result<Var> expand(PyObject *text, int depthLeft) {
+    static PyObject *const parser = libraryObject("_string", "formatter_parser");
+    if (depthLeft == 0)
+      return tx.raise(PyExc_ValueError, "Max string recursion exceeded");
+    const PyRef fields = callObject(parser, {text});
+    VarList parts;
+    while (PyObject *field = nextOf(fields.get())) {
+      parts.push_back(tx.pinned(PyTuple_GET_ITEM(field, 0)));
+      if (PyTuple_GET_ITEM(field, 1) != Py_None)
+        parts.push_back(VT_TRY(render(field, depthLeft)));
+    }
+    if (PyErr_Occurred())
+      return tx.raisePending();
+    return buildString(tx, parts);
+  }
+
+private:
+  PyObject *nextOf(PyObject *iterator) {
+    return iterator ? tx.arena().keep(PyRef::steal(PyIter_Next(iterator))) : nullptr;
+  }
+
+  // A field is (literal, name, spec, conversion).
+  Result<Var> render(PyObject *field, int depthLeft) {
+    Var value = VT_TRY(resolve(PyTuple_GET_ITEM(field, 1)));
+    if (PyObject *conversion = PyTuple_GET_ITEM(field, 3); conversion != Py_None) {
+      const std::size_t index = llvm::StringRef("sra").find(textOf(conversion));
+      if (index == llvm::StringRef::npos)
+        return notCovered(tx, call_);
+      value = VT_AWAIT(formatValue(tx, value, static_cast<int>(index) + 1, nullptr));
+    }
+    PyObject *spec = PyTuple_GET_ITEM(field, 2);
+    const bool nested = textOf(spec).find('{') != std::string_view::npos;
+    Var expanded = nested ? VT_TRY(expand(spec, depthLeft - 1)) : tx.pinned(spec);
+    return tx.await(formatValue(tx, value, 0, expanded));
+  }
+
+  Result<Var> resolve(PyObject *name) {
+    static PyObject *const splitter = libraryObject("_string", "formatter_field_name_split");
+    PyObject *split = tx.arena().keep(callObject(splitter, {name}));
+    if (!split)
+      return tx.raisePending();
+    Var value = VT_TRY(argument(PyTuple_GET_ITEM(split, 0)));
+    while (PyObject *step = nextOf(PyTuple_GET_ITEM(split, 1))) {
+      Var key = tx.pinned(PyTuple_GET_ITEM(step, 1));
+      value =
+          VT_AWAIT(PyTuple_GET_ITEM(step, 0) == Py_True ? getAttr(tx, value, constantName(tx, key))
+                                                        : getItem(tx, value, key));
+    }
+    if (PyErr_Occurred())
+      return tx.raisePending();
+    return value;
+  }
+
+  Result<Var> argument(PyObject *key) {
+    const bool automatic = PyUnicode_Check(key) && PyUnicode_GET_LENGTH(key) == 0;
+    if (PyUnicode_Check(key) && !automatic)
+      return named(key);
+    if (mapping_ || (automatic ? numbered_ : nextIndex_ > 0))
+      return notCovered(tx, call_);
+    numbered_ = !automatic;
+    const std::size_t index = automatic ? nextIndex_++ : PyLong_AsSize_t(key);
+    if (index + 1 >= call_.size())
+      return tx.raise(PyExc_IndexError,
+                      "Replacement index {} out of range for positional args tuple", index);
+    return call_[index + 1];
+  }
+
+  Result<Var> named(PyObject *name) {
+    if (mapping_)
+      return tx.await(getItem(tx, mapping_, tx.pinned(name)));
+    for (const Keyword &given : call_.keywords)
+      if (PyUnicode_Compare(given.name, name) == 0)
+        return given.value;
+    return tx.raiseWith(PyExc_KeyError, {tx.pinned(name)});
+  }
+
+  Trace &tx;
+  const Call &call_;
+  Var mapping_;
+  std::size_t nextIndex_ = 0;
+  bool numbered_ = false;
+};
+
+constexpr int kDeepestSpec = 2;
+
+Outcome stringFormat(Trace &tx, const Call &call) {
+  return BraceFormatter(tx, call, nullptr).expand(constantPayload(tx, call[0]), kDeepestSpec);
+}
+
+Outcome stringFormatMap(Trace &tx, const Call &call) {
+  return BraceFormatter(tx, call, call[1]).expand(constantPayload(tx, call[0]), kDeepestSpec);
+}
+
+PyObject *interpolateForReal(PyObject *, PyObject *const *args, Py_ssize_t count) {
+  const PyRef values = tupleOf({args + 1, args + count});
+  return values ? PyUnicode_Format(args[0], values.get()) : nullptr;
+}
+
+// Rewrites `template % values` until every value is a scalar, which CPython can be left to format.
+class PercentFormatter {
+public:
+  PercentFormatter(Trace &tx, const Call &call) : tx(tx), call_(call) {}
+
+  Result<Var> run() {
+    static PyMethodDef definition = {"interpolate", asMethod(interpolateForReal), METH_FASTCALL,
+                                     nullptr};
+    static PyObject *const interpolate = nativeFunction(definition);
+    Py_ssize_t size = 0;
+    const char *text = PyUnicode_AsUTF8AndSize(constantPayload(tx, call_[0]), &size);
+    if (!text) {
+      PyErr_Clear();
+      return notCovered(tx, call_);
+    }
+    rest_ = llvm::StringRef(text, size);
+    const bool isTuple = hasBuiltinType(tx, call_[1], &PyTuple_Type);
+    if (isTuple)
+      llvm::append_range(values_, payloadAs<TupleVariable>(tx, call_[1])->items(tx));
+    else
+      values_.push_back(call_[1]);
+    isMapping_ = !isTuple && !hasBuiltinType(tx, call_[1], &PyUnicode_Type) &&
+                 lookupSpecial(tx, call_[1], "__getitem__"_py);
+    for (copy(rest_.find('%')); !rest_.empty(); copy(rest_.find('%')))
+      VT_TRY(field());
+    if (used_ < values_.size() && !isMapping_)
+      return tx.raise(PyExc_TypeError, "not all arguments converted during string formatting");
+    operands_.insert(operands_.begin(), tx.string(rewritten_));
+    return deriveScalar(tx, interpolate, operands_);
+  }
+
+private:
+  void copy(std::size_t count) {
+    rewritten_ += rest_.take_front(count);
+    rest_ = rest_.substr(count);
+  }
+
+  Status field() {
+    if (rest_.startswith("%%")) {
+      copy(2);
+      return done;
+    }
+    copy(1);
+    Var value = rest_.startswith("(") ? VT_TRY(valueByKey()) : nullptr;
+    const std::size_t length = rest_.find_first_not_of("#0123456789- +.hlL");
+    if (length == llvm::StringRef::npos || rest_[length] == '*' || (!value && byKey_))
+      return notCovered(tx, call_);
+    if (!value && used_ == values_.size())
+      return tx.raise(PyExc_TypeError, "not enough arguments for format string");
+    copy(length);
+    return conversion(value ? value : values_[used_++]);
+  }
+
+  Result<Var> valueByKey() {
+    const std::size_t end = rest_.find(')');
+    if (!isMapping_ || end == llvm::StringRef::npos || rest_.slice(1, end).contains('('))
+      return notCovered(tx, call_);
+    Var key = tx.string(rest_.slice(1, end));
+    rest_ = rest_.substr(end + 1);
+    byKey_ = true;
+    return tx.await(getItem(tx, call_[1], key));
+  }
+
+  Status conversion(Var value) {
+    const std::size_t textual = llvm::StringRef("sra").find(rest_.front());
+    if (isScalar(tx, value) && llvm::StringRef("sradiouxXeEfFgGc").contains(rest_.front())) {
+      operands_.push_back(value);
+      copy(1);
+    } else if (textual != llvm::StringRef::npos) {
+      Var text = VT_AWAIT(formatValue(tx, value, static_cast<int>(textual) + 1, nullptr));
+      operands_.push_back(plainString(tx, text));
+      rewritten_ += 's';
+      rest_ = rest_.drop_front();
+    } else if (hasBuiltinType(tx, value, &PyLong_Type) &&
+               llvm::StringRef("diouxX").contains(rest_.front())) {
+      operands_.push_back(value->realized()->payload(tx));
+      copy(1);
+    } else {
+      return notCovered(tx, call_);
+    }
+    return done;
+  }
+
+  Trace &tx;
+  const Call &call_;
+  llvm::StringRef rest_;
+  std::string rewritten_;
+  VarList values_;
+  VarList operands_;
+  std::size_t used_ = 0;
+  bool isMapping_ = false;
+  bool byKey_ = false;
+};
+
+Outcome stringModulo(Trace &tx, const Call &call) { return PercentFormatter(tx, call).run(); }
+
+} // namespace
+
+void addTemplateModels(ModelTable &table) {
+  table.addMethods(&PyUnicode_Type, {{"format", stringFormat, 1, kAnyNumber, true},
+                                     {"format_map", stringFormatMap, 2, 2},
+                                     {"__mod__", stringModulo, 2, 2}});
+}
+
+} // namespace vartrack

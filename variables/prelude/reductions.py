@@ -1,0 +1,82 @@
+"""Builtins that fold an iterable into one value."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+
+def all_of(iterable: Iterable[Any]) -> bool:
+    for item in iterable:  # noqa: SIM110
+        if not item:
+            return False
+    return True
+
+
+def any_of(iterable: Iterable[Any]) -> bool:
+    for item in iterable:  # noqa: SIM110
+        if item:
+            return True
+    return False
+
+
+def total(iterable: Iterable[Any], result: Any) -> Any:
+    for item in iterable:
+        result = result + item
+    return result
+
+
+def product(iterable: Iterable[Any], result: Any) -> Any:
+    for item in iterable:
+        result = result * item
+    return result
+
+
+def extreme(name: str, iterable: Iterable[Any], key: Callable[[Any], Any] | None, *default: Any) -> Any:
+    found = False
+    best: Any = None
+    best_rank: Any = None
+    for item in iterable:
+        rank = item if key is None else key(item)
+        if not found or (rank > best_rank if name == "max" else rank < best_rank):
+            found, best, best_rank = True, item, rank
+    if found:
+        return best
+    if default:
+        return default[0]
+    raise ValueError(f"{name}() arg is an empty sequence")
+
+
+def reduce(function: Callable[[Any, Any], Any], iterable: Iterable[Any], *initial: Any) -> Any:
+    try:
+        items: Any = iter(iterable)
+    except TypeError:
+        items = None
+    if items is None:
+        raise TypeError("reduce() arg 2 must support iteration")
+    found = bool(initial)
+    result = initial[0] if found else None
+    for item in items:
+        result = function(result, item) if found else item
+        found = True
+    if not found:
+        raise TypeError("reduce() of empty iterable with no initial value")
+    return result
+
+
+def count_elements(counts: Any, iterable: Iterable[Any]) -> None:
+    for item in iterable:
+        counts[item] = counts.get(item, 0) + 1
+
+
+def count_of(iterable: Iterable[Any], wanted: Any) -> int:
+    count = 0
+    for item in iterable:
+        if item is wanted or item == wanted:
+            count += 1
+    return count
+
+
+def index_of(iterable: Iterable[Any], wanted: Any) -> int:
+    for index, item in enumerate(iterable):
+        if item is wanted or item == wanted:
+            return index
+    raise ValueError("sequence.index(x): x not in sequence")
