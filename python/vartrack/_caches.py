@@ -59,7 +59,7 @@ class _Identity:
 
 
 def _anchor(target: Any) -> Hashable:
-    """What the user thinks of as the compiled code. All modules, like all uses of a decorator, enter by one function."""
+    """The code that the user means. All modules, like all uses of a decorator, enter by one function."""
     if isinstance(target, _C.CompiledFunction):
         return _anchor(target.target)
     if isinstance(target, functools.partial):

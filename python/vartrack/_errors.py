@@ -13,3 +13,7 @@ class Unsupported(RuntimeError):
 
 class IncompatibleTorch(RuntimeError):
     """A private name of torch's that vartrack relies on is not there."""
+
+
+class CommandError(Exception):
+    """A mistake on the command line, which is reported in one line."""

@@ -3,30 +3,25 @@
 import logging
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
-from vartrack._records import CompileEvent, GraphBreak, GuardFailure, LimitEvent, indent
+from vartrack._records import CompileEvent, GraphBreak, GuardFailure, LimitEvent, section
 
 
 def _place(event: CompileEvent | LimitEvent) -> str:
     return f"{event['name']} ({event['file']}:{event['line']})"
 
 
-def _section(title: str, items: Iterable[object]) -> str:
-    lines = [indent(str(item)) for item in items]
-    return "\n".join([f"{title}:", *lines]) if lines else ""
-
-
 def _graph_code(event: CompileEvent) -> str:
-    return "" if event["graph"] is None else _section(f"Graph of {_place(event)}", [event["graph"].code.strip()])
+    return "" if event["graph"] is None else section(f"Graph of {_place(event)}", [event["graph"].code.strip()])
 
 
 # What each channel has to say about a compilation, or nothing.
 _MESSAGES: dict[str, Callable[[CompileEvent], str]] = {
-    "recompiles": lambda event: _section(f"Recompiling {_place(event)}", map(GuardFailure.of, event["recompile"])),
+    "recompiles": lambda event: section(f"Recompiling {_place(event)}", map(GuardFailure.of, event["recompile"])),
     "graph_code": _graph_code,
-    "guards": lambda event: _section(f"Guards of {_place(event)}", event["guards"]()),
-    "side_effects": lambda event: _section(f"Replay of {_place(event)}", event["replay"]()),
+    "guards": lambda event: section(f"Guards of {_place(event)}", event["guards"]()),
+    "side_effects": lambda event: section(f"Replay of {_place(event)}", event["replay"]()),
     "graph_breaks": lambda event: str(GraphBreak.of(event["break"])) if event["break"] else "",
 }
 CHANNELS = tuple(_MESSAGES)
@@ -78,5 +73,5 @@ def warn_of_limit(event: LimitEvent) -> None:
         "vartrack: %s reached its recompile limit of %d, so calls that fit no compiled entry run eagerly. %s",
         _place(event),
         event["limit"],
-        _section("The latest entry", map(GuardFailure.of, event["recompile"][-1:])),
+        section("The latest entry", map(GuardFailure.of, event["recompile"][-1:])),
     )

@@ -27,7 +27,7 @@ class CompiledModule(nn.Module):
     _vartrack_settings: Settings
 
     # No hooks sit on the wrapper, so a call goes straight to the compiled callable, without a Python frame.
-    __call__ = property(operator.attrgetter("forward"))  # type: ignore[assignment]
+    __call__ = property(operator.attrgetter("forward"))
 
     register_forward_hook = _on_original(nn.Module.register_forward_hook)
     register_forward_pre_hook = _on_original(nn.Module.register_forward_pre_hook)
@@ -83,7 +83,7 @@ class CompiledModule(nn.Module):
             delattr(self._orig_mod, name)
 
     def __dir__(self) -> list[str]:
-        return sorted({*dir(self._orig_mod), *nn.Module.__dir__(self)})  # type: ignore[no-untyped-call]
+        return sorted({*dir(self._orig_mod), *nn.Module.__dir__(self)})
 
     def __bool__(self) -> bool:
         return bool(self._orig_mod)

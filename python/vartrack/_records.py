@@ -1,7 +1,7 @@
 """What the tracer reports about a compilation, as printable records that hold no user objects."""
 
 import linecache
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypedDict
 
 
@@ -52,8 +52,14 @@ CompileEvent = TypedDict(
 )
 
 
-def indent(text: str, depth: int = 1) -> str:
-    return "\n".join("  " * depth + line for line in text.splitlines())
+def indent(text: str) -> str:
+    return "\n".join(f"  {line}" for line in text.splitlines())
+
+
+def section(title: str, items: Iterable[object]) -> str:
+    """The items indented under the title; nothing if there are none."""
+    lines = [indent(str(item)) for item in items if item]
+    return "\n".join([f"{title}:", *lines]) if lines else ""
 
 
 class Frame(NamedTuple):

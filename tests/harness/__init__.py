@@ -1,4 +1,4 @@
-"""What the Python tests share. A story is `def story(compile)`: a program that compiles what it likes with `compile`."""
+"""What the Python tests share. A story is `def story(compile)`: a program that uses the `compile` it is given."""
 
 from harness.backends import CountingBackend, OperatorLog
 from harness.observation import describe, first_difference

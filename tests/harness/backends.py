@@ -38,3 +38,16 @@ class OperatorLog:
             return module.forward(*args)
 
         return run
+
+
+GRAPH_RUNS = []
+
+
+def importable_backend(module, example_inputs):
+    """Survives copying and pickling, and notes each run of a graph in GRAPH_RUNS."""
+
+    def run(*args):
+        GRAPH_RUNS.append(None)
+        return module.forward(*args)
+
+    return run

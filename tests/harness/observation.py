@@ -45,7 +45,7 @@ def first_difference(expected: Any, actual: Any, path: str = "") -> str:
     if expected == actual:
         return ""
     if isinstance(expected, (tuple, list)) and isinstance(actual, (tuple, list)) and len(expected) == len(actual):
-        for index, pair in enumerate(zip(expected, actual)):
+        for index, pair in enumerate(zip(expected, actual, strict=True)):
             if found := first_difference(*pair, f"{path}/{index}"):
                 return found
     return f"at {path}: expected {str(expected)[:90]}, got {str(actual)[:90]}"

@@ -33,7 +33,7 @@ def _observe(story, compile):
 
 
 def same_as_eager(story, *, whole=True, min_runs=1, max_graphs=None, backend=None):
-    """Assert that `story(compile)` returns and prints the same, aliasing included, as with a `compile` that does nothing.
+    """Assert that `story(compile)` returns and prints the same, aliasing included, as without a compiler.
 
     whole: it must also pass with fullgraph=True.
     min_runs: captured graphs must run at least this often.

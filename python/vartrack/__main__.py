@@ -1,0 +1,5 @@
+import sys
+
+from vartrack._cli import main
+
+sys.exit(main())

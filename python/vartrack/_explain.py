@@ -1,0 +1,154 @@
+"""`explain` and `watch`: what was captured and why, as one printable object."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from vartrack import _events
+from vartrack._compile import compile
+from vartrack._records import CompileEvent, Frame, GraphBreak, GuardFailure, section
+
+
+@dataclasses.dataclass(frozen=True)
+class Region:
+    """One compilation: from a function's entry or a graph break to the next break or the return."""
+
+    start: Frame
+    graph: "torch.fx.GraphModule | None"
+    guards: list[str]
+    side_effects: list[str]
+    graph_break: GraphBreak | None
+    recompile_reasons: list[GuardFailure]
+    lines: frozenset[tuple[str, int]]
+    started: float
+    capture_seconds: float
+    backend_seconds: float
+
+    @classmethod
+    def of(cls, event: CompileEvent) -> "Region":
+        return cls(
+            start=Frame(event["file"], event["line"], event["name"]),
+            graph=event["graph"],
+            guards=event["guards"](),
+            side_effects=event["replay"](),
+            graph_break=event["break"] and GraphBreak.of(event["break"]),
+            recompile_reasons=[GuardFailure.of(failure) for failure in event["recompile"]],
+            lines=frozenset(event["lines"]()),
+            started=event["started"],
+            capture_seconds=event["capture_seconds"],
+            backend_seconds=event["backend_seconds"],
+        )
+
+    @property
+    def ops(self) -> list[Any]:
+        nodes = () if self.graph is None else self.graph.graph.nodes
+        return [node.target for node in nodes if node.op.startswith("call_")]
+
+    @property
+    def code(self) -> str:
+        return "" if self.graph is None else self.graph.code.strip()
+
+    def __str__(self) -> str:
+        parts = [
+            section("Recompiled because", self.recompile_reasons),
+            section("Graph", [self.code]),
+            section("Guards", self.guards),
+            section("Side effects", self.side_effects),
+            self.graph_break or "",
+        ]
+        return section(f"{self.start.name} from {self.start.filename}:{self.start.lineno}", parts)
+
+
+@dataclasses.dataclass
+class Explanation:
+    """Regions in the order of their compilation, with the summary fields of `torch._dynamo.explain`."""
+
+    regions: list[Region] = dataclasses.field(default_factory=list)
+
+    @property
+    def graphs(self) -> "list[torch.fx.GraphModule]":
+        return [region.graph for region in self.regions if region.graph is not None]
+
+    @property
+    def graph_count(self) -> int:
+        return len(self.graphs)
+
+    @property
+    def break_reasons(self) -> list[GraphBreak]:
+        return [region.graph_break for region in self.regions if region.graph_break]
+
+    @property
+    def graph_break_count(self) -> int:
+        return len(self.break_reasons)
+
+    @property
+    def ops_per_graph(self) -> list[list[Any]]:
+        return [region.ops for region in self.regions if region.graph is not None]
+
+    @property
+    def op_count(self) -> int:
+        return sum(map(len, self.ops_per_graph))
+
+    @property
+    def out_guards(self) -> list[str]:
+        return [guard for region in self.regions for guard in region.guards]
+
+    @property
+    def side_effects(self) -> list[str]:
+        return [effect for region in self.regions for effect in region.side_effects]
+
+    @property
+    def recompile_reasons(self) -> list[GuardFailure]:
+        return [failure for region in self.regions for failure in region.recompile_reasons]
+
+    @property
+    def compile_times(self) -> str:
+        capture = sum(region.capture_seconds for region in self.regions)
+        backend = sum(region.backend_seconds for region in self.regions)
+        return f"capture {capture * 1e3:.1f} ms, backend {backend * 1e3:.1f} ms"
+
+    def __str__(self) -> str:
+        summary = (
+            f"Graph Count: {self.graph_count}\nGraph Break Count: {self.graph_break_count}\n"
+            f"Op Count: {self.op_count}\nCompile Times: {self.compile_times}"
+        )
+        return "\n\n".join([summary, *(f"Region {n}, {region}" for n, region in enumerate(self.regions, start=1))])
+
+
+@contextlib.contextmanager
+def _collecting(wanted: Callable[[CompileEvent], bool]) -> Iterator[Explanation]:
+    explanation = Explanation()
+
+    def collect(event: CompileEvent) -> None:
+        if wanted(event):
+            explanation.regions.append(Region.of(event))
+
+    with _events.listening(collect):
+        yield explanation
+
+
+def watch() -> contextlib.AbstractContextManager[Explanation]:
+    """A context manager whose `Explanation` gains every region that any thread compiles inside the block."""
+    return _collecting(lambda event: True)
+
+
+def _run_unchanged(module: "torch.fx.GraphModule", example_inputs: list[Any]) -> Callable[..., Any]:
+    return module.forward
+
+
+def explain(model: Callable[..., Any], *, dynamic: bool | None = None) -> Callable[..., Explanation]:
+    """`explain(f)(*args)` calls `f` once, compiled afresh in a cache of its own, and says what was captured."""
+
+    def explained(*args: Any, **kwargs: Any) -> Explanation:
+        # As a partial, a module or a class is one more plain callable, which compile() leaves unchanged.
+        target: Any = functools.partial(model)
+        compiled = compile(target, backend=_run_unchanged, dynamic=dynamic, isolate_recompiles=True)
+        with _collecting(lambda event: event["cache"] is compiled.cache) as explanation:
+            compiled(*args, **kwargs)
+        return explanation
+
+    return explained
