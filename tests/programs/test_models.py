@@ -1,0 +1,21 @@
+"""The benchmark's workloads: real models, training steps and decode loops equal eager, as whole graphs."""
+
+import pytest
+
+import vartrack
+from bench import workloads
+from bench.jobs import difference
+from harness import CountingBackend
+
+
+@pytest.mark.parametrize("name", workloads.WORKLOADS)
+def test_workload_equals_eager_and_stops_compiling(name):
+    eager = workloads.build(name)
+    expected = [eager.play(eager.target, seed) for seed in range(3)]
+    job, backend, graphs = workloads.build(name), CountingBackend(), []
+    compiled = vartrack.compile(job.target, backend=backend)
+    for seed, wanted in enumerate(expected):
+        assert difference(wanted, job.play(compiled, seed)) == ""
+        graphs.append(backend.graphs)
+    assert graphs[2] == graphs[1] and backend.runs >= 3
+    assert not vartrack.stats().graph_breaks
