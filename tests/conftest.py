@@ -1,5 +1,6 @@
 import pytest
 import torch
+
 from harness import fresh_state
 
 torch.set_num_threads(1)
