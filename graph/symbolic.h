@@ -41,10 +41,13 @@ enum class SymOp : std::uint8_t {
   NotEqual,
   Less,
   LessEqual,
+  Same, // Equal, but NaN is NaN and -0.0 is not 0.0.
   And,
   Or,
   // One operand from here on.
   Not,
+  Defined, // Whether the operand can be computed without an error.
+  FitsInt64,
   Negate,
   Absolute,
   ToFloat,
@@ -151,8 +154,9 @@ struct Symbol {
   SymRange range;                 // Of an int. Guarded if there is a source, else a promise.
   PyObject *hint = nullptr;       // The value in this call; null if the symbol is unbacked.
   const Source *source = nullptr; // Where guards read it; null if it is unknown until replay.
-  Rebuildable *origin = nullptr;  // How replay gets it; null if the graph computes it.
+  Rebuildable *origin = nullptr;  // How replay gets it, if it has no source.
   bool isSize = false;            // A tensor's size, stride or offset, or used like one.
+  bool hidesHint = false; // Unbacked all the same: only expect() may look at the hint.
   std::uint32_t index = 0;        // Set by newSymbol().
 };
 

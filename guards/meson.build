@@ -4,6 +4,7 @@ library_sources += files(
   'plain_check.cpp',
   'program.cpp',
   'program_writer.cpp',
+  'sizes.cpp',
   'tensor_check.cpp',
   'tensor_fields.cpp',
 )

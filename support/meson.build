@@ -5,6 +5,7 @@ library_sources += files(
   'cpython_classes.cpp',
   'cpython_frames.cpp',
   'cpython_stdlib.cpp',
+  'cpython_straight_line.cpp',
   'python.cpp',
   'result.cpp',
   'stack_limit.cpp',

@@ -78,6 +78,7 @@ public:
   SideEffects &effects() { return effects_; }
   const TraceOptions &options() const { return options_; }
   Runner &runner() { return *runner_; }
+  bool hasRunner() const { return runner_ != nullptr; }
   void setRunner(Runner *runner) { runner_ = runner; }
 
   // The one T of this trace, made from the trace on first use: the graph, torch's modes, ...

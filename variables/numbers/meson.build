@@ -1,2 +1,6 @@
 library_sources += files(
+  'arithmetic.cpp',
+  'number.cpp',
+  'trace_graph.cpp',
+  'unbacked.cpp',
 )

@@ -1,0 +1,111 @@
+#include "frontend/backend.h"
+
+#include "graph/encoding.h"
+#include "graph/fx_export.h"
+#include "graph/sym_node.h"
+#include "guards/sizes.h"
+#include "side_effects/rebuilder.h"
+#include "variables/numbers/number.h"
+#include "variables/trace.h"
+
+#include <llvm/ADT/STLExtras.h>
+
+#include <chrono>
+
+namespace vartrack {
+namespace {
+
+// A number in the form in which a graph takes it.
+class NumberInput final : public Rebuildable {
+public:
+  NumberInput(Var number, PyObject *convert) : number_(number), convert_(convert) {}
+
+  Result<ValueId> reconstruct(Rebuilder &out) override {
+    return out.call(convert_, {VT_TRY(out.value(number_))});
+  }
+
+private:
+  Var number_;
+  PyObject *convert_;
+};
+
+Result<Rebuildable *> originOf(Trace &tx, const ExportedInput &input) {
+  if (input.placeholder)
+    return input.placeholder->input->origin;
+  const Var number = tx.make<NumberVariable>(input.leaf);
+  if (input.leaf.type() == SymType::Int)
+    return number;
+  PyObject *convert = input.leaf.type() == SymType::Bool
+                          ? functionOf(SymOp::Truncate)
+                          : tx.arena().keep(importFrom("vartrack._torch.plain", "float_tensor"));
+  if (!convert)
+    return tx.fatal();
+  return tx.arena().make<NumberInput>(number, convert);
+}
+
+// ((example or None, encoded value), ...)
+PyRef describeInputs(const ExportedGraph &exported) {
+  llvm::SmallVector<PyRef, 32> inputs;
+  for (const ExportedInput &input : exported.inputs) {
+    PyObject *example = input.placeholder ? input.placeholder->input->example : nullptr;
+    inputs.push_back(pack(PyRef::borrow(example ? example : Py_None), input.form));
+  }
+  return tupleOfRefs(inputs);
+}
+
+// Gives the backend's callable, or nothing if it wants another export with some numbers pinned.
+Result<PyRef> callBackend(Trace &tx, const ExportedGraph &exported, PyObject *compiler) {
+  ShapeEnv &env = shapeEnvOf(tx);
+  const PyRef inputs = describeInputs(exported);
+  const PyRef facts = inputs ? Encoder().encodeFacts(env) : PyRef();
+  const PyRef answer = PyRef::steal(
+      facts ? PyObject_CallMethodObjArgs(compiler, "compile"_py, exported.module.get(),
+                                         exported.examples.get(), inputs.get(), facts.get(), nullptr)
+            : nullptr);
+  PyObject *callable = nullptr, *conditions = nullptr, *pins = nullptr;
+  if (!answer || !PyArg_ParseTuple(answer.get(), "OO!O!", &callable, &PyList_Type, &conditions,
+                                   &PyList_Type, &pins))
+    return tx.fatal();
+  // What cannot be guarded is an assertion about a random number, which the graph itself checks.
+  (void)adoptConditions(env, conditions);
+  for (Py_ssize_t i = 0; i < PyList_GET_SIZE(pins); ++i)
+    VT_TRY(env.specializeObject(decodeSym(env, PyList_GET_ITEM(pins, i))));
+  return callable == Py_None ? PyRef() : PyRef::borrow(callable);
+}
+
+Status compileOperations(Trace &tx, Rebuilder &out, PyObject *compiler, CompiledGraph &compiled) {
+  ExportedGraph exported;
+  while (!compiled.callable) {
+    exported = VT_TRY(exportGraph(graphOf(tx), out.graphOutputs(), tx.sources()));
+    const auto start = std::chrono::steady_clock::now();
+    if (compiled.operations > 0)
+      compiled.callable = VT_TRY(callBackend(tx, exported, compiler));
+    else if (!(compiled.callable = PyRef::steal(PyObject_GetAttr(exported.module.get(), "forward"_py))))
+      return tx.fatal();
+    compiled.backendSeconds +=
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  }
+  compiled.module = exported.module;
+  std::vector<Rebuildable *> origins;
+  for (const ExportedInput &input : exported.inputs)
+    origins.push_back(VT_TRY(originOf(tx, input)));
+  return out.setGraphInputs(origins);
+}
+
+} // namespace
+
+Result<CompiledGraph> compileGraph(Trace &tx, Rebuilder &out, PyObject *compiler) {
+  Graph &graph = graphOf(tx);
+  CompiledGraph compiled;
+  compiled.operations = llvm::count_if(
+      graph.nodes(), [](const Node *node) { return node->purity != Purity::ModeChange; });
+  if (!graph.nodes().empty() || !out.graphOutputs().empty()) {
+    compiled.repeatable = graph.isRepeatable();
+    compiled.random = graph.usesRandomness();
+    VT_TRY(compileOperations(tx, out, compiler, compiled));
+  }
+  guardAssumptions(graph.shapeEnv(), tx.guards());
+  return compiled;
+}
+
+} // namespace vartrack

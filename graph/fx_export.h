@@ -1,0 +1,32 @@
+// graph/fx_export.h: turns a Graph into a torch.fx.GraphModule.
+//
+// Invariant: the module depends on nothing in the trace's arena, holds no real tensor, and is the
+// same, names included, whenever the same program is traced.
+#pragma once
+
+#include "graph/graph.h"
+
+namespace vartrack {
+
+class SourceTable;
+
+// A parameter of the exported module: a placeholder, or else a leaf of a symbolic expression. An
+// int or a condition is passed as an int, and a float as a float64 tensor with no dimensions.
+struct ExportedInput {
+  const Node *placeholder;
+  Sym leaf;
+  PyRef form; // Its value, encoded.
+};
+
+struct ExportedGraph {
+  PyRef module;
+  PyRef examples; // The vartrack._torch.fake.Examples that makes the module's fake values.
+  std::vector<ExportedInput> inputs;
+};
+
+// The module returns a tuple of the outputs. Exporting may add assumptions: that an int fits in 64
+// bits, or that a number which no backend can take has its present value.
+Result<ExportedGraph> exportGraph(Graph &graph, llvm::ArrayRef<const Node *> outputs,
+                                  const SourceTable &sources);
+
+} // namespace vartrack

@@ -1,0 +1,194 @@
+"""Makes FakeTensors from vartrack's tensor metadata, and the other way round.
+
+A value travels as None if it is unknown, or as one of these forms (see `sizes` for those of numbers):
+`("tensor", *TensorForm)`, `("number", number)`, `("scalar", leaf)` for the tensor that carries a float,
+`("constant", object)` and `("sequence", type, items)`.
+"""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import torch
+from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
+from torch.utils._python_dispatch import _disable_current_modes
+
+from vartrack._torch import fx
+
+if TYPE_CHECKING:
+    from vartrack._torch.sizes import Mirror
+
+Form = Any
+
+
+class TensorForm(NamedTuple):
+    sizes: tuple[Form, ...]
+    strides: tuple[Form, ...]
+    offset: Form
+    storage: int
+    dtype: torch.dtype
+    device: torch.device
+    requires_grad: bool = False
+    is_leaf: bool = True
+    is_inference: bool = False
+    is_conj: bool = False
+    is_neg: bool = False
+
+    def is_static(self) -> bool:
+        return all(isinstance(size, int) for size in (*self.sizes, *self.strides, self.offset))
+
+
+@contextlib.contextmanager
+def undisturbed(mirror: "Mirror | None") -> Iterator[None]:
+    """Switches off the modes that would see, or change, the making of a fake."""
+    quiet = mirror.shape_env.suppress_guards() if mirror else contextlib.nullcontext()
+    with torch._C.DisableTorchFunction(), _disable_current_modes(), quiet:
+        yield
+
+
+class Converter:
+    """Within one converter, a storage number and a fake storage stand for each other."""
+
+    def __init__(self, mode: FakeTensorMode, mirror: "Mirror | None") -> None:
+        self.mode, self._mirror = mode, mirror
+        self._storages: dict[int, torch.UntypedStorage] = {}
+        self._numbers: dict[int, int] = {}
+
+    def value(self, form: Form) -> Any:
+        with undisturbed(self._mirror):
+            return self.make(form)
+
+    def make(self, form: Form) -> Any:
+        """Like value(), for a caller that is already undisturbed."""
+        if form is None:
+            return None
+        if form[0] == "tensor":
+            return self.tensor(TensorForm(*form[1:]))
+        if form[0] == "sequence":
+            return _sequence(form[1], [self.make(item) for item in form[2]])
+        if form[0] == "scalar":
+            carrier = self.tensor(TensorForm((), (), 0, -1 - form[1][1], torch.float64, torch.device("cpu")))
+            if form[1][4]:
+                carrier.item_memo = self._number(form[1])
+            return carrier
+        return self._number(form[1]) if form[0] == "number" else form[1]
+
+    def _number(self, form: Form) -> Any:
+        return self._mirror.number(form) if self._mirror else form
+
+    def tensor(self, form: TensorForm) -> FakeTensor:
+        sizes, strides = ([self._number(size) for size in each] for each in (form.sizes, form.strides))
+        with torch.inference_mode(form.is_inference):
+            if form.storage in self._storages or form.offset != 0:
+                meta = torch.empty(0, dtype=form.dtype, device="meta")
+                storage = self._storages.get(form.storage, meta.untyped_storage())
+                meta.set_(storage, self._number(form.offset), sizes, strides)  # type: ignore[call-overload]
+            else:
+                meta = torch.empty_strided(sizes, strides, dtype=form.dtype, device="meta")
+            self._remember(meta.untyped_storage(), form.storage)
+            fake = FakeTensor(self.mode, meta, form.device)
+            if form.is_conj or form.is_neg:
+                torch._C._set_conj(fake, form.is_conj)
+                torch._C._set_neg(fake, form.is_neg)
+            if form.requires_grad:
+                fake.requires_grad_()
+        if form.is_leaf or not form.requires_grad:
+            return fake
+        with torch.inference_mode(False), torch.enable_grad():
+            result: FakeTensor = torch._C._functions.DelayedError("a fake has no history", 1)(fake)
+            return result
+
+    def _remember(self, storage: torch.UntypedStorage, number: int) -> int:
+        self._storages.setdefault(number, storage)
+        return self._numbers.setdefault(storage._cdata, number)
+
+    def describe(self, value: object) -> Form:
+        """The value's form, or else `("unbacked", why)` or `("unmodelled", why)`."""
+        if not self._mirror:
+            with torch._C.DisableTorchFunction():
+                return self._describe(value, lambda number: number)
+        from vartrack._torch.sizes import DependsOnData
+
+        try:
+            with torch._C.DisableTorchFunction():
+                return self._describe(value, self._mirror.form_of)
+        except DependsOnData as error:
+            return "unbacked", f"the result's size {error} depends on data"
+
+    def _describe(self, value: object, form_of: Callable[[Any], Form]) -> Form:
+        if isinstance(value, torch.Tensor):
+            return self._describe_tensor(value, form_of)
+        if isinstance(value, (tuple, list)):
+            return "sequence", type(value), tuple(self._describe(item, form_of) for item in value)
+        if isinstance(value, (torch.SymInt, torch.SymFloat, torch.SymBool)):
+            form = form_of(value)
+            return "number" if isinstance(form, tuple) else "constant", form
+        return "constant", value
+
+    def _describe_tensor(self, tensor: torch.Tensor, form_of: Callable[[Any], Form]) -> Form:
+        if type(tensor) is not FakeTensor or tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
+            return "unmodelled", "the result is not a plain, dense tensor"
+        return "tensor", *TensorForm(
+            tuple(map(form_of, tensor.size())),
+            tuple(map(form_of, tensor.stride())),
+            form_of(tensor.storage_offset()),
+            self._remember(tensor.untyped_storage(), -1 - len(self._storages)),
+            tensor.dtype,
+            tensor.device,
+            tensor.requires_grad,
+            tensor.is_leaf,
+            tensor.is_inference(),
+            tensor.is_conj(),
+            tensor.is_neg(),
+        )
+
+    def guards(self) -> list[Form]:
+        return self._mirror.new_guards() if self._mirror else []
+
+
+def _sequence(kind: Any, items: Sequence[Any]) -> Any:
+    return kind(*items) if hasattr(kind, "_make") else kind(items)
+
+
+def converter_for_trace(shared: dict[bool, Any], has_symbols: bool, facts: tuple[Form, ...]) -> Converter:
+    """A converter for one operator. `shared` keeps the mode and the symbols from one operator to the next."""
+    if has_symbols not in shared:
+        mirror = _new_mirror(allow_data=False) if has_symbols else None
+        shared[has_symbols] = FakeTensorMode(shape_env=mirror and mirror.shape_env, static_shapes=True), mirror
+    mode, mirror = shared[has_symbols]
+    if facts:
+        mirror.assume(facts)
+    return Converter(mode, mirror)
+
+
+def _new_mirror(**settings: bool) -> "Mirror":
+    from vartrack._torch.sizes import Mirror
+
+    return Mirror(**settings)
+
+
+class Examples:
+    """The fake mode and the symbols of one exported graph, which are only made if a backend looks at them."""
+
+    function_named = staticmethod(fx.function_named)
+
+    def __init__(self) -> None:
+        self.trust_hints = False
+        self.notes: list[fx.Note] = []  # Of the outermost graph, which is finished last.
+
+    @functools.cached_property
+    def mirror(self) -> "Mirror":
+        return _new_mirror(allow_data=True, trust_hints=self.trust_hints)
+
+    @functools.cached_property
+    def mode(self) -> FakeTensorMode:
+        return FakeTensorMode(shape_env=self.mirror.shape_env)
+
+    def is_in_use(self) -> bool:
+        return "mirror" in vars(self)
+
+    def values(self, forms: Sequence[Form]) -> list[Any]:
+        converter = Converter(self.mode, self.mirror)
+        with undisturbed(self.mirror):
+            return [converter.make(form) for form in forms]

@@ -1,0 +1,171 @@
+"""The Python side of the export to torch.fx: see graph/fx_builder.h."""
+
+import linecache
+import math
+import operator
+import types
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch.fx import Graph, GraphModule, Node
+
+from vartrack._torch import private
+
+if TYPE_CHECKING:
+    from vartrack._torch.fake import Examples
+
+NodeBase = private("torch._C", "_NodeBase")
+RESERVED_NAMES = frozenset(private("torch.fx.graph", "_illegal_names")) | {"self", "operator", "math"}
+
+_qualified_name = private("torch.fx.node", "_get_qualified_name")
+_sources = private("torch.fx.graph_module", "_loader")
+_SOURCE_GLOBALS = {"torch": torch, "_operator": operator, "inf": math.inf, "nan": math.nan, "device": torch.device}
+_SHOWN_BY_REPR = (complex, bytes, torch.dtype, torch.device, torch.layout, torch.memory_format, torch.Size)
+_SIZE_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "min": torch.sym_min,
+    "max": torch.sym_max,
+    "not_": torch.sym_not,
+    "both": operator.and_,
+    "either": operator.or_,
+}
+
+# (caller, code, line, path of the module or None, weak reference to its class or None)
+Frame = Any
+# (node, form of its value, frame, whether it is a parameter or buffer)
+Note = tuple[Node, Any, Frame, bool]
+
+
+def function_named(name: str) -> Callable[..., Any]:
+    """The function with which a graph applies an operator of graph/scalar.cpp to ints or SymInts."""
+    return _SIZE_FUNCTIONS.get(name) or getattr(operator, name)
+
+
+def base_name_of(target: object) -> str:
+    name = getattr(target, "__name__", None)
+    return name if isinstance(name, str) else type(target).__name__
+
+
+def spelling_of(value: Any) -> str:
+    """How a function or a constant is written in a module's code."""
+    if type(value) in _SHOWN_BY_REPR:
+        return repr(value)
+    if callable(value):
+        try:
+            return str(_qualified_name(value))
+        except (AttributeError, RuntimeError):
+            pass
+    return base_name_of(value)
+
+
+def publish_source(source: str, scope: dict[str, Any]) -> str:
+    """Makes the source known to tracebacks and to `inspect`, and gives its file name."""
+    scope.update(_SOURCE_GLOBALS, __builtins__=__builtins__)
+    return str(_sources.cache(source, {}))
+
+
+class PendingNode(Node):
+    """A node of a graph whose metadata nobody has read. The first read fills it in, and makes every node plain."""
+
+    @property
+    def meta(self) -> dict[str, Any]:
+        fill_metadata(self.graph)
+        object.__setattr__(self, "__class__", Node)
+        return self.meta
+
+    @meta.setter
+    def meta(self, value: dict[str, Any]) -> None:
+        self.meta  # noqa: B018
+        self.meta = value
+
+    _dynamo_source = None
+
+
+def fill_metadata(graph: Graph) -> None:
+    pending = vars(graph).pop("_pending_metadata", None)
+    if pending is None:
+        return
+    notes, examples = pending
+    for node, *_ in notes:
+        object.__setattr__(node, "__class__", Node)
+    stacks = _Stacks()
+    for (node, form, frame, is_static), value in zip(notes, examples.values([note[1] for note in notes]), strict=True):
+        if form is not None:
+            node.meta["example_value"] = value
+        if frame is not None:
+            node.meta["stack_trace"], modules = stacks.of(frame)
+            if modules and node.op != "placeholder":
+                node.meta["nn_module_stack"] = dict(modules)
+        if node.op == "placeholder":
+            # AOTAutograd reads both when it looks for static inputs.
+            vars(node)["_dynamo_source"] = None
+            node.meta["tensor_dict"] = {"_dynamo_static_input_type": "unguarded"} if is_static else {}
+
+
+class _Stacks:
+    """Each frame's stack as text, and the modules on it."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, tuple[str, dict[str, tuple[str, type]]]] = {id(None): ("", {})}
+
+    def of(self, innermost: Frame) -> tuple[str, dict[str, tuple[str, type]]]:
+        missing, frame = [], innermost
+        while id(frame) not in self._known:
+            missing.append(frame)
+            frame = frame[0]
+        for frame in reversed(missing):
+            caller, code, line, path, module_class = frame
+            text, modules = self._known[id(caller)]
+            if path is not None and path not in modules:
+                modules = {**modules, path: (path, module_class())}
+            if not _is_plumbing(code):
+                source = linecache.getline(code.co_filename, line).strip()
+                text += f'  File "{code.co_filename}", line {line}, in {code.co_name}\n    {source}\n'
+            self._known[id(frame)] = text, modules
+        return self._known[id(innermost)]
+
+
+def _is_plumbing(code: types.CodeType) -> bool:
+    return code.co_filename == torch.nn.Module.__call__.__code__.co_filename
+
+
+def first_user_line(notes: list[Note]) -> str:
+    """Where the outermost function of the user's stands at the graph's first operation."""
+    frame = next((frame for node, _, frame, _ in notes if frame and node.op != "placeholder"), None)
+    place = "an unknown line"
+    while frame is not None:
+        frame, code, line, *_ = frame
+        if not _is_plumbing(code):
+            place = f"{code.co_filename}:{line}"
+    return place
+
+
+def module_from(
+    graph: Graph,
+    notes: list[Note],
+    children: dict[str, GraphModule],
+    forward: tuple[str, Callable[..., Any]] | None,
+    examples: "Examples",
+) -> GraphModule:
+    """Completes a graph whose nodes are only linked, and wraps it without generating its code again."""
+    table, names = graph._find_nodes_lookup_table.table, graph._graph_namespace._obj_to_name
+    for node, _, _, _ in notes:
+        op = node.op
+        table[op, node.target if op == "call_function" else None][node] = None
+        names[node] = node.name
+    graph._graph_namespace._used_names.update(names.values())
+    graph._len = len(notes)
+    vars(graph)["_pending_metadata"] = notes, examples
+    examples.notes = notes
+
+    module = GraphModule.__new__(GraphModule)
+    own_class: Any = type(module)
+    if forward is None:
+        module.__init__(children, graph)  # type: ignore[misc]
+    else:
+        own_class.recompile = lambda self: None
+        module.__init__(children, graph)  # type: ignore[misc]
+        del own_class.recompile
+        own_class.forward = forward[1]
+        vars(module).update(_code=forward[0], _lineno_map={}, _prologue_start=1)
+    return module

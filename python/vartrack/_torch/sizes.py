@@ -1,0 +1,180 @@
+"""Mirrors vartrack's symbolic numbers in one of torch's ShapeEnvs, and reads back what torch assumes about them.
+
+A number travels as a form: an int or a float, `(operator name, *operands)`, or a leaf, which is
+`("leaf", id, is float, value or None, is backed, least or None, most or None)`. Importing this imports sympy.
+"""
+
+import functools
+from typing import Any
+
+import sympy
+import torch
+from torch.fx.experimental import symbolic_shapes
+
+from vartrack._torch import private
+from vartrack._torch.fx import function_named
+
+Form = Any
+
+# By the name of the sympy class.
+_OPERATORS = {
+    "Add": "add",
+    "Mul": "mul",
+    "FloorDiv": "floordiv",
+    "CleanDiv": "floordiv",
+    "Mod": "mod",
+    "PythonMod": "mod",
+    "Min": "min",
+    "Max": "max",
+    "Equality": "eq",
+    "Unequality": "ne",
+    "StrictLessThan": "lt",
+    "LessThan": "le",
+    "And": "both",
+    "Or": "either",
+    "Not": "not_",
+    "Abs": "abs",
+}
+_MIRRORED = {"StrictGreaterThan": "lt", "GreaterThan": "le"}
+_SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+
+
+class Untranslatable(Exception):
+    """A sympy expression has no form."""
+
+
+class DependsOnData(Exception):
+    """An expression has a symbol that an operator made up for a size or value it cannot know."""
+
+
+class Mirror:
+    """The SymInts and SymFloats that stand for one trace's leaves."""
+
+    def __init__(self, *, allow_data: bool, trust_hints: bool = False) -> None:
+        self.shape_env: Any = symbolic_shapes.ShapeEnv(
+            allow_scalar_outputs=allow_data, allow_dynamic_output_shape_ops=allow_data, duck_shape=False
+        )
+        self._trust_hints = trust_hints
+        self._numbers: dict[int, Any] = {}
+        self._leaves: dict[Any, Form] = {}
+        self._facts: set[Form] = set()
+        self._reported: set[Any] = set()
+        self._pins: list[Form] = []
+
+    def number(self, form: Form) -> Any:
+        if not isinstance(form, tuple):
+            return form
+        if form[0] == "leaf":
+            if form[1] not in self._numbers:
+                self._numbers[form[1]] = self._new_leaf(form)
+            return self._numbers[form[1]]
+        function, operands = function_named(form[0]), [self.number(operand) for operand in form[1:]]
+        return functools.reduce(function, operands) if len(operands) > 1 else function(*operands)
+
+    def _new_leaf(self, form: Form) -> Any:
+        _, identity, is_float, value, is_backed, least, most = form
+        env = self.shape_env
+        if value is None or not (is_backed or self._trust_hints):
+            with env.ignore_fresh_unbacked_symbols():
+                number = env.create_unbacked_symfloat() if is_float else env.create_unbacked_symint()
+            symbol = number.node.expr
+            env.unbacked_inputs.add(symbol)
+            if least is not None and least >= 0:
+                env.size_like.add(symbol)
+        else:
+            source = private("torch._dynamo.source", "LocalSource")(f"number{identity}")
+            is_size = least is not None and least >= 2
+            create = env.create_symbol if is_size else env.create_unspecified_symbol
+            symbol = create(value, source, symbolic_shapes.DimDynamic.DYNAMIC)
+            number = (env.create_symfloatnode if is_float else env.create_symintnode)(symbol, hint=value)
+        if least is not None or most is not None:
+            known = env.var_to_range[symbol]
+            env.constrain_symbol_range(
+                symbol, known.lower if least is None else least, known.upper if most is None else most
+            )
+        self._leaves[symbol] = form
+        self._reported.add((symbol, env.var_to_range[symbol]))
+        return number
+
+    def assume(self, facts: tuple[Form, ...]) -> None:
+        """Tells torch what is guarded about unbacked leaves."""
+        for fact in facts:
+            if fact not in self._facts:
+                self._facts.add(fact)
+                torch._check(self.number(fact))
+
+    def form_of(self, number: Any) -> Form:
+        """The form of a plain or symbolic number. One that has none is pinned to its value."""
+        if not isinstance(number, _SYMBOLIC):
+            return number
+        expression = number.node.expr
+        try:
+            return self._translate(expression)
+        except Untranslatable:
+            self._pin(expression)
+            if number.node.hint is None:
+                raise DependsOnData(str(expression)) from None
+            return number.node.hint
+
+    def _translate(self, expression: Any) -> Form:
+        kind = type(expression).__name__
+        if expression.is_Symbol:
+            if expression not in self._leaves:
+                raise DependsOnData(str(expression))
+            # Sympy's reals are not floats, so what is assumed about one can only be kept by pinning it.
+            if self._leaves[expression][2]:
+                raise Untranslatable
+            return self._leaves[expression]
+        if expression is sympy.true or expression is sympy.false:
+            return bool(expression)
+        if expression.is_Integer:
+            return int(expression)
+        if kind in _OPERATORS:
+            return _OPERATORS[kind], *map(self._translate, expression.args)
+        if kind in _MIRRORED:
+            return _MIRRORED[kind], *map(self._translate, reversed(expression.args))
+        if expression.is_Pow and expression.exp.is_Integer and expression.exp > 0:
+            return "pow", *map(self._translate, expression.args)
+        raise Untranslatable
+
+    def _pin(self, expression: Any) -> None:
+        for symbol in sorted(expression.free_symbols, key=str):
+            if symbol not in self._leaves:
+                raise DependsOnData(str(expression))
+            leaf = self._leaves[symbol]
+            if leaf[3] is not None:
+                self._pins.append(("same", leaf, leaf[3]))
+
+    def _conditions(self) -> list[Any]:
+        env = self.shape_env
+        found = [guard.expr for guard in env.guards]
+        found += [check.expr for checks in env.deferred_runtime_asserts.values() for check in checks]
+        for symbol in self._leaves:
+            if symbol in env.replacements:
+                found.append(sympy.Eq(symbol, env.replacements[symbol], evaluate=False))
+            known = env.var_to_range[symbol]
+            if (symbol, known) not in self._reported:
+                self._reported.add((symbol, known))
+                found += [sympy.Le(known.lower, symbol, evaluate=False)] if known.lower.is_finite else []
+                found += [sympy.Le(symbol, known.upper, evaluate=False)] if known.upper.is_finite else []
+        return [condition for condition in found if not condition.has(_INT_INFINITY, -_INT_INFINITY)]
+
+    def new_guards(self) -> list[Form]:
+        """What torch has assumed about the leaves since the last call."""
+        forms = []
+        for condition in self._conditions():
+            if condition in self._reported or not condition.free_symbols <= self._leaves.keys():
+                continue
+            self._reported.add(condition)
+            try:
+                forms.append(self._translate(condition))
+            except Untranslatable:
+                self._pin(condition)
+        forms, self._pins = forms + self._pins, []
+        return forms
+
+    def leaves_named(self, names: set[str]) -> list[Form]:
+        return [form for symbol, form in self._leaves.items() if str(symbol) in names]
+
+
+_INT_INFINITY = private("torch.utils._sympy.numbers", "int_oo")
