@@ -1,2 +1,3 @@
 frontend_sources = files(
+  'backend.cpp',
 )

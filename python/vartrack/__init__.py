@@ -2,7 +2,7 @@
 
 from vartrack import _C, _logs
 from vartrack._compile import compile, reset
-from vartrack._errors import IncompatibleTorch, Unsupported
+from vartrack._errors import BackendError, IncompatibleTorch, Unsupported
 from vartrack._explain import Explanation, Region, explain, watch
 from vartrack._install import install, uninstall
 from vartrack._logs import set_logs
@@ -13,6 +13,7 @@ from vartrack._torch import controls as _controls
 
 __version__ = "0.1.0"
 __all__ = [
+    "BackendError",
     "CompiledModule",
     "Explanation",
     "GraphBreak",

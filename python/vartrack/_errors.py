@@ -11,6 +11,10 @@ class Unsupported(RuntimeError):
         self.graph_break = graph_break
 
 
+class BackendError(RuntimeError):
+    """A backend failed on a graph. Its own exception is the cause."""
+
+
 class IncompatibleTorch(RuntimeError):
     """A private name of torch's that vartrack relies on is not there."""
 
