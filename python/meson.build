@@ -1,5 +1,6 @@
 binding_sources = files(
   'no_terminal.c',
+  'rules_bindings.cpp',
 )
 
 nanobind_query = run_command(python, '-c', 'import nanobind; print(nanobind.__path__[0])', check: false)

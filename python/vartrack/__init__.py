@@ -8,6 +8,17 @@ from vartrack._install import install, uninstall
 from vartrack._logs import set_logs
 from vartrack._module import CompiledModule
 from vartrack._records import GraphBreak, GuardFailure
+from vartrack._rules import (
+    InlineDecision,
+    allow_in_graph,
+    assume_constant_result,
+    disable,
+    graph_break,
+    inline,
+    inline_decision,
+    skip,
+    substitute_in_graph,
+)
 from vartrack._stats import Stats, stats
 from vartrack._torch import controls as _controls
 
@@ -19,15 +30,24 @@ __all__ = [
     "GraphBreak",
     "GuardFailure",
     "IncompatibleTorch",
+    "InlineDecision",
     "Region",
     "Stats",
     "Unsupported",
+    "allow_in_graph",
+    "assume_constant_result",
     "compile",
+    "disable",
     "explain",
+    "graph_break",
+    "inline",
+    "inline_decision",
     "install",
     "reset",
     "set_logs",
+    "skip",
     "stats",
+    "substitute_in_graph",
     "uninstall",
     "watch",
 ]

@@ -1,0 +1,72 @@
+#include "interpreter/torch_marks.h"
+
+#include "interpreter/skip_table.h"
+
+namespace vartrack {
+namespace {
+
+// An entry of an object's own dict, borrowed, or null.
+PyObject *entryOf(PyObject *object, PyObject *name) {
+  PyObject **dict = object ? _PyObject_GetDictPtr(object) : nullptr;
+  return dict && *dict ? PyDict_GetItem(*dict, name) : nullptr;
+}
+
+// allow_in_graph and substitute_in_graph list what they are given by id().
+bool isListed(PyObject *list, PyObject *callable) {
+  static PyObject *const modules = PyImport_GetModuleDict();
+  PyObject *module = PyDict_GetItem(modules, "torch._dynamo.trace_rules"_py);
+  PyObject *ids = entryOf(entryOf(module, list), "function_ids"_py);
+  if (!ids || !PySet_CheckExact(ids))
+    return false;
+  const PyRef id = PyRef::steal(PyLong_FromVoidPtr(callable));
+  const bool listed = id && PySet_Contains(ids, id.get()) == 1;
+  PyErr_Clear();
+  return listed;
+}
+
+bool isDynamosOwn(PyObject *function) {
+  auto *code = reinterpret_cast<PyCodeObject *>(PyFunction_GET_CODE(function));
+  return libraryModuleOf(code).startswith("torch._dynamo");
+}
+
+// What the user gave to substitute_in_graph. Dynamo's replacements for its own use do not count.
+PyObject *substituteFor(PyObject *callable) {
+  if (!isListed("_polyfilled_function_ids"_py, callable))
+    return nullptr;
+  const PyRef getter = importFrom("torch._dynamo.variables.functions",
+                                  "PolyfilledFunctionVariable._get_polyfill_handlers");
+  const PyRef handlers = getter ? callObject(getter.get(), {}) : PyRef();
+  PyErr_Clear();
+  PyObject *handler =
+      handlers && PyDict_Check(handlers.get()) ? PyDict_GetItem(handlers.get(), callable) : nullptr;
+  PyObject *substitute = entryOf(handler, "__torch_dynamo_polyfill__"_py);
+  return substitute && PyFunction_Check(substitute) && !isDynamosOwn(substitute) ? substitute
+                                                                                 : nullptr;
+}
+
+std::optional<Decision> markInAttributes(PyObject *function) {
+  if (entryOf(function, "_torchdynamo_disable"_py) == Py_True)
+    return Decision{Treatment::Disable, "it is marked with disable()"};
+  if (entryOf(function, "_dynamo_marked_constant"_py) == Py_True)
+    return Decision{Treatment::AssumeConstant, "it is marked with assume_constant_result()"};
+  // functools.wraps copies the attribute to wrappers, which have work of their own to do.
+  PyObject *original = entryOf(function, "_torchdynamo_inline"_py);
+  if (original && isDynamosOwn(function))
+    return Decision{Treatment::Substitute, "it is torch.compile's wrapper", original};
+  return std::nullopt;
+}
+
+} // namespace
+
+std::optional<Decision> torchMarkOf(PyObject *callable) {
+  if (PyFunction_Check(callable))
+    if (std::optional<Decision> mark = markInAttributes(callable))
+      return mark;
+  if (isListed("_allowed_callable_ids"_py, callable))
+    return Decision{Treatment::AllowInGraph, "it is marked with allow_in_graph()"};
+  if (PyObject *substitute = substituteFor(callable))
+    return Decision{Treatment::Substitute, "it is marked with substitute_in_graph()", substitute};
+  return std::nullopt;
+}
+
+} // namespace vartrack

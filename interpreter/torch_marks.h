@@ -1,0 +1,15 @@
+// interpreter/torch_marks.h: the marks that torch.compiler's decorators leave on callables.
+//
+// Invariant: reading them imports nothing and runs no Python code. All of torch's private names
+// for them are in torch_marks.cpp.
+#pragma once
+
+#include "interpreter/inline_rules.h"
+
+#include <optional>
+
+namespace vartrack {
+
+std::optional<Decision> torchMarkOf(PyObject *callable);
+
+} // namespace vartrack

@@ -1,0 +1,51 @@
+// python/rules_bindings.cpp: marks and skip rules, for vartrack/_rules.py.
+#include "interpreter/skip_table.h"
+
+#include <nanobind/nanobind.h>
+
+namespace nb = nanobind;
+
+namespace vartrack {
+namespace {
+
+// In the order of Treatment.
+constexpr const char *kVerdicts[] = {
+    "inline", "skip", "disable", "allow_in_graph", "assume_constant_result", "substitute_in_graph",
+};
+
+Treatment treatmentNamed(llvm::StringRef name) {
+  const auto *found = llvm::find(kVerdicts, name);
+  if (found == std::end(kVerdicts))
+    throw nb::value_error("unknown treatment");
+  return static_cast<Treatment>(found - kVerdicts);
+}
+
+void mark(nb::callable callable, const char *treatment, nb::handle substitute) {
+  markCallable(callable.ptr(), treatmentNamed(treatment),
+               substitute.is_none() ? nullptr : substitute.ptr());
+}
+
+void addRule(nb::handle subject, const char *treatment) {
+  if (PyCode_Check(subject.ptr()))
+    addCodeRule(reinterpret_cast<PyCodeObject *>(subject.ptr()), treatmentNamed(treatment));
+  else
+    addPathRule(nb::cast<const char *>(subject), treatmentNamed(treatment));
+}
+
+nb::tuple inlineDecision(nb::handle subject) {
+  const Decision decision = PyFunction_Check(subject.ptr()) || PyCode_Check(subject.ptr())
+                                ? decisionFor(subject.ptr())
+                                : decisionForFile(nb::cast<const char *>(subject));
+  return nb::make_tuple(kVerdicts[static_cast<int>(decision.treatment)], decision.reason.c_str());
+}
+
+} // namespace
+
+void bindRules(nb::module_ &module) {
+  module.def("mark", mark, nb::arg("callable"), nb::arg("treatment"),
+             nb::arg("substitute") = nb::none());
+  module.def("add_rule", addRule);
+  module.def("inline_decision", inlineDecision);
+}
+
+} // namespace vartrack
