@@ -11,6 +11,8 @@
 
 namespace vartrack {
 
+class Fallback;
+
 struct OperatorCall {
   // The real callable: a function (torch.add, torch._C._nn.linear, torch.ops.aten.add.Tensor), an
   // entry of TensorBase's dict (a method, or a property such as T) whose receiver is args[0], or
@@ -46,6 +48,10 @@ struct Inferred {
   // The call draws random numbers, which `purity` does not show if it mutates too.
   bool isRandom = false;
 
+  // Copies the lists, and derives the purity from them.
+  static Inferred make(Arena &arena, Meta meta, llvm::ArrayRef<Mutation> mutations,
+                       llvm::ArrayRef<Identity> identities, bool isRandom);
+
   // The argument that this tensor of `meta` is, or null if it is a new object.
   const Node *argumentFor(const TensorMeta *result) const {
     for (const Identity &identity : identities)
@@ -70,8 +76,6 @@ public:
   PyObject *errorType() const { return errorType_; }
 
 private:
-  class Fallback;
-
   Graph &graph_;
   std::unique_ptr<Fallback> fallback_;
   PyObject *errorType_ = nullptr;

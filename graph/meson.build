@@ -13,4 +13,9 @@ library_sources += files(
   'sym_program.cpp',
   'sym_range.cpp',
   'tensor_meta.cpp',
+  'call_key.cpp',
+  'fallback.cpp',
+  'inference.cpp',
 )
+
+subdir('rules')

@@ -1,0 +1,120 @@
+// graph/rules/gathers.cpp: operators that read or write elements chosen by an index or a mask.
+#include "graph/rules/rule.h"
+
+namespace vartrack::rules {
+
+namespace {
+
+bool givesContiguous(Call &call, const Sizes &sizes) {
+  return call.gives(call.fresh(sizes, call.self().dtype));
+}
+
+std::optional<std::size_t> indexedDim(const Call &call) {
+  return call.self().dim() > 0 ? wrapDim(call[1].number, call.self().dim()) : std::nullopt;
+}
+
+bool embedding(Call &call) {
+  const TensorMeta &indices = *call[1].tensor;
+  VT_NEED(call.self().dim() == 2 && isIndex(indices.dtype));
+  Sizes sizes = indices.sizes;
+  sizes.push_back(call.self().sizes[1]);
+  return givesContiguous(call, sizes);
+}
+
+// An index may not reach beyond a tensor, except along the dimension that it indexes.
+bool liesWithin(const TensorMeta &index, const TensorMeta &tensor, std::optional<std::size_t> but) {
+  VT_NEED(isIndex(index.dtype) && index.dim() == tensor.dim());
+  for (std::size_t dim = 0; dim < index.dim(); ++dim)
+    VT_NEED(dim == but || expected(index.sizes[dim].le(tensor.sizes[dim])));
+  return true;
+}
+
+bool gather(Call &call) {
+  VT_NEED(liesWithin(*call[2].tensor, call.self(), VT_GET(indexedDim(call))));
+  return givesContiguous(call, call[2].tensor->sizes);
+}
+
+bool scatter(Call &call) {
+  const TensorMeta &index = *call[2].tensor, *source = call[3].tensor;
+  VT_NEED(liesWithin(index, call.self(), VT_GET(indexedDim(call))));
+  VT_NEED(source ? source->dtype == call.self().dtype && liesWithin(index, *source, std::nullopt)
+                 : fitsIn(call[3], call.self().dtype));
+  return givesContiguous(call, call.self().sizes);
+}
+
+// The sizes of the slices that the index picks.
+std::optional<Sizes> selectedSizes(const Call &call) {
+  const std::optional<std::size_t> dim = indexedDim(call);
+  const TensorMeta &index = *call[2].tensor;
+  if (!dim || index.dim() > 1 || !isIndex(index.dtype))
+    return std::nullopt;
+  Sizes sizes = call.self().sizes;
+  sizes[*dim] = index.numel();
+  return sizes;
+}
+
+bool indexSelect(Call &call) { return givesContiguous(call, VT_GET(selectedSizes(call))); }
+
+bool indexAdd(Call &call) {
+  const TensorMeta &source = *call[3].tensor;
+  VT_NEED(source.dtype == call.self().dtype);
+  VT_NEED(expectSameSizes(source.sizes, VT_GET(selectedSizes(call))));
+  return givesContiguous(call, call.self().sizes);
+}
+
+bool indexCopy(Call &call) { return call[2].tensor->dtype == DType::Int64 && indexAdd(call); }
+
+bool givesMasked(Call &call) {
+  VT_NEED(call[1].tensor->dtype == DType::Bool);
+  return givesContiguous(call, VT_GET(broadcast(call.self().sizes, call[1].tensor->sizes)));
+}
+
+bool maskedFill(Call &call) {
+  VT_NEED(call[2].tensor ? call[2].tensor->dim() == 0 : fitsIn(call[2], call.self().dtype));
+  return givesMasked(call);
+}
+
+bool maskedScatter(Call &call) {
+  return call[2].tensor->dtype == call.self().dtype && givesMasked(call);
+}
+
+bool triangle(Call &call) {
+  return call.self().dim() >= 2 && givesContiguous(call, call.self().sizes);
+}
+
+bool oneHot(Call &call) {
+  VT_NEED(call.self().dtype == DType::Int64 && VT_GET(settle(call[1].number.gt(0))));
+  Sizes sizes = call.self().sizes;
+  sizes.push_back(call[1].number);
+  return givesContiguous(call, sizes);
+}
+
+bool dependsOnData(Call &call) {
+  return call.breaks(BreakReason::DataDependentShape, "the number of elements that are not zero");
+}
+
+constexpr Rule kRules[] = {
+    {"embedding",
+     "weight:Tensor indices:Tensor padding_idx:Int= scale_grad_by_freq:Flag= sparse:Flag=",
+     embedding},
+    {"gather", "input:Tensor dim:Dim index:Tensor", gather},
+    {"index_add", "input:Tensor dim:Dim index:Tensor source:Tensor", indexAdd, InPlace},
+    {"index_copy", "input:Tensor dim:Dim index:Tensor source:Tensor", indexCopy, InPlace},
+    {"index_select", "input:Tensor dim:Dim index:Tensor", indexSelect},
+    {"masked_fill", "input:Tensor mask:Tensor value:Operand", maskedFill, InPlace},
+    {"masked_scatter", "input:Tensor mask:Tensor source:Tensor", maskedScatter, InPlace},
+    {"nonzero", "input:Tensor * as_tuple:Flag=", dependsOnData},
+    {"one_hot", "input:Tensor num_classes:Int", oneHot},
+    {"scatter", "input:Tensor dim:Dim index:Tensor src:Tensor", scatter, InPlace},
+    {"scatter", "input:Tensor dim:Dim index:Tensor value:Number", scatter, InPlace},
+    {"scatter_add", "input:Tensor dim:Dim index:Tensor src:Tensor", scatter, InPlace},
+    {"tril", "input:Tensor diagonal:Int=", triangle, InPlace},
+    {"triu", "input:Tensor diagonal:Int=", triangle, InPlace},
+};
+static_assert(isSortedByName(kRules));
+
+} // namespace
+
+llvm::ArrayRef<Rule> gatherRules() { return kRules; }
+
+} // namespace vartrack::rules

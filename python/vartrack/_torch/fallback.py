@@ -1,0 +1,165 @@
+"""Runs one operator on FakeTensors, for the calls that no native shape rule answers.
+
+The program must not notice: no warning, log line, random number, hook or mode of the user's is involved.
+"""
+
+import contextlib
+import logging
+import types
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch._subclasses import fake_tensor
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+
+# Whether gradients are on, whether inference mode is, the default dtype, and autocast's dtype by device type.
+Modes = tuple[bool, bool, torch.dtype, dict[str, torch.dtype]]
+
+_AUTOCAST_DEVICES = ("cpu", "cuda", "mps", "xpu")
+_OWN_NAMESPACES = ("aten", "prim", "prims")
+_BUILTIN_CALLABLES = (
+    types.BuiltinFunctionType,
+    types.MethodDescriptorType,
+    types.GetSetDescriptorType,
+    types.WrapperDescriptorType,
+    torch._ops.OpOverload,
+    torch._ops.OpOverloadPacket,
+)
+# By the name of the exception's class, as importing some of them would import sympy.
+_BREAK_REASONS = {
+    "DynamicOutputShapeException": "data-dependent-shape",
+    "GuardOnDataDependentSymNode": "data-dependent-shape",
+    "DataDependentOutputException": "tensor-data",
+    "UnsupportedOperatorException": "tensor-operation",
+    "UnsupportedFakeTensorException": "tensor-operation",
+    "NotImplementedError": "tensor-operation",
+}
+
+
+class Report(NamedTuple):
+    """What a run showed. graph/fallback.cpp reads the fields by position."""
+
+    break_reason: str | None = None
+    detail: str = ""
+    value: Any = None
+    written: tuple[bool, ...] = ()  # For each tensor argument, as is the next.
+    reshaped: tuple[bool, ...] = ()
+    is_random: bool = False
+    is_opaque: bool = False
+    is_lasting: bool = False  # The same call would show the same at any later time.
+
+
+class _Watcher(TorchDispatchMode):
+    """Notes the effects of the operators that a call comes down to."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.written: set[int] = set()
+        self.reshaped: set[int] = set()
+        self.is_random = self.is_opaque = False
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        parameters = func._schema.arguments
+        given = dict(zip((parameter.name for parameter in parameters), args, strict=False)) | kwargs
+        self.is_opaque |= func.namespace not in _OWN_NAMESPACES
+        self.is_random |= torch.Tag.nondeterministic_seeded in func.tags and given.get("dropout_p") != 0
+        changed = [given.get(each.name) for each in parameters if each.alias_info and each.alias_info.is_write]
+        # The schemas of batch normalization do not say that it updates its statistics.
+        if "batch_norm" in func.name() and given.get("training", given.get("train")):
+            changed += [given.get("running_mean"), given.get("running_var")]
+        for tensor in _tensors_in(changed):
+            if torch.Tag.inplace_view in func.tags:
+                self.reshaped.add(id(tensor))
+            else:
+                self.written.add(_storage_of(tensor))
+        return func(*args, **kwargs)
+
+
+def _tensors_in(value: Any) -> Iterator[torch.Tensor]:
+    if isinstance(value, torch.Tensor):
+        yield value
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _tensors_in(item)
+
+
+def _storage_of(tensor: torch.Tensor) -> int:
+    return tensor.untyped_storage()._cdata
+
+
+@contextlib.contextmanager
+def _unobserved() -> Iterator[None]:
+    logger = logging.getLogger(fake_tensor.__name__)
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(torch._C.DisableTorchFunction())
+        stack.enter_context(_disable_current_modes())
+        stack.enter_context(warnings.catch_warnings(action="ignore"))
+        suspend_hooks = torch._C._autograd._saved_tensors_hooks_set_tracing
+        stack.callback(suspend_hooks, suspend_hooks(True))
+        stack.callback(setattr, logger, "disabled", logger.disabled)
+        logger.disabled = True
+        yield
+
+
+@contextlib.contextmanager
+def _under(modes: Modes) -> Iterator[None]:
+    grad, inference, default_dtype, autocast = modes
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(torch.inference_mode(inference))
+        stack.enter_context(torch.set_grad_enabled(grad))
+        stack.callback(torch.set_default_dtype, torch.get_default_dtype())
+        torch.set_default_dtype(default_dtype)
+        # Autocast's cache would keep the fakes.
+        stack.callback(torch.set_autocast_cache_enabled, torch.is_autocast_cache_enabled())
+        torch.set_autocast_cache_enabled(False)
+        for device in _AUTOCAST_DEVICES:
+            stack.callback(torch.set_autocast_enabled, device, torch.is_autocast_enabled(device))
+            torch.set_autocast_enabled(device, device in autocast)
+            if device in autocast:
+                stack.callback(torch.set_autocast_dtype, device, torch.get_autocast_dtype(device))
+                torch.set_autocast_dtype(device, autocast[device])
+        yield
+
+
+def _refusal(error: Exception) -> Report:
+    reason = _BREAK_REASONS.get(type(error).__name__, "operation-fails")
+    return Report(reason, str(error).strip().partition("\n")[0])
+
+
+def _is_lasting(operator: Any) -> bool:
+    # Switches that are no part of the call choose among attention's kernels.
+    return isinstance(operator, _BUILTIN_CALLABLES) and "attention" not in operator.__name__
+
+
+def run(
+    fake_mode: Any,
+    modes: Modes,
+    operator: Any,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    tensors: Sequence[torch.Tensor],
+) -> Report:
+    """Calls the operator. `tensors` are the distinct fakes among its arguments."""
+    call = operator.__get__ if isinstance(operator, types.GetSetDescriptorType) else operator
+    watcher = _Watcher()
+    with _unobserved():
+        required_grad = [tensor.requires_grad for tensor in tensors]
+        try:
+            with _under(modes), fake_mode, torch._C._EnablePythonDispatcher(), watcher:
+                value = call(*args, **kwargs)
+        except Exception as error:
+            return _refusal(error)
+        written = tuple(_storage_of(tensor) in watcher.written for tensor in tensors)
+        reshaped = tuple(
+            id(tensor) in watcher.reshaped or tensor.requires_grad != before
+            for tensor, before in zip(tensors, required_grad, strict=True)
+        )
+    is_lasting = _is_lasting(operator) and not watcher.is_opaque
+    return Report(None, "", value, written, reshaped, watcher.is_random, watcher.is_opaque, is_lasting)
