@@ -1,6 +1,8 @@
 # The C++ tests are one program that embeds CPython. Build it by name: ninja tests/vartrack_tests
 
 test_sources = files(
+  'graph/fx_export_test.cpp',
+  'graph/symbolic_test.cpp',
   'harness/doctest.cpp',
   'harness/main.cpp',
   'harness/scene.cpp',

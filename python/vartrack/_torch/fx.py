@@ -140,6 +140,12 @@ def first_user_line(notes: list[Note]) -> str:
     return place
 
 
+def _reduce_regenerated(module: GraphModule) -> tuple[Any, ...]:
+    """A pickle, and so a backend's cache key, is made of the code, and only torch.fx's own names everything in full."""
+    module.recompile()
+    return GraphModule.__reduce__(module)
+
+
 def module_from(
     graph: Graph,
     notes: list[Note],
@@ -166,6 +172,6 @@ def module_from(
         own_class.recompile = lambda self: None
         module.__init__(children, graph)  # type: ignore[misc]
         del own_class.recompile
-        own_class.forward = forward[1]
+        own_class.forward, own_class.__reduce__ = forward[1], _reduce_regenerated
         vars(module).update(_code=forward[0], _lineno_map={}, _prologue_start=1)
     return module
