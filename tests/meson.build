@@ -7,6 +7,9 @@ test_sources = files(
   'harness/main.cpp',
   'harness/scene.cpp',
   'harness/scene_test.cpp',
+  'variables/byte_array_test.cpp',
+  'variables/emulated_test.cpp',
+  'variables/library_objects_test.cpp',
 )
 
 embedded_python = python.dependency(embed: true, include_type: 'system', required: false)

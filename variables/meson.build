@@ -11,6 +11,7 @@ prelude_modules = files(
   'prelude/reductions.py',
   'prelude/texts.py',
   'prelude/type_hints.py',
+  'prelude/loggers.py',
   'prelude/objects.py',
   'prelude/torch_graph.py',
   'prelude/torch_protocols.py',

@@ -11,6 +11,7 @@ library_sources += files(
   'frames.cpp',
   'functools.cpp',
   'itertools.cpp',
+  'logging.cpp',
   'lru_cache.cpp',
   'modelling.cpp',
   'operators.cpp',

@@ -16,6 +16,7 @@ void addBuiltinModels(ModelTable &table) {
   addFrameModels(table);
   addFunctoolsModels(table);
   addItertoolsModels(table);
+  addLoggingModels(table);
   addLruCacheModels(table);
   addOperatorModels(table);
   addPatternModels(table);

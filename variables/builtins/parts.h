@@ -16,6 +16,7 @@ void addExceptionGroupModels(ModelTable &table);
 void addFrameModels(ModelTable &table);
 void addFunctoolsModels(ModelTable &table);
 void addItertoolsModels(ModelTable &table);
+void addLoggingModels(ModelTable &table);
 void addLruCacheModels(ModelTable &table);
 void addOperatorModels(ModelTable &table);
 void addPatternModels(ModelTable &table);
