@@ -165,3 +165,16 @@ def llama_decode() -> Job:
 def bert_lengths() -> Job:
     lengths = 12, 7, 31, 16, 9, 48, 20, 5, 64, 27
     return serving(_bert(BertForSequenceClassification), lambda: [text(length) for length in lengths])
+
+
+@workload
+def dlrm_train() -> Job:
+    # Importing torchrec takes seconds, which the other workloads need not pay. Building a job is not timed.
+    from examples import dlrm
+
+    model = dlrm.DLRM()
+
+    def drive(run: Callable[..., Any], batches: list[dlrm.Batch]) -> list[float]:
+        return dlrm.train(model, run, batches)
+
+    return Job(model, lambda: [dlrm.random_batch() for _ in range(8)], drive, model.state_dict, replayable=False)

@@ -53,34 +53,39 @@ PyRef describeInputs(const ExportedGraph &exported) {
   return tupleOfRefs(inputs);
 }
 
-// Gives the backend's callable, or nothing if it wants another export with some numbers pinned.
-Result<PyRef> callBackend(Trace &tx, const ExportedGraph &exported, PyObject *compiler) {
+// Gives the backend's callable, or nothing if it needs a new export: with some numbers pinned or,
+// if it names none, with the values of unbacked sizes revealed.
+Result<PyRef> callBackend(Trace &tx, const ExportedGraph &exported, PyObject *compiler,
+                          bool &revealsHints) {
   ShapeEnv &env = shapeEnvOf(tx);
   const PyRef inputs = describeInputs(exported);
   const PyRef facts = inputs ? Encoder().encodeFacts(env) : PyRef();
   const PyRef answer = PyRef::steal(
       facts ? PyObject_CallMethodObjArgs(compiler, "compile"_py, exported.module.get(),
-                                         exported.examples.get(), inputs.get(), facts.get(), nullptr)
+                                         exported.examples.get(), inputs.get(), facts.get(),
+                                         revealsHints ? Py_True : Py_False, nullptr)
             : nullptr);
-  PyObject *callable = nullptr, *conditions = nullptr, *pins = nullptr;
-  if (!answer || !PyArg_ParseTuple(answer.get(), "OO!O!", &callable, &PyList_Type, &conditions,
-                                   &PyList_Type, &pins))
+  PyObject *callable = nullptr, *conditions = nullptr;
+  if (!answer || !PyArg_ParseTuple(answer.get(), "OO!", &callable, &PyList_Type, &conditions))
     return tx.fatal();
-  // What cannot be guarded is an assertion about a random number, which the graph itself checks.
-  (void)adoptConditions(env, conditions);
-  for (Py_ssize_t i = 0; i < PyList_GET_SIZE(pins); ++i)
-    VT_TRY(env.specializeObject(decodeSym(env, PyList_GET_ITEM(pins, i))));
-  return callable == Py_None ? PyRef() : PyRef::borrow(callable);
+  const Status adopted = adoptConditions(env, conditions);
+  // A compiled graph checks for itself what cannot be guarded: facts about random numbers.
+  if (callable != Py_None)
+    return PyRef::borrow(callable);
+  revealsHints |= PyList_GET_SIZE(conditions) == 0;
+  return adopted.failed() ? Result<PyRef>(adopted.failure()) : PyRef();
 }
 
 Status compileOperations(Trace &tx, Rebuilder &out, PyObject *compiler, CompiledGraph &compiled) {
   ExportedGraph exported;
+  bool revealsHints = false;
   while (!compiled.callable) {
     exported = VT_TRY(exportGraph(graphOf(tx), out.graphOutputs(), tx.sources()));
     const auto start = std::chrono::steady_clock::now();
     if (compiled.operations > 0)
-      compiled.callable = VT_TRY(callBackend(tx, exported, compiler));
-    else if (!(compiled.callable = PyRef::steal(PyObject_GetAttr(exported.module.get(), "forward"_py))))
+      compiled.callable = VT_TRY(callBackend(tx, exported, compiler, revealsHints));
+    else if (!(compiled.callable =
+                   PyRef::steal(PyObject_GetAttr(exported.module.get(), "forward"_py))))
       return tx.fatal();
     compiled.backendSeconds +=
         std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();

@@ -10,6 +10,8 @@ test_sources = files(
   'variables/byte_array_test.cpp',
   'variables/emulated_test.cpp',
   'variables/library_objects_test.cpp',
+  'variables/keyed_jagged_tensor_test.cpp',
+  'variables/number_test.cpp',
 )
 
 embedded_python = python.dependency(embed: true, include_type: 'system', required: false)

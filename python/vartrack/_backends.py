@@ -43,19 +43,25 @@ class Compiler:
         return f"Compiler({self.name!r})"
 
     def compile(
-        self, module: GraphModule, examples: Examples, inputs: Sequence[Input], facts: tuple[Form, ...]
-    ) -> tuple[Backend | None, list[Form], list[Form]]:
-        """Gives the compiled graph and the conditions that it relies on; or else None, and the numbers to pin."""
+        self, module: GraphModule, examples: Examples, inputs: Sequence[Input], facts: tuple[Form, ...], reveal: bool
+    ) -> tuple[Backend | None, list[Form]]:
+        """Gives the compiled graph and the conditions that it relies on.
+
+        None in its place asks for another export under those conditions or, if there are none, with `reveal` set. The
+        backend then sees the values of unbacked sizes, and may guard on them.
+        """
+        examples.reveals_hints = reveal
         call = BackendCall(module, examples, inputs, facts)
         try:
             compiled = call.run(self._backend, self._settings)
         except Exception as error:
-            if pins := call.floats_to_pin(error):
-                return None, [], pins
+            pins = call.float_pins(error)
+            if pins or call.has_hidden_hints():
+                return None, pins
             raise self._failure(examples, f"raised {type(error).__name__}: {error}") from error
         if not callable(compiled):
             raise self._failure(examples, f"returned {type(compiled).__name__}, which is not callable")
-        return compiled, call.guards(), []
+        return compiled, call.guards()
 
     def _failure(self, examples: Examples, what: str) -> BackendError:
         return BackendError(f"on the graph from {first_user_line(examples.notes)}, backend {self.name!r} {what}")

@@ -7,6 +7,8 @@
 #include "side_effects/rebuilder.h"
 #include "variables/constant.h"
 #include "variables/models.h"
+#include "variables/numbers/keyed_jagged_tensor.h"
+#include "variables/numbers/size_questions.h"
 #include "variables/numbers/unbacked.h"
 #include "variables/trace.h"
 
@@ -17,7 +19,9 @@ namespace {
 
 PyTypeObject *pythonTypeOf(Sym sym) {
   const SymType type = sym.type();
-  return type == SymType::Int ? &PyLong_Type : type == SymType::Float ? &PyFloat_Type : &PyBool_Type;
+  return type == SymType::Int     ? &PyLong_Type
+         : type == SymType::Float ? &PyFloat_Type
+                                  : &PyBool_Type;
 }
 
 class Evaluation final : public Computation {
@@ -65,7 +69,8 @@ bool isPassedIn(const Source *source) {
 
 bool shouldVary(Trace &tx, PyObject *value, const Source *source) {
   const TraceOptions &options = tx.options();
-  if (options.dynamic == false || (PyFloat_Check(value) && !std::isfinite(PyFloat_AS_DOUBLE(value))))
+  if (options.dynamic == false ||
+      (PyFloat_Check(value) && !std::isfinite(PyFloat_AS_DOUBLE(value))))
     return false;
   const Scalar number = Scalar::from(value);
   const std::int64_t key = number.isInt() ? number.asInt() : PyObject_Hash(value);
@@ -176,6 +181,8 @@ bool isPlainNumber(Var realized) {
 void addNumberModels(ModelTable &table) {
   for (PyTypeObject *type : {&PyLong_Type, &PyFloat_Type})
     table.addType(type, {.wrap = wrapNumber, .constant = true, .byValue = true});
+  addSizeQuestionModels(table);
+  addKeyedJaggedTensorModel(table);
 }
 
 } // namespace vartrack

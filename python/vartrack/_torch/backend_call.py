@@ -68,7 +68,9 @@ class _PendingContext(TracingContext):
 class BackendCall:
     """One graph on its way through a backend."""
 
-    def __init__(self, module: GraphModule, examples: Examples, inputs: Sequence[Input], facts: tuple[Form, ...]) -> None:
+    def __init__(
+        self, module: GraphModule, examples: Examples, inputs: Sequence[Input], facts: tuple[Form, ...]
+    ) -> None:
         self._module, self._examples, self._facts = module, examples, facts
         self._forms = [form for _, form in inputs]
         self._arguments = [self._argument(example, form) for example, form in inputs]
@@ -134,7 +136,9 @@ class BackendCall:
         storage = len(self._fakes)
         for tensor, form in group:
             is_scalar = form[0] == "scalar"
-            fake = converter.make(form) if is_scalar else converter.tensor(TensorForm(*form[1:])._replace(storage=storage))
+            fake = (
+                converter.make(form) if is_scalar else converter.tensor(TensorForm(*form[1:])._replace(storage=storage))
+            )
             mode.fake_tensor_converter.set_tensor_memo(tensor, fake)
             self._fakes.append(fake)
 
@@ -142,8 +146,11 @@ class BackendCall:
         """What the backend has assumed about the sizes and numbers."""
         return self._examples.mirror.new_guards() if self._examples.is_in_use() else []
 
-    def floats_to_pin(self, error: Exception) -> list[Form]:
-        """The floats that AOTAutograd could not turn into tensors, if that is what the error says."""
+    def has_hidden_hints(self) -> bool:
+        return self._examples.is_in_use() and self._examples.mirror.hides_hints
+
+    def float_pins(self, error: Exception) -> list[Form]:
+        """Conditions that pin the floats that AOTAutograd could not turn into tensors, if that is what the error says."""
         if "torch._dynamo" not in sys.modules or not self._examples.is_in_use():
             return []
         if not isinstance(error, private("torch._dynamo.exc", "TensorifyScalarRestartAnalysis")):
@@ -151,4 +158,4 @@ class BackendCall:
         state = private("torch._dynamo.symbolic_convert", "TensorifyState")
         names = set(state.force_specializations)
         state.clear()
-        return self._examples.mirror.leaves_named(names)
+        return self._examples.mirror.pins_for(names)

@@ -174,12 +174,12 @@ class Examples:
     function_named = staticmethod(fx.function_named)
 
     def __init__(self) -> None:
-        self.trust_hints = False
+        self.reveals_hints = False
         self.notes: list[fx.Note] = []  # Of the outermost graph, which is finished last.
 
     @functools.cached_property
     def mirror(self) -> "Mirror":
-        return _new_mirror(allow_data=True, trust_hints=self.trust_hints)
+        return _new_mirror(allow_data=True, reveals_hints=self.reveals_hints)
 
     @functools.cached_property
     def mode(self) -> FakeTensorMode:

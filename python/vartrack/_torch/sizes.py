@@ -36,6 +36,7 @@ _OPERATORS = {
     "Abs": "abs",
 }
 _MIRRORED = {"StrictGreaterThan": "lt", "GreaterThan": "le"}
+_INT_INFINITY = private("torch.utils._sympy.numbers", "int_oo")
 _SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 
@@ -50,11 +51,12 @@ class DependsOnData(Exception):
 class Mirror:
     """The SymInts and SymFloats that stand for one trace's leaves."""
 
-    def __init__(self, *, allow_data: bool, trust_hints: bool = False) -> None:
+    def __init__(self, *, allow_data: bool, reveals_hints: bool = False) -> None:
         self.shape_env: Any = symbolic_shapes.ShapeEnv(
             allow_scalar_outputs=allow_data, allow_dynamic_output_shape_ops=allow_data, duck_shape=False
         )
-        self._trust_hints = trust_hints
+        self.hides_hints = False
+        self._reveals_hints = reveals_hints
         self._numbers: dict[int, Any] = {}
         self._leaves: dict[Any, Form] = {}
         self._facts: set[Form] = set()
@@ -74,11 +76,12 @@ class Mirror:
     def _new_leaf(self, form: Form) -> Any:
         _, identity, is_float, value, is_backed, least, most = form
         env = self.shape_env
-        if value is None or not (is_backed or self._trust_hints):
+        if value is None or not (is_backed or self._reveals_hints):
             with env.ignore_fresh_unbacked_symbols():
                 number = env.create_unbacked_symfloat() if is_float else env.create_unbacked_symint()
             symbol = number.node.expr
             env.unbacked_inputs.add(symbol)
+            self.hides_hints |= value is not None
             if least is not None and least >= 0:
                 env.size_like.add(symbol)
         else:
@@ -173,8 +176,5 @@ class Mirror:
         forms, self._pins = forms + self._pins, []
         return forms
 
-    def leaves_named(self, names: set[str]) -> list[Form]:
-        return [form for symbol, form in self._leaves.items() if str(symbol) in names]
-
-
-_INT_INFINITY = private("torch.utils._sympy.numbers", "int_oo")
+    def pins_for(self, names: set[str]) -> list[Form]:
+        return [("same", leaf, leaf[3]) for symbol, leaf in self._leaves.items() if str(symbol) in names]
