@@ -94,6 +94,8 @@ PyObject *followDictItemAt(PyObject *dict, PyObject *key) {
       PyErr_Clear();
     return item;
   };
+  if (PyLong_CheckExact(key) || PyUnicode_CheckExact(key))
+    return isKey(PyObject_Hash(key));
   if (PyObject *item = isKey(_Py_HashPointer(key)))
     return item;
   if (Py_TYPE(key)->tp_hash == PyBaseObject_Type.tp_hash)

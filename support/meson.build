@@ -6,6 +6,7 @@ library_sources += files(
   'cpython_frames.cpp',
   'cpython_stdlib.cpp',
   'cpython_straight_line.cpp',
+  'cpython_containers.cpp',
   'python.cpp',
   'result.cpp',
   'stack_limit.cpp',

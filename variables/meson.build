@@ -12,6 +12,7 @@ prelude_modules = files(
   'prelude/texts.py',
   'prelude/type_hints.py',
   'prelude/loggers.py',
+  'prelude/containers.py',
   'prelude/objects.py',
   'prelude/torch_graph.py',
   'prelude/torch_protocols.py',

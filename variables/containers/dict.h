@@ -23,7 +23,7 @@ public:
   static bool classof(const VariableTracker *v) { return v->kind() == Kind::Dict; }
 
   static DictVariable *create(Trace &tx);
-  // An empty OrderedDict.
+  // The payload of a new OrderedDict.
   static DictVariable *createOrdered(Trace &tx);
   // The one tracker of the dict at a source, such as globals or an instance's __dict__.
   static DictVariable *wrapStorage(Trace &tx, PyObject *dict, const Source *source);
@@ -50,11 +50,15 @@ public:
 
   // The same operations in steps, so that a key is hashed once. An entry with no value is absent.
   Result<DictEntry *> find(Trace &tx, const Key &key);
+  Status store(Trace &tx, const Key &key, Var value);
   // A null value erases.
   void assign(Trace &tx, DictEntry *entry, Var key, Var value);
   void moveToEnd(Trace &tx, DictEntry *entry, bool last);
-  // The table with its order known, for iteration.
-  DictTable &orderedTable(Trace &tx);
+  // The table with its order known, for iteration; and with every key hashed as well.
+  Result<DictTable *> orderedTable(Trace &tx);
+  Result<DictTable *> indexedTable(Trace &tx);
+  // Copies the entries of another dict without hashing their keys again.
+  Status merge(Trace &tx, DictVariable *other);
 
   // Changes whenever a key is added, removed or moved; zero if none has been.
   std::uint32_t keysVersion() const { return keysVersion_; }
@@ -68,11 +72,16 @@ protected:
 
 private:
   DictTable &table(Trace &tx);
-  void noteChange(Trace &tx, bool ofKeys);
+  Result<DictEntry *> locate(Trace &tx, const Key &key);
+  bool answersWithoutKey(Trace &tx, Var key);
+  void noteChange(Trace &tx, const DictEntry *entry, bool ofKeys);
 
   DictTable *table_ = nullptr;
   std::uint32_t keysVersion_ = 0;
   bool written_ = false;
 };
+
+// The dict inside a value that PyDict_Update reads directly, since its __iter__ is dict's; or null.
+DictVariable *plainlyIteratedDict(Trace &tx, Var value);
 
 } // namespace vartrack

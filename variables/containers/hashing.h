@@ -24,7 +24,9 @@ struct Key {
 Result<Key> keyOf(Trace &tx, Var value);
 // A key that a real dict or set holds. No __hash__ is run: where one is written in Python, the
 // stored hash is guarded in its place.
-Result<Key> storedKey(Trace &tx, Var value, Py_hash_t hash, const Source *hashSource);
+Key storedKey(Trace &tx, Var value, Py_hash_t hash, const Source *hashSource);
+// Whether two keys are equal constants, one object, or the ids of one object.
+bool sameSimpleKey(const Key &left, const Key &right);
 // Whether a probe matches a stored key, as CPython's tables decide it.
 Result<bool> sameKey(Trace &tx, const Key &stored, const Key &probe);
 

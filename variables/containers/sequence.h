@@ -30,6 +30,11 @@ protected:
   SequenceVariable(Kind kind, PyTypeObject *type, llvm::ArrayRef<Var> items);
   SequenceVariable(Kind kind, PyTypeObject *type, PyObject *real, const Source *source);
 
+  // Guards the length, and puts every item in place.
+  virtual void load(Trace &tx);
+  void loadFrom(Trace &tx, PyObject *items, const Source *source, std::size_t most);
+  bool isLoaded() const { return loaded_; }
+
   // All the items of a sequence that the trace made.
   llvm::ArrayRef<Var> knownItems() const { return items_; }
 
@@ -39,7 +44,6 @@ protected:
   void replaceRange(Trace &tx, std::size_t start, std::size_t stop, llvm::ArrayRef<Var> with);
 
 private:
-  void load(Trace &tx);
   void noteChange(Trace &tx, bool grows);
 
   llvm::SmallVector<Var, 4> items_;

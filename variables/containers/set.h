@@ -3,12 +3,11 @@
 // Invariant: of a set with a source only the members asked for are guarded, until table() is used.
 #pragma once
 
-#include "variables/variable_tracker.h"
+#include "variables/containers/hashing.h"
 
 namespace vartrack {
 
 class SetTable;
-struct Key;
 
 class SetVariable final : public VariableTracker {
 public:
@@ -22,6 +21,7 @@ public:
   Status add(Trace &tx, Var item);
   Status update(Trace &tx, Var iterable);
   Result<bool> contains(Trace &tx, const Key &key);
+  Result<Var> iterate(Trace &tx);
   // In the order of iteration.
   Result<VarList> items(Trace &tx);
   // len(), lazy if the set has a source and is unchanged.
@@ -41,7 +41,7 @@ protected:
 
 private:
   SetTable *table_ = nullptr;
-  SetTable *added_ = nullptr; // What was added to a real set that has not been read.
+  llvm::SmallVector<Key, 0> added_; // What was added to a real set that has not been read.
   bool written_ = false;
   bool writesBack_ = false;
 };

@@ -1,0 +1,397 @@
+#include "support/cpython_containers.h"
+
+#include <llvm/ADT/DenseMap.h>
+#include <llvm/ADT/STLExtras.h>
+#include <structmember.h>
+
+#include <cmath>
+#include <cstring>
+
+static_assert(PY_VERSION_HEX >> 16 == 0x030B, "the layouts below are those of Python 3.11");
+
+namespace vartrack::cpython {
+namespace {
+
+struct OrderNode {
+  PyObject *key;
+  Py_hash_t hash;
+  OrderNode *next, *previous;
+};
+struct OrderedDict {
+  PyDictObject dict;
+  OrderNode *first, *last;
+};
+struct OrderedDictIterator {
+  PyObject head;
+  int kind;
+  PyObject *dict;
+  Py_ssize_t size;
+  std::size_t state;
+  PyObject *nextKey;
+};
+struct IndexIterator {
+  PyObject head;
+  Py_ssize_t index;
+  PyObject *sequence;
+};
+// Dict views, mapping proxies, and the iterators of dicts and sets all start like this.
+struct Wrapper {
+  PyObject head;
+  PyObject *wrapped;
+};
+struct DequeIterator {
+  PyObject head;
+  void *block;
+  Py_ssize_t index;
+  PyObject *deque;
+};
+struct TupleGetter {
+  PyObject head;
+  Py_ssize_t index;
+};
+struct Enumerate {
+  PyObject head;
+  Py_ssize_t count;
+  PyObject *iterator;
+};
+struct Zip {
+  PyObject head;
+  Py_ssize_t width;
+  PyObject *iterators, *result;
+  int strict;
+};
+struct Map {
+  PyObject head;
+  PyObject *iterators, *function;
+};
+struct Filter {
+  PyObject head;
+  PyObject *function, *iterator;
+};
+
+constexpr int kDeepestKey = 16;
+constexpr std::size_t kLinearProbes = 9;
+constexpr std::size_t kPerturbShift = 5;
+
+template <class T> T &fields(PyObject *object) { return *reinterpret_cast<T *>(object); }
+
+PyTypeObject *collectionsType(const char *name) {
+  PyObject *type = importFrom("_collections", name).release();
+  if (!type)
+    Py_FatalError("vartrack: a type of _collections is missing");
+  return asType(type);
+}
+
+bool isLiteralAtDepth(PyObject *key, int depth) {
+  if (PyUnicode_CheckExact(key) || PyLong_CheckExact(key) || key == Py_None || PyBool_Check(key) ||
+      PyBytes_CheckExact(key))
+    return true;
+  if (PyFloat_CheckExact(key))
+    return !std::isnan(PyFloat_AS_DOUBLE(key));
+  if (!PyTuple_CheckExact(key) || depth == kDeepestKey)
+    return false;
+  return llvm::all_of(llvm::makeArrayRef(PySequence_Fast_ITEMS(key), PyTuple_GET_SIZE(key)),
+                      [&](PyObject *item) { return isLiteralAtDepth(item, depth + 1); });
+}
+
+bool visitOrderedDict(PyObject *dict, DictVisitor visit) {
+  // Looking keys up could run their __eq__, so nodes are matched to entries by address.
+  Py_ssize_t position = 0;
+  Py_ssize_t visited = 0;
+  PyObject *key = nullptr;
+  PyObject *value = nullptr;
+  OrderNode *node = fields<OrderedDict>(dict).first;
+  for (; node && PyDict_Next(dict, &position, &key, &value) && key == node->key; ++visited) {
+    visit(key, value, node->hash);
+    node = node->next;
+  }
+  llvm::DenseMap<PyObject *, PyObject *> values;
+  for (position = 0; node && PyDict_Next(dict, &position, &key, &value);)
+    values[key] = value;
+  for (; node && (value = values.lookup(node->key)); node = node->next, ++visited)
+    visit(node->key, value, node->hash);
+  return !node && visited == PyDict_GET_SIZE(dict);
+}
+
+bool isIndexIterator(PyTypeObject *type) {
+  return type == &PyListIter_Type || type == &PyTupleIter_Type || type == &PyListRevIter_Type ||
+         type == &PyUnicodeIter_Type || type == asciiIteratorType() || type == &PyBytesIter_Type ||
+         type == &PyReversed_Type;
+}
+
+bool isTableIterator(PyTypeObject *type) {
+  return type == &PyDictIterKey_Type || type == &PyDictIterValue_Type ||
+         type == &PyDictIterItem_Type || type == &PyDictRevIterKey_Type ||
+         type == &PyDictRevIterValue_Type || type == &PyDictRevIterItem_Type ||
+         type == &PySetIter_Type;
+}
+
+bool isDequeIterator(PyTypeObject *type) {
+  return type == dequeIteratorType(false) || type == dequeIteratorType(true);
+}
+
+bool stepRunsNoUserCode(PyObject *iterator) {
+  PyTypeObject *type = Py_TYPE(iterator);
+  if (type == &PyReversed_Type) {
+    PyObject *sequence = fields<IndexIterator>(iterator).sequence;
+    return !sequence || PyTuple_CheckExact(sequence) || PyUnicode_CheckExact(sequence) ||
+           PyBytes_CheckExact(sequence);
+  }
+  if (type == &PyODictIter_Type) {
+    PyObject *key = fields<OrderedDictIterator>(iterator).nextKey;
+    return !key || isLiteralKey(key) || Py_TYPE(key)->tp_hash == PyBaseObject_Type.tp_hash;
+  }
+  return isIndexIterator(type) || isTableIterator(type) || isDequeIterator(type) ||
+         type == &PyRangeIter_Type;
+}
+
+PyRef cloneIterator(PyObject *iterator) {
+  PyTypeObject *type = Py_TYPE(iterator);
+  const bool collected = PyType_IS_GC(type);
+  PyObject *clone = collected ? PyObject_GC_New(PyObject, type) : PyObject_New(PyObject, type);
+  if (!clone)
+    return {};
+  std::memcpy(clone + 1, iterator + 1, type->tp_basicsize - sizeof(PyObject));
+  if (collected) {
+    const auto own = [](PyObject *field, void *) { return Py_INCREF(field), 0; };
+    type->tp_traverse(clone, own, nullptr);
+    PyObject_GC_Track(clone);
+  }
+  return PyRef::steal(clone);
+}
+
+} // namespace
+
+PyTypeObject *dequeType() {
+  static PyTypeObject *const type = collectionsType("deque");
+  return type;
+}
+
+PyTypeObject *dequeIteratorType(bool reversed) {
+  static PyTypeObject *const types[] = {collectionsType("_deque_iterator"),
+                                        collectionsType("_deque_reverse_iterator")};
+  return types[reversed];
+}
+
+PyTypeObject *asciiIteratorType() {
+  static PyTypeObject *const type = Py_TYPE(PyRef::steal(PyObject_GetIter("a"_py)).get());
+  return type;
+}
+
+bool isLiteralKey(PyObject *key) { return isLiteralAtDepth(key, 0); }
+
+Py_hash_t addressHash(const void *object) { return _Py_HashPointer(object); }
+
+Py_hash_t idHash(const void *object) {
+  return static_cast<Py_hash_t>(reinterpret_cast<std::uintptr_t>(object) % _PyHASH_MODULUS);
+}
+
+bool isInertKey(PyObject *key, Py_hash_t hash) {
+  return isLiteralKey(key) || hash == addressHash(key) || hash == idHash(key);
+}
+
+PyTypeObject *tupleGetterType() {
+  static PyTypeObject *const type = collectionsType("_tuplegetter");
+  return type;
+}
+
+Py_ssize_t tupleGetterIndex(PyObject *getter) {
+  return Py_IS_TYPE(getter, tupleGetterType()) ? fields<TupleGetter>(getter).index : -1;
+}
+
+std::optional<StructSequenceShape> structSequenceShape(PyTypeObject *type) {
+  static const destructor release = Py_TYPE(PyRef::steal(PyFloat_GetInfo()).get())->tp_dealloc;
+  if (type->tp_dealloc != release)
+    return {};
+  const auto count = [&](PyObject *name) {
+    PyObject *entry = PyDict_GetItem(type->tp_dict, name);
+    return entry && PyLong_CheckExact(entry) ? PyLong_AsSize_t(entry) : 0;
+  };
+  StructSequenceShape shape{count("n_sequence_fields"_py), count("n_fields"_py)};
+  for (const PyMemberDef *member = type->tp_members; member && member->name; ++member)
+    shape.fields.push_back(
+        {intern(member->name),
+         (member->offset - offsetof(PyTupleObject, ob_item)) / sizeof(PyObject *)});
+  return shape;
+}
+
+bool visitDict(PyObject *dict, DictVisitor visit) {
+  if (!PyDict_Check(dict))
+    return false;
+  if (PyODict_Check(dict))
+    return visitOrderedDict(dict, visit);
+  PyObject *key = nullptr;
+  PyObject *value = nullptr;
+  Py_hash_t hash = 0;
+  for (Py_ssize_t position = 0; _PyDict_Next(dict, &position, &key, &value, &hash);)
+    visit(key, value, hash);
+  return true;
+}
+
+bool hasOnlyInertKeys(PyObject *dict) {
+  PyObject *key = nullptr;
+  Py_hash_t hash = 0;
+  for (Py_ssize_t position = 0; _PyDict_Next(dict, &position, &key, nullptr, &hash);)
+    if (!isInertKey(key, hash))
+      return false;
+  return true;
+}
+
+PyObject *dictItem(PyObject *dict, PyObject *key, Py_hash_t hash) {
+  PyObject *value = _PyDict_GetItem_KnownHash(dict, key, hash);
+  if (!value)
+    PyErr_Clear();
+  return value;
+}
+
+PyObject *viewedMapping(PyObject *view) {
+  const bool known = Py_IS_TYPE(view, &PyDictProxy_Type) || PyDictKeys_Check(view) ||
+                     PyDictValues_Check(view) || PyDictItems_Check(view);
+  return known ? fields<Wrapper>(view).wrapped : nullptr;
+}
+
+SetProbe::SetProbe(Py_hash_t hash, std::size_t mask)
+    : mask_(mask), perturb_(static_cast<std::size_t>(hash)), start_(perturb_ & mask) {}
+
+void SetProbe::advance() {
+  if (start_ + kLinearProbes <= mask_ && offset_ < kLinearProbes) {
+    ++offset_;
+    return;
+  }
+  perturb_ >>= kPerturbShift;
+  start_ = (start_ * 5 + 1 + perturb_) & mask_;
+  offset_ = 0;
+}
+
+std::size_t setCapacity(PyObject *set) {
+  return PyAnySet_Check(set) ? fields<PySetObject>(set).mask + 1 : 0;
+}
+
+SetSlot setSlot(PyObject *set, std::size_t index) {
+  const setentry &entry = fields<PySetObject>(set).table[index];
+  return {entry.key == _PySet_Dummy ? nullptr : entry.key, entry.hash};
+}
+
+std::size_t setFinger(PyObject *set) { return fields<PySetObject>(set).finger; }
+
+std::optional<bool> setHolds(PyObject *set, PyObject *key) {
+  if (!PyAnySet_Check(set))
+    return {};
+  const Py_hash_t hash = PyObject_Hash(key);
+  for (SetProbe probe(hash, setCapacity(set) - 1);; probe.advance()) {
+    const SetSlot slot = setSlot(set, probe.slot());
+    if (!slot.key && slot.hash == 0)
+      return false;
+    if (slot.hash != hash)
+      continue;
+    if (!isLiteralKey(slot.key))
+      return {};
+    if (PyObject_RichCompareBool(slot.key, key, Py_EQ) > 0)
+      return true;
+  }
+}
+
+bool replaceSetTable(PyObject *object, llvm::ArrayRef<SetSlot> slots, std::size_t finger) {
+  PySetObject &set = fields<PySetObject>(object);
+  setentry *table =
+      slots.size() > PySet_MINSIZE ? PyMem_New(setentry, slots.size()) : set.smalltable;
+  if (!table)
+    return PyErr_NoMemory(), false;
+  // Released last, when the set is whole again, since that may run a finalizer.
+  llvm::SmallVector<PyRef, PySet_MINSIZE> oldKeys;
+  for (std::size_t i = 0; i < setCapacity(object); ++i)
+    oldKeys.push_back(PyRef::steal(setSlot(object, i).key));
+  if (set.table != set.smalltable)
+    PyMem_Free(set.table);
+  set.table = table;
+  set.mask = static_cast<Py_ssize_t>(slots.size()) - 1;
+  set.finger = static_cast<Py_ssize_t>(finger);
+  set.used = set.fill = 0;
+  for (const SetSlot &slot : slots) {
+    PyObject *vacant = slot.hash == 0 ? nullptr : _PySet_Dummy;
+    *table = {slot.key ? Py_NewRef(slot.key) : vacant, slot.hash};
+    set.used += slot.key != nullptr;
+    set.fill += table++->key != nullptr;
+  }
+  return true;
+}
+
+bool addToSet(PyObject *set, PyObject *member) {
+  const PyRef members = tupleOf(member);
+  return members && _PySet_Update(set, members.get()) == 0;
+}
+
+PyObject *iteratedContainer(PyObject *iterator) {
+  PyTypeObject *type = Py_TYPE(iterator);
+  if (isIndexIterator(type))
+    return fields<IndexIterator>(iterator).sequence;
+  if (isTableIterator(type))
+    return fields<Wrapper>(iterator).wrapped;
+  if (type == &PyODictIter_Type)
+    return fields<OrderedDictIterator>(iterator).dict;
+  return isDequeIterator(type) ? fields<DequeIterator>(iterator).deque : nullptr;
+}
+
+PyRef upcomingItems(PyObject *iterator, Py_ssize_t most) {
+  const PyRef clone = stepRunsNoUserCode(iterator) ? cloneIterator(iterator) : PyRef();
+  llvm::SmallVector<PyRef, 4> owned;
+  llvm::SmallVector<PyObject *, 4> items;
+  bool readable = static_cast<bool>(clone);
+  for (; readable && most > 0; --most) {
+    readable = stepRunsNoUserCode(clone.get());
+    PyObject *item = readable ? Py_TYPE(iterator)->tp_iternext(clone.get()) : nullptr;
+    if (!item)
+      break;
+    owned.push_back(PyRef::steal(item));
+    items.push_back(item);
+  }
+  PyRef tuple = readable && !PyErr_Occurred() ? tupleOf(items) : PyRef();
+  PyErr_Clear();
+  return tuple;
+}
+
+PyRef makeIndexIterator(PyTypeObject *type, PyObject *sequence, Py_ssize_t index) {
+  IndexIterator *iterator = PyObject_GC_New(IndexIterator, type);
+  if (!iterator)
+    return {};
+  iterator->index = index;
+  iterator->sequence = Py_XNewRef(sequence);
+  PyObject_GC_Track(iterator);
+  return PyRef::steal(asObject(iterator));
+}
+
+PyRef makeAdapter(PyTypeObject *type, PyObject *option, PyObject *inner) {
+  const bool takesMany = type == &PyZip_Type || type == &PyMap_Type;
+  const PyRef empty = tupleOf({});
+  llvm::SmallVector<PyObject *, 4> args(takesMany ? PyTuple_GET_SIZE(inner) : 1, empty.get());
+  if (type != &PyZip_Type)
+    args.insert(type == &PyEnum_Type ? args.end() : args.begin(), option);
+  PyRef adapter = callObject(asObject(type), args);
+  if (!adapter)
+    return adapter;
+  PyObject *made = adapter.get();
+  PyObject *&field = type == &PyEnum_Type  ? fields<Enumerate>(made).iterator
+                     : type == &PyZip_Type ? fields<Zip>(made).iterators
+                     : type == &PyMap_Type ? fields<Map>(made).iterators
+                                           : fields<Filter>(made).iterator;
+  Py_SETREF(field, Py_NewRef(inner));
+  if (type == &PyZip_Type)
+    fields<Zip>(made).strict = option == Py_True;
+  return adapter;
+}
+
+Adapter adapterFields(PyObject *iterator) {
+  if (PyObject_TypeCheck(iterator, &PyEnum_Type)) {
+    Enumerate &self = fields<Enumerate>(iterator);
+    return {nullptr, self.iterator, self.count < PY_SSIZE_T_MAX / 2 ? &self.count : nullptr};
+  }
+  if (PyObject_TypeCheck(iterator, &PyZip_Type))
+    return {nullptr, fields<Zip>(iterator).iterators, nullptr, fields<Zip>(iterator).strict != 0};
+  if (PyObject_TypeCheck(iterator, &PyMap_Type))
+    return {fields<Map>(iterator).function, fields<Map>(iterator).iterators};
+  if (PyObject_TypeCheck(iterator, &PyFilter_Type))
+    return {fields<Filter>(iterator).function, fields<Filter>(iterator).iterator};
+  return {};
+}
+
+} // namespace vartrack::cpython

@@ -1,0 +1,311 @@
+#include "variables/containers/dict.h"
+
+#include "guards/guard.h"
+#include "side_effects/rebuilder.h"
+#include "variables/containers/dict_table.h"
+#include "variables/containers/rows.h"
+#include "variables/lazy.h"
+#include "variables/objects/identity.h"
+
+namespace vartrack {
+namespace {
+
+// Only a constant names the same part of two dicts that may be one.
+std::optional<Py_hash_t> partOf(const Key &key) {
+  return key.constant ? std::optional(key.hash) : std::nullopt;
+}
+
+DictEntry *findName(const DictTable &table, PyObject *name, Py_hash_t hash) {
+  for (DictEntry *entry = table.firstOfHash(hash); entry; entry = entry->nextOfHash) {
+    PyObject *key = entry->key.constant;
+    if (key == name || (key && PyUnicode_CheckExact(key) && PyUnicode_Compare(key, name) == 0))
+      return entry;
+  }
+  return nullptr;
+}
+
+// Null if the name is absent for certain and `needed` is not set.
+DictEntry *entryForName(Trace &tx, DictTable &table, PyObject *name, bool needed) {
+  if (table.isLoaded() && !table.isIndexed())
+    (void)table.index(tx); // Only loading can fail.
+  const Py_hash_t hash = PyObject_Hash(name);
+  DictEntry *entry = findName(table, name, hash);
+  if (entry || (table.isIndexed() && !needed))
+    return entry;
+  entry = table.newEntry(tx, {nullptr, hash, name});
+  table.link(entry);
+  return entry;
+}
+
+} // namespace
+
+DictVariable::DictVariable(PyTypeObject *type, PyObject *real, const Source *source)
+    : VariableTracker(Kind::Dict, type, real, source) {}
+
+DictVariable *DictVariable::create(Trace &tx) {
+  return tx.make<DictVariable>(&PyDict_Type, nullptr, nullptr);
+}
+
+DictVariable *DictVariable::createOrdered(Trace &tx) {
+  return tx.make<DictVariable>(&PyODict_Type, nullptr, nullptr);
+}
+
+DictVariable *DictVariable::wrapStorage(Trace &tx, PyObject *dict, const Source *source) {
+  if (Var known = tx.trackerOf(dict)) {
+    if (known->source() != source)
+      tx.guards().same(source, known->source());
+    return payloadAs<DictVariable>(tx, known);
+  }
+  if (!PyDict_CheckExact(dict))
+    return payloadAs<DictVariable>(tx, tx.wrap(dict, source));
+  auto *made = tx.make<DictVariable>(&PyDict_Type, tx.arena().keep(dict), source);
+  tx.remember(dict, made);
+  return made;
+}
+
+DictTable &DictVariable::table(Trace &tx) {
+  if (!table_)
+    table_ = tx.arena().make<DictTable>(real(), source());
+  return *table_;
+}
+
+Var DictVariable::lookupName(Trace &tx, PyObject *name) {
+  DictTable &entries = table(tx);
+  DictEntry *entry = entryForName(tx, entries, name, false);
+  if (source())
+    tx.noteRead(this, PyObject_Hash(name));
+  if (entry && !entry->isKnown() && !entries.isIndexed())
+    entries.probe(tx, entry);
+  return entry ? entry->value() : nullptr;
+}
+
+void DictVariable::storeName(Trace &tx, PyObject *name, Var value) {
+  DictEntry *entry = entryForName(tx, table(tx), name, true);
+  if (!entry->key.value)
+    entry->key.value = tx.pinned(name);
+  assign(tx, entry, entry->key.value, value);
+}
+
+bool DictVariable::eraseName(Trace &tx, PyObject *name) {
+  if (!lookupName(tx, name))
+    return false;
+  storeName(tx, name, nullptr);
+  return true;
+}
+
+Result<DictEntry *> DictVariable::locate(Trace &tx, const Key &key) {
+  DictTable &entries = table(tx);
+  if (!entries.isIndexed() && !entries.canProbe(key)) {
+    VT_TRY(indexedTable(tx));
+    auto *id = as<IdentityVariable>(key.value);
+    if (id && id->subject()->real() && PyDict_GET_SIZE(real()) != 0)
+      return tx.unsupported(BreakReason::RuntimeValue, "an id() is compared with stored keys");
+  }
+  const std::uint32_t version = keysVersion_;
+  DictEntry *vacant = nullptr;
+  for (DictEntry *entry = entries.firstOfHash(key.hash); entry; entry = entry->nextOfHash) {
+    if (!entry->value()) {
+      if (!vacant && sameSimpleKey(entry->key, key))
+        vacant = entry;
+      continue;
+    }
+    Key stored = entry->key;
+    if (Var value = entry->storedKey(); value || !stored.value)
+      stored.value = value ? value : tx.pinned(stored.constant);
+    const bool same = VT_TRY(sameKey(tx, stored, key));
+    if (keysVersion_ != version)
+      return tx.unsupported(BreakReason::UnmodelledArguments, "comparing keys changes the dict");
+    if (same)
+      return entry;
+  }
+  if (vacant)
+    return vacant;
+  DictEntry *entry = entries.newEntry(tx, key);
+  if (!entries.isIndexed())
+    entries.link(entry);
+  return entry;
+}
+
+Result<DictEntry *> DictVariable::find(Trace &tx, const Key &key) {
+  DictEntry *entry = VT_TRY(locate(tx, key));
+  if (source())
+    tx.noteRead(this, partOf(key));
+  if (!entry->isKnown() && !table_->isIndexed())
+    table_->probe(tx, entry);
+  return entry;
+}
+
+// An empty dict lacks any int or str, so a lazy one, such as a hook's id, can stay unguarded.
+bool DictVariable::answersWithoutKey(Trace &tx, Var key) {
+  auto *lazy = llvm::dyn_cast<LazyVariable>(key);
+  if (!lazy || lazy->target() || !source() || written_ || PyDict_GET_SIZE(real()) != 0)
+    return false;
+  if (lazy->pythonType() != &PyLong_Type && lazy->pythonType() != &PyUnicode_Type)
+    return false;
+  lazy->guardType();
+  return isEmpty(tx);
+}
+
+Result<Var> DictVariable::lookup(Trace &tx, Var key) {
+  if (answersWithoutKey(tx, key))
+    return Var(nullptr);
+  return VT_TRY(find(tx, VT_TRY(keyOf(tx, key))))->value();
+}
+
+Status DictVariable::store(Trace &tx, Var key, Var value) {
+  return store(tx, VT_TRY(keyOf(tx, key)), value);
+}
+
+Status DictVariable::store(Trace &tx, const Key &key, Var value) {
+  assign(tx, VT_TRY(locate(tx, key)), key.value, value);
+  return done;
+}
+
+Result<bool> DictVariable::erase(Trace &tx, Var key) {
+  DictEntry *entry = VT_TRY(find(tx, VT_TRY(keyOf(tx, key))));
+  if (!entry->value())
+    return false;
+  assign(tx, entry, key, nullptr);
+  return true;
+}
+
+void DictVariable::noteChange(Trace &tx, const DictEntry *entry, bool ofKeys) {
+  tx.noteWrite(this, entry ? partOf(entry->key) : std::nullopt);
+  if (!ofKeys && written_)
+    return;
+  tx.undo().onRollback([this, version = keysVersion_, written = written_] {
+    keysVersion_ = version;
+    written_ = written;
+  });
+  keysVersion_ += ofKeys;
+  written_ = true;
+}
+
+void DictVariable::assign(Trace &tx, DictEntry *entry, Var key, Var value) {
+  const bool wasAbsent = !entry->value() && (entry->isKnown() || table_->isIndexed());
+  noteChange(tx, entry, !value || !entry->value());
+  table_->write(tx, entry, key, value);
+  if (!source())
+    return;
+  // A store that is replaced keeps its key: the real dict would have kept the first one too.
+  DictEntry::State &state = entry->state;
+  const effect::SetItem change{this, state.hasEffect && state.key ? state.key : key, value,
+                               isOrdered()};
+  if (state.hasEffect && value) {
+    tx.effects().replace(state.effect, change);
+  } else if (state.hasEffect && state.effectAdds) {
+    tx.effects().replace(state.effect, effect::Cancelled{});
+  } else {
+    state.effect = tx.effects().record(change);
+    state.effectAdds = wasAbsent;
+  }
+  state.hasEffect = value != nullptr;
+}
+
+void DictVariable::moveToEnd(Trace &tx, DictEntry *entry, bool last) {
+  noteChange(tx, nullptr, true);
+  table_->move(tx, entry, last);
+  // The move needs the store that added the key, so that may no longer be cancelled.
+  entry->state.effectAdds = false;
+  recordCall(tx, this, methodOf(&PyODict_Type, "move_to_end"_py),
+             {entry->storedKey(), tx.boolean(last)});
+}
+
+void DictVariable::clear(Trace &tx) {
+  table(tx);
+  noteChange(tx, nullptr, true);
+  tx.undo().assign(table_, tx.arena().make<DictTable>(nullptr, nullptr));
+  recordCall(tx, this, methodOf(pythonType(), "clear"_py));
+}
+
+Result<DictTable *> DictVariable::orderedTable(Trace &tx) {
+  if (source())
+    tx.noteRead(this);
+  VT_TRY(table(tx).load(tx));
+  return table_;
+}
+
+Result<DictTable *> DictVariable::indexedTable(Trace &tx) {
+  VT_TRY(VT_TRY(orderedTable(tx))->index(tx));
+  return table_;
+}
+
+Result<DictVariable::Items> DictVariable::items(Trace &tx) {
+  Items items;
+  for (DictEntry *entry : VT_TRY(orderedTable(tx))->entries())
+    items.emplace_back(entry->storedKey(), entry->value());
+  VT_TRY(tx.checkLimits(items.size()));
+  return items;
+}
+
+Py_ssize_t DictVariable::size(Trace &tx) {
+  if (source())
+    tx.noteRead(this);
+  return table(tx).size(tx);
+}
+
+Var DictVariable::length(Trace &tx) {
+  if (!source() || keysVersion_ != 0 || (table_ && table_->isLoaded()))
+    return tx.integer(size(tx));
+  tx.noteRead(this);
+  return lazyLength(tx, this);
+}
+
+bool DictVariable::isEmpty(Trace &tx) {
+  if (!source() || keysVersion_ != 0)
+    return size(tx) == 0;
+  tx.noteRead(this);
+  return wasEmpty(tx, this);
+}
+
+Status DictVariable::merge(Trace &tx, DictVariable *other) {
+  const auto entries = VT_TRY(other->indexedTable(tx))->entries();
+  VT_TRY(tx.checkLimits(entries.size()));
+  const std::uint32_t version = other->keysVersion_;
+  // Keys that are distinct in one dict need no comparing to enter an empty one.
+  const bool fresh = !source() && !written_;
+  for (DictEntry *entry : entries) {
+    const Key key = entry->hashedKey();
+    if (fresh)
+      assign(tx, table(tx).newEntry(tx, key), key.value, entry->value());
+    else
+      VT_TRY(store(tx, key, entry->value()));
+    if (other->keysVersion_ != version)
+      return tx.raise(PyExc_RuntimeError, "dict mutated during update");
+  }
+  return done;
+}
+
+Status DictVariable::update(Trace &tx, Var mapping) {
+  if (DictVariable *other = plainlyIteratedDict(tx, mapping))
+    return merge(tx, other);
+  for (Var key : VT_TRY(unpack(tx, VT_AWAIT(callMethod(tx, mapping, "keys"_py)))))
+    VT_TRY(store(tx, key, VT_AWAIT(getItem(tx, mapping, key))));
+  return done;
+}
+
+Result<ValueId> DictVariable::allocate(Rebuilder &out) {
+  const ValueId dict = isOrdered() ? out.call(asObject(&PyODict_Type), {}) : out.dict();
+  out.fillLater(this, dict);
+  return dict;
+}
+
+Status DictVariable::fill(Rebuilder &out, ValueId self) {
+  if (!table_)
+    return done;
+  for (DictEntry *entry : table_->entries()) {
+    const ValueId key = VT_TRY(out.completeValue(entry->storedKey()));
+    out.setItem(self, key, VT_TRY(out.value(entry->value())), isOrdered());
+  }
+  return done;
+}
+
+DictVariable *plainlyIteratedDict(Trace &tx, Var value) {
+  DictVariable *dict = payloadAs<DictVariable>(tx, value);
+  if (!dict || dict == value->realized())
+    return dict;
+  Var iterate = lookupSpecial(tx, value, "__iter__"_py);
+  return iterate->real() == methodOf(&PyDict_Type, "__iter__"_py) ? dict : nullptr;
+}
+
+} // namespace vartrack

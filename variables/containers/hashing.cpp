@@ -1,0 +1,264 @@
+#include "variables/containers/hashing.h"
+
+#include "guards/guard.h"
+#include "side_effects/rebuilder.h"
+#include "support/cpython_containers.h"
+#include "variables/builtin.h"
+#include "variables/containers/plain_data.h"
+#include "variables/containers/rows.h"
+#include "variables/containers/set.h"
+#include "variables/containers/set_table.h"
+#include "variables/containers/tuple.h"
+#include "variables/numbers/number.h"
+#include "variables/objects/identity.h"
+#include "variables/user_defined_class.h"
+
+#include <bit>
+#include <cmath>
+
+namespace vartrack {
+namespace {
+
+using Kind = VariableTracker::Kind;
+
+// hash() of a value that hashes by address is a number that only replay knows.
+struct AddressHashes {
+  explicit AddressHashes(Trace &) {}
+  llvm::DenseMap<Var, Py_hash_t> standInOf;
+  llvm::DenseMap<std::uint64_t, Var> numberOf;
+};
+
+// The call of a type's __hash__, at replay.
+class HashCall final : public Rebuildable {
+public:
+  HashCall(PyObject *function, Var value) : function_(function), value_(value) {}
+  Result<ValueId> reconstruct(Rebuilder &out) override {
+    return out.call(function_, {VT_TRY(out.completeValue(value_))});
+  }
+
+private:
+  PyObject *function_;
+  Var value_;
+};
+
+const void *addressOf(Var object) {
+  return object->real() ? static_cast<const void *>(object->real()) : object;
+}
+
+PyObject *hashMethodOf(PyTypeObject *type) { return methodOf(type, "__hash__"_py); }
+
+// Tensor.__hash__ is Python, and gives id(self).
+bool isTensorHash(Var method) {
+  PyObject *function = method->real();
+  if (!function || !PyFunction_Check(function))
+    return false;
+  PyObject *module = loadedModule("torch._tensor");
+  return module && PyModule_Check(module) &&
+         PyFunction_GET_GLOBALS(function) == PyModule_GetDict(module);
+}
+
+// The hashes of tuples and frozensets must be CPython's, as they decide the order of sets.
+Py_hash_t combineOrdered(llvm::ArrayRef<Key> parts) {
+  constexpr Py_uhash_t kPrime1 = 11400714785074694791ULL, kPrime2 = 14029467366897019727ULL,
+                       kPrime5 = 2870177450012600261ULL;
+  Py_uhash_t hash = kPrime5;
+  for (const Key &part : parts)
+    hash = std::rotl(hash + static_cast<Py_uhash_t>(part.hash) * kPrime2, 31) * kPrime1;
+  hash += parts.size() ^ (kPrime5 ^ 3527539UL);
+  return hash == ~Py_uhash_t() ? 1546275796 : static_cast<Py_hash_t>(hash);
+}
+
+Py_hash_t combineUnordered(llvm::ArrayRef<Key> parts) {
+  Py_uhash_t hash = (parts.size() + 1) * 1927868237UL;
+  for (const Key &part : parts) {
+    const auto bits = static_cast<Py_uhash_t>(part.hash);
+    hash ^= ((bits ^ 89869747UL) ^ (bits << 16)) * 3644798167UL;
+  }
+  hash = (hash ^ (hash >> 11) ^ (hash >> 25)) * 69069U + 907133923UL;
+  return hash == ~Py_uhash_t() ? 590923713 : static_cast<Py_hash_t>(hash);
+}
+
+bool anyByAddress(llvm::ArrayRef<Key> parts) {
+  return llvm::any_of(parts, [](const Key &part) { return part.byAddress; });
+}
+
+class Hasher {
+public:
+  Hasher(Trace &tx, bool mayCall) : tx(tx), mayCall_(mayCall) {}
+
+  Result<Key> of(Var value) {
+    value = value->realized();
+    if (value->kind() == Kind::Constant || value->kind() == Kind::Number)
+      return ofConstant(value, VT_TRY(concreteValue(tx, value)));
+    if (auto *id = llvm::dyn_cast<IdentityVariable>(value)) {
+      tx.noteIdentity(id->subject());
+      return Key{value, cpython::idHash(addressOf(id->subject())), nullptr, true};
+    }
+    if (value->kind() == Kind::Tuple)
+      return ofTuple(value);
+    Var method = lookupSpecial(tx, value, "__hash__"_py);
+    if (!method || isNone(tx, method))
+      return tx.raise(PyExc_TypeError, "unhashable type: '{}'", typeName(tx, value));
+    return by(method, value);
+  }
+
+  Result<Key> by(Var method, Var value) {
+    PyObject *function = method->real();
+    if (function == hashMethodOf(&PyBaseObject_Type))
+      return ofObject(value, cpython::addressHash(addressOf(value)));
+    if (value->kind() == Kind::Tensor && isTensorHash(method))
+      return ofObject(value, cpython::idHash(addressOf(value)));
+    if (function == hashMethodOf(&PyTuple_Type) && payloadAs<TupleVariable>(tx, value))
+      return ofTuple(value);
+    if (function == hashMethodOf(&PyFrozenSet_Type) && payloadAs<SetVariable>(tx, value))
+      return ofFrozenSet(value);
+    if (value->kind() == Kind::Range)
+      return ofConstant(value, tx.arena().keep(VT_TRY(reify(tx, value))));
+    if (value->kind() == Kind::Builtin)
+      return Key{value, PyObject_Hash(value->real())};
+    if (auto *bound = llvm::dyn_cast<MethodVariable>(value))
+      return ofMethod(bound);
+    if (!mayCall_)
+      return tx.unsupported(BreakReason::OpaqueObject, "a stored key has a __hash__ of its own");
+    return ofResult(value, VT_AWAIT(callSpecial(tx, method, value)));
+  }
+
+private:
+  Result<Key> ofConstant(Var value, PyObject *constant) {
+    const Py_hash_t hash = PyObject_Hash(constant);
+    if (hash == -1)
+      return tx.raisePending();
+    // A NaN hashes by address, which the guard on its value does not fix.
+    if (PyFloat_Check(constant) && std::isnan(PyFloat_AS_DOUBLE(constant)))
+      return Key{value, hash, nullptr, true};
+    return Key{value, hash, constant};
+  }
+
+  Key ofObject(Var value, Py_hash_t hash) {
+    // These are guarded by identity, so that their addresses are constants.
+    const bool fixed =
+        value->real() && (value->kind() == Kind::Class || value->kind() == Kind::Builtin);
+    tx.noteIdentity(value);
+    return {value, hash, nullptr, !fixed, true};
+  }
+
+  Result<Key> ofTuple(Var value) {
+    llvm::SmallVector<Key, 4> parts;
+    llvm::SmallVector<PyObject *, 4> constants;
+    for (Var item : payloadAs<TupleVariable>(tx, value)->items(tx)) {
+      VT_TRY(tx.checkLimits());
+      parts.push_back(VT_TRY(of(item)));
+      constants.push_back(parts.back().constant);
+    }
+    const bool isConstant = value->kind() == Kind::Tuple && !llvm::is_contained(constants, nullptr);
+    return Key{value, combineOrdered(parts),
+               isConstant ? tx.arena().keep(tupleOf(constants)) : nullptr, anyByAddress(parts)};
+  }
+
+  Result<Key> ofFrozenSet(Var value) {
+    const auto parts = VT_TRY(payloadAs<SetVariable>(tx, value)->table(tx))->keys();
+    return Key{value, combineUnordered(parts), nullptr, anyByAddress(parts)};
+  }
+
+  Result<Key> ofMethod(MethodVariable *method) {
+    Var receiver = method->receiver()->realized();
+    const Py_hash_t hash = ofObject(receiver, cpython::addressHash(addressOf(receiver))).hash ^
+                           VT_TRY(of(method->function())).hash;
+    return Key{method, hash == -1 ? -2 : hash, nullptr, true};
+  }
+
+  // What a __hash__ returned for the value.
+  Result<Key> ofResult(Var value, Var result) {
+    result = result->realized();
+    if (auto *id = llvm::dyn_cast<IdentityVariable>(result)) {
+      const Py_hash_t hash = VT_TRY(of(id)).hash;
+      return Key{value, hash, nullptr, true, id->subject() == value};
+    }
+    const auto &standIns = tx.state<AddressHashes>().standInOf;
+    if (const auto found = standIns.find(result); found != standIns.end())
+      return Key{value, found->second, nullptr, true};
+    if (!hasBuiltinType(tx, result, &PyLong_Type))
+      return tx.raise(PyExc_TypeError, "__hash__ method should return an integer");
+    PyObject *integer = VT_TRY(concreteValue(tx, result->payload(tx)));
+    if (!integer)
+      return tx.unsupported(BreakReason::OpaqueObject, "__hash__ gives {}", result->describe());
+    Py_hash_t hash = PyLong_AsSsize_t(integer);
+    if (hash == -1) {
+      PyErr_Clear();
+      hash = PyLong_Type.tp_hash(integer);
+    }
+    return Key{value, hash};
+  }
+
+  Trace &tx;
+  bool mayCall_;
+};
+
+// `function` gives the same hash at replay.
+Var numberForHash(Trace &tx, const Key &key, PyObject *function) {
+  if (!key.byAddress)
+    return tx.integer(key.hash);
+  auto &hashes = tx.state<AddressHashes>();
+  const std::uint64_t bucket = static_cast<std::uint64_t>(key.hash) >> 1;
+  if (Var known = hashes.numberOf.lookup(bucket); known && hashes.standInOf[known] == key.hash)
+    return known;
+  Var number = unbackedNumber(tx, SymType::Int, tx.arena().make<HashCall>(function, key.value));
+  tx.undo().onRollback([&hashes, bucket] { hashes.numberOf.erase(bucket); });
+  hashes.standInOf[number] = key.hash;
+  return hashes.numberOf[bucket] = number;
+}
+
+Outcome hashMethodRow(Trace &tx, const Call &call) {
+  const Key key = VT_TRY(Hasher(tx, true).by(tx.pinned(call.callee), call[0]));
+  return numberForHash(tx, key, call.callee);
+}
+
+Outcome hashRow(Trace &tx, const Call &call) { return hashOf(tx, call[0]); }
+
+} // namespace
+
+Result<Var> hashOf(Trace &tx, Var value) {
+  static PyObject *const hash = importFrom("builtins", "hash").release();
+  return numberForHash(tx, VT_TRY(keyOf(tx, value)), hash);
+}
+
+Result<Key> keyOf(Trace &tx, Var value) { return Hasher(tx, true).of(value); }
+
+Key storedKey(Trace &tx, Var value, Py_hash_t hash, const Source *hashSource) {
+  Result<Key> key = Hasher(tx, false).of(value);
+  if (!key.failed() && ((*key).hash == hash || (*key).byAddress))
+    return *key;
+  tx.guards().equals(hashSource, tx.arena().keep(PyRef::steal(PyLong_FromSsize_t(hash))));
+  tx.noteIdentity(value->realized());
+  return {value->realized(), hash};
+}
+
+bool sameSimpleKey(const Key &left, const Key &right) {
+  if (left.hash != right.hash)
+    return false;
+  if (left.constant && right.constant)
+    return PyObject_RichCompareBool(left.constant, right.constant, Py_EQ) > 0;
+  auto *leftId = as<IdentityVariable>(left.value);
+  auto *rightId = as<IdentityVariable>(right.value);
+  if (leftId && rightId)
+    return leftId->subject() == rightId->subject();
+  return left.value && right.value && left.value->realized() == right.value->realized();
+}
+
+Result<bool> sameKey(Trace &tx, const Key &stored, const Key &probe) {
+  if (sameSimpleKey(stored, probe))
+    return true;
+  if (stored.hash != probe.hash || (stored.constant && probe.constant))
+    return false;
+  VT_TRY(tx.checkLimits());
+  return sameOrEqual(tx, stored.value, probe.value);
+}
+
+void addHashModels(ModelTable &table) {
+  table.addFunctions("builtins", {{"hash", hashRow, 1, 1}});
+  for (PyTypeObject *type : {&PyBaseObject_Type, &PyTuple_Type, &PyFrozenSet_Type, &PyRange_Type,
+                             &PyMethod_Type, &PyCFunction_Type})
+    table.addMethods(type, {{"__hash__", hashMethodRow, 1, 1}});
+}
+
+} // namespace vartrack

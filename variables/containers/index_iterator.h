@@ -1,0 +1,11 @@
+// variables/containers/index_iterator.h: iterators that count their way through a sequence.
+#pragma once
+
+#include "variables/containers/sequence.h"
+
+namespace vartrack {
+
+Var iterateSequence(Trace &tx, SequenceVariable *sequence);
+Var iterateSequenceBackwards(Trace &tx, SequenceVariable *sequence);
+
+} // namespace vartrack

@@ -1,0 +1,255 @@
+#include "variables/containers/list.h"
+
+#include "side_effects/rebuilder.h"
+#include "variables/containers/iterator.h"
+#include "variables/containers/rows.h"
+#include "variables/containers/sequence_methods.h"
+#include "variables/containers/slice.h"
+#include "variables/containers/tuple.h"
+#include "variables/user_defined_class.h"
+#include "variables/user_defined_object.h"
+
+namespace vartrack {
+
+ListVariable *ListVariable::create(Trace &tx, llvm::ArrayRef<Var> items) {
+  return tx.make<ListVariable>(items);
+}
+
+void ListVariable::append(Trace &tx, Var item) {
+  pushBack(tx, item);
+  if (source())
+    tx.effects().record(effect::Append{this, item});
+}
+
+Status ListVariable::extend(Trace &tx, Var iterable) {
+  if (iterable->realized()->payload(tx) == this)
+    iterable = this;
+  if (const auto items = itemsOfExactSequence(tx, iterable)) {
+    VT_TRY(tx.checkLimits(items->size()));
+    for (Var item : VarList(items->begin(), items->end()))
+      append(tx, item);
+    return done;
+  }
+  Var iterator = VT_AWAIT(getIter(tx, iterable));
+  VT_TRY(askLengthHint(tx, iterable));
+  while (Var item = VT_TRY(nextItem(tx, iterator))) {
+    VT_TRY(tx.checkLimits());
+    append(tx, item);
+  }
+  return done;
+}
+
+Var ListVariable::pop(Trace &tx) {
+  Var item = itemAt(tx, -1);
+  if (item) {
+    dropBack(tx);
+    recordCall(tx, this, methodOf(&PyList_Type, "pop"_py));
+  }
+  return item;
+}
+
+void ListVariable::splice(Trace &tx, std::size_t start, std::size_t stop,
+                          llvm::ArrayRef<Var> with) {
+  if (source()) {
+    Var range = SliceVariable::create(tx, tx.integer(static_cast<std::int64_t>(start)),
+                                      tx.integer(static_cast<std::int64_t>(stop)));
+    recordCall(tx, this, methodOf(&PyList_Type, "__setitem__"_py),
+               {range, TupleVariable::create(tx, with)});
+  }
+  replaceRange(tx, start, stop, with);
+}
+
+Result<ValueId> ListVariable::allocate(Rebuilder &out) {
+  const ValueId list = out.list();
+  out.fillLater(this, list);
+  return list;
+}
+
+Status ListVariable::fill(Rebuilder &out, ValueId self) {
+  if (!knownItems().empty())
+    out.append(self, VT_TRY(out.values(knownItems())));
+  return done;
+}
+
+namespace {
+
+ListVariable *self(Trace &tx, const Call &call) { return payloadAs<ListVariable>(tx, call[0]); }
+
+Py_ssize_t sizeOf(Trace &tx, ListVariable *list) {
+  return static_cast<Py_ssize_t>(list->items(tx).size());
+}
+
+Var wrapList(Trace &tx, PyObject *value, const Source *source) {
+  return tx.make<ListVariable>(value, source);
+}
+
+Outcome newRow(Trace &tx, const Call &call) {
+  return instantiate(tx, call[0], &PyList_Type, ListVariable::create(tx));
+}
+
+Outcome extendAndGive(Trace &tx, const Call &call, Var result) {
+  if (call[1]->realized() != call[0] && iteratesInPython(tx, call[1])) {
+    VT_TRY(askLengthHint(tx, call[1]));
+    Var append = tx.pinned(methodOf(&PyList_Type, "append"_py));
+    return tx.callHelper("containers.feed", {{append, call[0], call[1], result}});
+  }
+  VT_TRY(self(tx, call)->extend(tx, call[1]));
+  return result;
+}
+
+Outcome extendRow(Trace &tx, const Call &call) { return extendAndGive(tx, call, tx.none()); }
+Outcome addInPlaceRow(Trace &tx, const Call &call) { return extendAndGive(tx, call, call[0]); }
+
+Outcome clearRow(Trace &tx, const Call &call) {
+  ListVariable *list = self(tx, call);
+  if (const Py_ssize_t size = sizeOf(tx, list))
+    list->splice(tx, 0, size, {});
+  return tx.none();
+}
+
+Outcome initRow(Trace &tx, const Call &call) {
+  VT_TRY(refuseKeywords(tx, call, &PyList_Type, call[0]->pythonType()));
+  VT_AWAIT(clearRow(tx, call));
+  return call.size() == 2 ? extendRow(tx, call) : tx.none();
+}
+
+Outcome appendRow(Trace &tx, const Call &call) {
+  self(tx, call)->append(tx, call[1]);
+  return tx.none();
+}
+
+Outcome insertRow(Trace &tx, const Call &call) {
+  const Py_ssize_t index = VT_TRY(indexValue(tx, call[1], PyExc_OverflowError));
+  const Py_ssize_t size = sizeOf(tx, self(tx, call));
+  const Py_ssize_t position = std::clamp<Py_ssize_t>(index < 0 ? index + size : index, 0, size);
+  self(tx, call)->splice(tx, position, position, call[2]);
+  return tx.none();
+}
+
+Outcome popRow(Trace &tx, const Call &call) {
+  ListVariable *list = self(tx, call);
+  Py_ssize_t index = call.size() == 2 ? VT_TRY(indexValue(tx, call[1], PyExc_OverflowError)) : -1;
+  if (Var last = index == -1 ? list->pop(tx) : nullptr)
+    return last;
+  const Py_ssize_t size = sizeOf(tx, list);
+  if (size == 0)
+    return tx.raise(PyExc_IndexError, "pop from empty list");
+  Var item = list->itemAt(tx, index);
+  if (!item)
+    return tx.raise(PyExc_IndexError, "pop index out of range");
+  index += index < 0 ? size : 0;
+  list->splice(tx, index, index + 1, {});
+  return item;
+}
+
+Outcome removeRow(Trace &tx, const Call &call) {
+  ListVariable *list = self(tx, call);
+  const auto found = VT_TRY(findItem(tx, list, call[1]));
+  if (!found)
+    return tx.raise(PyExc_ValueError, "list.remove(x): x not in list");
+  if (*found < sizeOf(tx, list))
+    list->splice(tx, *found, *found + 1, {});
+  return tx.none();
+}
+
+Outcome copyRow(Trace &tx, const Call &call) {
+  return ListVariable::create(tx, self(tx, call)->items(tx));
+}
+
+Outcome reverseRow(Trace &tx, const Call &call) {
+  const llvm::ArrayRef<Var> items = self(tx, call)->items(tx);
+  self(tx, call)->splice(tx, 0, items.size(), VarList(items.rbegin(), items.rend()));
+  return tx.none();
+}
+
+Outcome repeatInPlaceRow(Trace &tx, const Call &call) {
+  ListVariable *list = self(tx, call);
+  const VarList items = VT_TRY(repeatItems(tx, list, call[1]));
+  list->splice(tx, 0, sizeOf(tx, list), items);
+  return call[0];
+}
+
+Result<VarList> itemsToAssign(Trace &tx, Var value, const char *complaint) {
+  if (const auto items = itemsOfExactSequence(tx, value))
+    return VarList(items->begin(), items->end());
+  Result<Var> iterator = tx.await(getIter(tx, value));
+  if (iterator.failed() && tx.matches(iterator.failure(), PyExc_TypeError))
+    return tx.raise(PyExc_TypeError, "{}", complaint);
+  return unpack(tx, VT_TRY(iterator));
+}
+
+// A null value deletes.
+Status assignSlice(Trace &tx, ListVariable *list, SliceVariable *slice, Var value) {
+  SliceIndices indices = VT_TRY(slice->indices(tx));
+  const Py_ssize_t size = sizeOf(tx, list);
+  const Py_ssize_t count = indices.adjust(size);
+  const bool extended = indices.step != 1;
+  VarList items;
+  if (value)
+    items = VT_TRY(itemsToAssign(tx, value->realized()->payload(tx) == list ? list : value,
+                                 extended ? "must assign iterable to extended slice"
+                                          : "can only assign an iterable"));
+  if (sizeOf(tx, list) != size)
+    return tx.unsupported(BreakReason::UnmodelledArguments, "an iterable resizes its target");
+  if (!extended) {
+    list->splice(tx, indices.start, indices.start + count, items);
+    return done;
+  }
+  if (value && std::cmp_not_equal(items.size(), count))
+    return tx.raise(PyExc_ValueError,
+                    "attempt to assign sequence of size {} to extended slice of size {}",
+                    items.size(), count);
+  VarList all(list->items(tx).begin(), list->items(tx).end());
+  for (Py_ssize_t i = 0; i < count; ++i)
+    all[indices.start + i * indices.step] = value ? items[i] : nullptr;
+  llvm::erase_value(all, nullptr);
+  list->splice(tx, 0, size, all);
+  return done;
+}
+
+// __setitem__ and __delitem__.
+Outcome assignRow(Trace &tx, const Call &call) {
+  ListVariable *list = self(tx, call);
+  const llvm::ArrayRef<Var> value = call.positional.drop_front(2);
+  if (auto *slice = as<SliceVariable>(call[1])) {
+    VT_TRY(assignSlice(tx, list, slice, value.empty() ? nullptr : value[0]));
+    return tx.none();
+  }
+  if (!hasIndex(tx, call[1]))
+    return tx.raise(PyExc_TypeError, "list indices must be integers or slices, not {}",
+                    typeName(tx, call[1]));
+  Py_ssize_t index = VT_TRY(indexValue(tx, call[1], PyExc_IndexError));
+  const Py_ssize_t size = sizeOf(tx, list);
+  index += index < 0 ? size : 0;
+  if (index < 0 || index >= size)
+    return tx.raise(PyExc_IndexError, "list assignment index out of range");
+  list->splice(tx, index, index + 1, value);
+  return tx.none();
+}
+
+constexpr ModelRow kRows[] = {
+    {"__new__", newRow, 1, kAnyNumber, true},
+    {"__init__", initRow, 1, 2, true},
+    {"__setitem__", assignRow, 3, 3},
+    {"__delitem__", assignRow, 2, 2},
+    {"__iadd__", addInPlaceRow, 2, 2},
+    {"__imul__", repeatInPlaceRow, 2, 2},
+    {"append", appendRow, 2, 2},
+    {"clear", clearRow, 1, 1},
+    {"copy", copyRow, 1, 1},
+    {"extend", extendRow, 2, 2},
+    {"insert", insertRow, 3, 3},
+    {"pop", popRow, 1, 2},
+    {"remove", removeRow, 2, 2},
+    {"reverse", reverseRow, 1, 1},
+};
+
+} // namespace
+
+void addListModels(ModelTable &table) {
+  table.addType(&PyList_Type, {.wrap = wrapList});
+  addSequenceRows(table, &PyList_Type);
+  table.addMethods(&PyList_Type, kRows);
+}
+
+} // namespace vartrack

@@ -1,0 +1,121 @@
+#include "variables/containers/sequence.h"
+
+#include "guards/guard.h"
+#include "variables/containers/rows.h"
+
+namespace vartrack {
+
+SequenceVariable::SequenceVariable(Kind kind, PyTypeObject *type, llvm::ArrayRef<Var> items)
+    : VariableTracker(kind, type), items_(items.begin(), items.end()), loaded_(true) {}
+
+SequenceVariable::SequenceVariable(Kind kind, PyTypeObject *type, PyObject *real,
+                                   const Source *source)
+    : VariableTracker(kind, type, real, source), loaded_(false) {}
+
+void SequenceVariable::load(Trace &tx) { loadFrom(tx, real(), source(), SIZE_MAX); }
+
+void SequenceVariable::loadFrom(Trace &tx, PyObject *items, const Source *source,
+                                std::size_t most) {
+  if (source && kind() != Kind::Tuple)
+    tx.noteRead(this);
+  if (source)
+    tx.guards().hasLength(source, Py_SIZE(items));
+  // The inverses of earlier changes expect to find the sequence unloaded.
+  if (version_ != 0) {
+    tx.undo().save(items_);
+    tx.undo().save(loaded_);
+  }
+  decltype(items_) all;
+  for (Py_ssize_t i = 0; i < Py_SIZE(items) - dropped_; ++i) {
+    PyObject *item = PySequence_Fast_ITEMS(items)[i];
+    all.push_back(source ? tx.wrap(item, tx.sources().item(source, i)) : tx.pinned(item));
+  }
+  all.append(items_);
+  items_.assign(all.end() - std::min(all.size(), most), all.end());
+  loaded_ = true;
+}
+
+llvm::ArrayRef<Var> SequenceVariable::items(Trace &tx) {
+  if (!loaded_)
+    load(tx);
+  return items_;
+}
+
+Var SequenceVariable::itemAt(Trace &tx, Py_ssize_t index) {
+  if (!loaded_ && source() && kind() != Kind::Deque) {
+    const auto added = static_cast<Py_ssize_t>(items_.size());
+    const Py_ssize_t size = Py_SIZE(real());
+    if (index < 0 && index >= -added)
+      return items_[added + index];
+    const bool fromStart = index >= 0 && dropped_ == 0 && (index < size || added == 0);
+    if (fromStart || (index < 0 && index > PY_SSIZE_T_MIN / 2)) {
+      const Py_ssize_t step = fromStart ? index : index + added - dropped_;
+      const Py_ssize_t position = fromStart ? step : size + step;
+      if (kind() == Kind::List)
+        tx.noteRead(this);
+      const bool present = position >= 0 && position < size;
+      return tx.wrapIfPresent(present ? PySequence_Fast_ITEMS(real())[position] : nullptr,
+                              tx.sources().item(source(), step));
+    }
+  }
+  const auto size = static_cast<Py_ssize_t>(items(tx).size());
+  if (index < -size || index >= size)
+    return nullptr;
+  return items_[index < 0 ? index + size : index];
+}
+
+Var SequenceVariable::length(Trace &tx) {
+  if (loaded_ || !source() || version_ != 0)
+    return tx.integer(static_cast<std::int64_t>(items(tx).size()));
+  if (kind() != Kind::Tuple)
+    tx.noteRead(this);
+  return lazyLength(tx, this);
+}
+
+bool SequenceVariable::isEmpty(Trace &tx) {
+  if (loaded_ || !source() || version_ != 0)
+    return !itemAt(tx, -1);
+  if (kind() != Kind::Tuple)
+    tx.noteRead(this);
+  return wasEmpty(tx, this);
+}
+
+void SequenceVariable::noteChange(Trace &tx, bool grows) {
+  tx.noteWrite(this);
+  tx.undo().onRollback([this, onlyGrew = onlyGrew_] {
+    --version_;
+    onlyGrew_ = onlyGrew;
+  });
+  ++version_;
+  onlyGrew_ = onlyGrew_ && grows;
+}
+
+void SequenceVariable::pushBack(Trace &tx, Var item) {
+  noteChange(tx, true);
+  tx.undo().onRollback([this] { items_.pop_back(); });
+  items_.push_back(item);
+}
+
+void SequenceVariable::dropBack(Trace &tx) {
+  noteChange(tx, false);
+  if (items_.empty())
+    return tx.undo().assign(dropped_, dropped_ + 1);
+  tx.undo().onRollback([this, item = items_.back()] { items_.push_back(item); });
+  items_.pop_back();
+}
+
+void SequenceVariable::replaceRange(Trace &tx, std::size_t start, std::size_t stop,
+                                    llvm::ArrayRef<Var> with) {
+  const auto exchange = [this, start](std::size_t count, llvm::ArrayRef<Var> incoming) {
+    if (count == incoming.size())
+      return void(llvm::copy(incoming, items_.begin() + start));
+    Var *gap = items_.erase(items_.begin() + start, items_.begin() + start + count);
+    items_.insert(gap, incoming.begin(), incoming.end());
+  };
+  const llvm::ArrayRef<Var> outgoing = tx.arena().copy(items(tx).slice(start, stop - start));
+  noteChange(tx, false);
+  tx.undo().onRollback([exchange, outgoing, count = with.size()] { exchange(count, outgoing); });
+  exchange(outgoing.size(), VarList(with.begin(), with.end()));
+}
+
+} // namespace vartrack

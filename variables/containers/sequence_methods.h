@@ -1,0 +1,25 @@
+// variables/containers/sequence_methods.h: operations that tuples, lists and deques share.
+#pragma once
+
+#include "variables/containers/sequence.h"
+#include "variables/models.h"
+
+#include <optional>
+
+namespace vartrack {
+
+// The first position in [start, stop) whose item is or equals `value`.
+Result<std::optional<Py_ssize_t>> findItem(Trace &tx, SequenceVariable *sequence, Var value,
+                                           Py_ssize_t start = 0, Py_ssize_t stop = PY_SSIZE_T_MAX);
+
+// ValueError: "<repr> is not in <container>".
+Failure raiseNotIn(Trace &tx, Var value, const char *container);
+
+// The items of `sequence * count`.
+Result<VarList> repeatItems(Trace &tx, SequenceVariable *sequence, Var count);
+
+// Calls the __len__ or __length_hint__ of an object of the user's, as CPython does before it
+// collects the items: the call may raise, or have effects.
+Status askLengthHint(Trace &tx, Var iterable);
+
+} // namespace vartrack

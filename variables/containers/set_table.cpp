@@ -1,0 +1,259 @@
+#include "variables/containers/set_table.h"
+
+#include "guards/guard.h"
+#include "side_effects/rebuilder.h"
+#include "support/cpython_containers.h"
+#include "variables/containers/rows.h"
+
+#include <llvm/ADT/StringExtras.h>
+
+namespace vartrack {
+namespace {
+
+constexpr std::size_t kLeastSlots = 8;
+
+template <bool Hashes> PyObject *readMembers(PyObject *set, PyObject *) {
+  PyObject *members = PyAnySet_Check(set) ? PyTuple_New(PySet_GET_SIZE(set)) : nullptr;
+  for (std::size_t i = 0, count = 0; members && i < cpython::setCapacity(set); ++i)
+    if (const cpython::SetSlot slot = cpython::setSlot(set, i); slot.key)
+      PyTuple_SET_ITEM(members, count++,
+                       Hashes ? PyLong_FromSsize_t(slot.hash) : Py_NewRef(slot.key));
+  return members;
+}
+constexpr Reader kMembers = {"tuple({0})", readMembers<false>};
+constexpr Reader kHashes = {"stored_hashes({0})", readMembers<true>};
+
+// A character a slot, then where pop() starts: with the members, all that decides later orders.
+PyObject *readLayout(PyObject *set, PyObject *) {
+  if (!PyAnySet_Check(set))
+    return nullptr;
+  std::string layout;
+  for (std::size_t i = 0; i < cpython::setCapacity(set); ++i) {
+    const cpython::SetSlot slot = cpython::setSlot(set, i);
+    layout += slot.key ? '*' : slot.hash ? 'x' : '.';
+  }
+  return stringOf(layout + std::to_string(cpython::setFinger(set))).release();
+}
+constexpr Reader kLayout = {"slots_of({0})", readLayout};
+
+// Takes a set, then its members. With slots, they are put there unhashed; else added in turn.
+class InstallMembers final : public Computation {
+public:
+  std::vector<cpython::SetSlot> slots;
+  std::vector<std::size_t> positions;
+  std::size_t finger = 0;
+
+  PyRef run(llvm::ArrayRef<PyObject *> args) const override {
+    std::vector<cpython::SetSlot> table = slots;
+    table.resize(std::max(table.size(), kLeastSlots));
+    for (const auto &[position, member] : llvm::zip(positions, args.drop_front()))
+      table[position].key = member;
+    if (!cpython::replaceSetTable(args[0], table, finger))
+      return {};
+    for (PyObject *member : args.drop_front(1 + positions.size()))
+      if (!cpython::addToSet(args[0], member))
+        return {};
+    return PyRef::borrow(args[0]);
+  }
+
+  std::string describe(llvm::ArrayRef<std::string> args) const override {
+    return fmt::format("set_members({})", llvm::join(args, ", "));
+  }
+};
+
+} // namespace
+
+SetTable::SetTable(Trace &tx) { state_.slots = tx.arena().array<Slot>(kLeastSlots); }
+
+SetTable::SetTable(Trace &tx, PyObject *set, const Source *source) {
+  SourceTable &sources = tx.sources();
+  state_.slots = tx.arena().array<Slot>(cpython::setCapacity(set));
+  state_.finger = cpython::setFinger(set);
+  for (std::size_t i = 0; i <= mask(); ++i) {
+    const cpython::SetSlot real = cpython::setSlot(set, i);
+    if (!real.key && !real.hash)
+      continue;
+    ++state_.filled;
+    state_.slots[i].order = ++state_.inserted;
+    if (!real.key)
+      continue;
+    const auto index = static_cast<Py_ssize_t>(state_.used++);
+    const auto column = [&](const Reader &reader) {
+      return source ? sources.item(sources.derived(source, reader), index) : nullptr;
+    };
+    Var member = source ? tx.wrap(real.key, column(kMembers)) : tx.pinned(real.key);
+    state_.slots[i].key = tx.arena().make<Key>(storedKey(tx, member, real.hash, column(kHashes)));
+    state_.byAddress |= state_.slots[i].key->byAddress;
+  }
+  if (!source)
+    return;
+  tx.guards().hasLength(source, static_cast<Py_ssize_t>(size()));
+  if (isFaithful())
+    tx.guards().equals(sources.derived(source, kLayout), readNow(tx, kLayout, set));
+}
+
+llvm::SmallVector<SetTable::Slot *, 8> SetTable::occupied() const {
+  llvm::SmallVector<Slot *, 8> slots;
+  for (Slot &slot : state_.slots)
+    if (slot.key)
+      slots.push_back(&slot);
+  if (!isFaithful())
+    llvm::sort(slots, [](Slot *left, Slot *right) { return left->order < right->order; });
+  return slots;
+}
+
+SetTable::Keys SetTable::keys() const {
+  Keys keys;
+  for (Slot *slot : occupied())
+    keys.push_back(*slot->key);
+  return keys;
+}
+
+Result<SetTable::Found> SetTable::find(Trace &tx, const Key &key) const {
+  const std::uint32_t version = state_.version;
+  Slot *tombstone = nullptr;
+  for (cpython::SetProbe probe(key.hash, mask());; probe.advance()) {
+    Slot &slot = state_.slots[probe.slot()];
+    if (slot.order == 0)
+      return Found{nullptr, tombstone ? tombstone : &slot};
+    if (!slot.key) {
+      tombstone = &slot;
+      continue;
+    }
+    const bool same = VT_TRY(sameKey(tx, *slot.key, key));
+    if (state_.version != version)
+      return tx.unsupported(BreakReason::UnmodelledArguments, "comparing members changes the set");
+    if (same)
+      return Found{&slot, nullptr};
+  }
+}
+
+Result<bool> SetTable::contains(Trace &tx, const Key &key) const {
+  return VT_TRY(find(tx, key)).match != nullptr;
+}
+
+void SetTable::beginChange(Trace &tx) {
+  tx.undo().save(state_);
+  ++state_.version;
+}
+
+Status SetTable::add(Trace &tx, const Key &key) {
+  Slot *slot = VT_TRY(find(tx, key)).vacant;
+  if (!slot)
+    return done;
+  beginChange(tx);
+  const bool wasUnused = slot->order == 0;
+  tx.undo().assign(*slot, Slot{tx.arena().make<Key>(key), ++state_.inserted});
+  ++state_.used;
+  state_.filled += wasUnused;
+  state_.byAddress |= key.byAddress;
+  if (wasUnused && state_.filled * 5 >= mask() * 3)
+    resize(tx, grownSize());
+  return done;
+}
+
+void SetTable::remove(Trace &tx, Slot &slot) {
+  beginChange(tx);
+  tx.undo().assign(slot.key, nullptr);
+  --state_.used;
+}
+
+Result<bool> SetTable::discard(Trace &tx, const Key &key) {
+  Slot *slot = VT_TRY(find(tx, key)).match;
+  if (slot)
+    remove(tx, *slot);
+  return slot != nullptr;
+}
+
+Var SetTable::pop(Trace &tx) {
+  if (size() == 0)
+    return nullptr;
+  std::size_t index = isFaithful() ? state_.finger & mask() : occupied()[0] - state_.slots.data();
+  while (!state_.slots[index].key)
+    index = (index + 1) & mask();
+  Var member = state_.slots[index].key->value;
+  remove(tx, state_.slots[index]);
+  state_.finger = index + 1;
+  return member;
+}
+
+void SetTable::clear(Trace &tx) { takeFrom(tx, SetTable(tx)); }
+
+void SetTable::takeFrom(Trace &tx, const SetTable &other) {
+  beginChange(tx);
+  const State old = std::exchange(state_, other.state_);
+  state_.version = old.version;
+  state_.finger = old.finger;
+}
+
+void SetTable::insertDistinct(Slot slot) {
+  cpython::SetProbe probe(slot.key->hash, mask());
+  while (state_.slots[probe.slot()].order != 0)
+    probe.advance();
+  state_.slots[probe.slot()] = slot;
+}
+
+void SetTable::resize(Trace &tx, std::size_t members) {
+  beginChange(tx);
+  const std::size_t count = std::max<std::size_t>(kLeastSlots, llvm::NextPowerOf2(members));
+  for (Slot slot : std::exchange(state_.slots, tx.arena().array<Slot>(count)))
+    if (slot.key)
+      insertDistinct(slot);
+  state_.filled = state_.used;
+}
+
+void SetTable::reserve(Trace &tx, std::size_t more) {
+  if ((state_.filled + more) * 5 >= mask() * 3)
+    resize(tx, (size() + more) * 2);
+}
+
+void SetTable::compact(Trace &tx) {
+  if (state_.filled - state_.used > mask() / 4)
+    resize(tx, grownSize());
+}
+
+Status SetTable::merge(Trace &tx, const SetTable &other) {
+  if (&other == this || other.size() == 0)
+    return done;
+  VT_TRY(tx.checkLimits(other.size()));
+  reserve(tx, other.size());
+  if (state_.filled != 0) {
+    for (const Key &key : other.keys())
+      VT_TRY(add(tx, key));
+    return done;
+  }
+  // Members that are distinct in one set need no comparing to enter an empty one.
+  beginChange(tx);
+  state_.slots = tx.arena().array<Slot>(mask() + 1);
+  if (mask() == other.mask() && other.state_.filled == other.size())
+    llvm::copy(other.state_.slots, state_.slots.begin());
+  else
+    for (Slot *slot : other.occupied())
+      insertDistinct(*slot);
+  state_.used = state_.filled = other.size();
+  state_.inserted = other.state_.inserted;
+  state_.byAddress = other.state_.byAddress;
+  return done;
+}
+
+std::shared_ptr<const Computation> SetTable::installer() const {
+  auto step = std::make_shared<InstallMembers>();
+  if (!isFaithful())
+    return step;
+  step->finger = state_.finger;
+  for (const Slot &slot : state_.slots) {
+    if (slot.key)
+      step->positions.push_back(step->slots.size());
+    step->slots.push_back({nullptr, slot.key ? slot.key->hash : slot.order ? -1 : 0});
+  }
+  return step;
+}
+
+Result<ValueId> SetTable::install(Rebuilder &out, ValueId set) const {
+  llvm::SmallVector<ValueId, 8> args = {set};
+  for (Slot *slot : occupied())
+    args.push_back(VT_TRY(out.completeValue(slot->key->value)));
+  return out.compute(installer(), args);
+}
+
+} // namespace vartrack

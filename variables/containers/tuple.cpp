@@ -1,0 +1,57 @@
+#include "variables/containers/tuple.h"
+
+#include "side_effects/rebuilder.h"
+#include "variables/containers/iterator.h"
+#include "variables/containers/named_tuple.h"
+#include "variables/containers/rows.h"
+#include "variables/containers/sequence_methods.h"
+#include "variables/user_defined_class.h"
+
+namespace vartrack {
+namespace {
+
+Var wrapTuple(Trace &tx, PyObject *value, const Source *source) {
+  return tx.make<TupleVariable>(value, source);
+}
+
+Outcome newRow(Trace &tx, const Call &call) {
+  auto *cls = as<UserDefinedClassVariable>(call[0]);
+  if (cls)
+    VT_TRY(refuseKeywords(tx, call, &PyTuple_Type, cls->type()));
+  VarList items;
+  if (call.size() == 2) {
+    Var iterable = call[1]->realized();
+    if (iterable->kind() == VariableTracker::Kind::Tuple &&
+        call[0]->real() == asObject(&PyTuple_Type))
+      return iterable;
+    VT_TRY(askLengthHint(tx, iterable));
+    if (iteratesInPython(tx, iterable))
+      return tx.callHelper("containers.new_tuple", {call.positional});
+    items = VT_TRY(unpack(tx, iterable));
+  }
+  return instantiateTuple(tx, call[0], items);
+}
+
+} // namespace
+
+TupleVariable *TupleVariable::create(Trace &tx, llvm::ArrayRef<Var> items) {
+  return tx.make<TupleVariable>(items);
+}
+
+Result<ValueId> TupleVariable::allocate(Rebuilder &out) {
+  if (real())
+    return out.constant(real());
+  return out.tuple(VT_TRY(out.values(knownItems())));
+}
+
+Var pinnedTuple(Trace &tx, PyObject *tuple) {
+  return tx.make<TupleVariable>(tx.arena().keep(tuple), nullptr);
+}
+
+void addTupleModels(ModelTable &table) {
+  table.addType(&PyTuple_Type, {.wrap = wrapTuple, .byValue = true});
+  addSequenceRows(table, &PyTuple_Type);
+  table.addMethods(&PyTuple_Type, {{"__new__", newRow, 1, 2, true}});
+}
+
+} // namespace vartrack
