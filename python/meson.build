@@ -8,12 +8,14 @@ if nanobind_query.returncode() != 0
   error('nanobind was not found. Install it with:\n    @0@ -m pip install nanobind'.format(python.full_path()))
 endif
 nanobind_dir = nanobind_query.stdout().strip()
-nanobind_headers = include_directories(nanobind_dir / 'include', nanobind_dir / 'ext/robin_map/include', is_system: true)
+# Not include_directories(), which refuses a virtual environment that lies inside the checkout.
+nanobind_headers = declare_dependency(
+  compile_args: ['-isystem' + nanobind_dir / 'include', '-isystem' + nanobind_dir / 'ext/robin_map/include'],
+)
 nanobind = static_library(
   'nanobind',
   nanobind_dir / 'src/nb_combined.cpp',
-  include_directories: nanobind_headers,
-  dependencies: python_dep,
+  dependencies: [python_dep, nanobind_headers],
   cpp_args: ['-fno-strict-aliasing', '-ffunction-sections', '-fdata-sections'],
   gnu_symbol_visibility: 'hidden',
   override_options: ['warning_level=0', 'werror=false'],
@@ -23,8 +25,7 @@ nanobind = static_library(
 extension = python.extension_module(
   '_C',
   binding_sources,
-  include_directories: nanobind_headers,
-  dependencies: frontend_dep,
+  dependencies: [frontend_dep, nanobind_headers],
   link_with: nanobind,
   link_args: ['-Wl,--gc-sections', '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map'],
   link_depends: 'exports.map',

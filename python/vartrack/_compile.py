@@ -65,8 +65,6 @@ def compile(  # type: ignore[misc]  # The decorator's overload takes the same ke
         isolate_recompiles: Give this callable a cache and a limit of its own.
         shapes_spec: Refused; use `dynamic` or `mark_dynamic`.
     """
-    if mode is not None and options is not None:
-        raise RuntimeError("give vartrack.compile either mode or options, not both")
     if shapes_spec is not None:
         raise NotImplementedError("vartrack.compile does not take shapes_spec: use dynamic or mark_dynamic")
     for option in _REFUSED_OPTIONS.keys() & (options or ()):

@@ -1,12 +1,20 @@
 #include "tests/harness/scene.h"
 
+#include "frontend/backend.h"
+#include "graph/graph.h"
 #include "guards/program.h"
+#include "guards/sizes.h"
 #include "side_effects/plan.h"
+#include "variables/numbers/number.h"
 
 #include <llvm/ADT/STLExtras.h>
 
 namespace vartrack {
 namespace {
+
+constexpr const char *kPassThroughCompiler =
+    "__import__('importlib').import_module('vartrack._backends')"
+    ".make_compiler(lambda module, inputs: module.forward, None, None, None)";
 
 std::string reprOf(PyObject *object) {
   PyRef text = PyRef::steal(PyObject_Repr(object));
@@ -105,33 +113,43 @@ bool Scene::guardsHold() {
   return GuardProgram(guards_, {}).check(slots(), nullptr);
 }
 
-Plan Scene::plan(Var value, bool withEffects) {
+struct Scene::Program {
+  Plan plan;
+  PyRef graph;
+};
+
+Scene::Program Scene::compile(Var value, bool withEffects) {
   Rebuilder out(tx.arena(), sources_);
   const ValueId result = take(out.value(value));
   if (withEffects)
     take(out.replay(tx.effects()));
-  return out.finish({result});
+  // Only a scene with tensor work pays for importing torch.
+  const PyRef compiler = graphOf(tx).nodes().empty() ? PyRef() : eval(kPassThroughCompiler);
+  PyRef graph = take(compileGraph(tx, out, compiler.get())).callable;
+  return {out.finish({result}), std::move(graph)};
 }
 
-PyRef Scene::execute(const Plan &plan) {
+PyRef Scene::execute(const Program &program) {
+  const auto &[plan, graph] = program;
   Replay replay(plan);
   PyObject **registers = replay.loadRegisters();
   for (const Source *source : plan.loads())
     *registers++ = evaluate(source, slots()).release();
   replay.loaded();
-  if (!replay.runBeforeGraph() || !replay.runAfterGraph())
+  if (!replay.runBeforeGraph() || (graph && !replay.runGraph(graph.get())) ||
+      !replay.runAfterGraph())
     requireNoError();
   return PyRef::borrow(replay.result(0));
 }
 
 Lines Scene::effects() {
-  const std::vector<std::string> steps = plan(nullptr, true).describe(sources_);
+  const std::vector<std::string> steps = compile(nullptr, true).plan.describe(sources_);
   return Lines(steps.begin(), steps.end());
 }
 
-PyRef Scene::replay(Var value) { return execute(plan(value, true)); }
+PyRef Scene::replay(Var value) { return execute(compile(value, true)); }
 
-std::string Scene::repr(Var value) { return reprOf(execute(plan(value, false)).get()); }
+std::string Scene::repr(Var value) { return reprOf(execute(compile(value, false)).get()); }
 
 void Scene::replayAs(const std::string &name, Var value) {
   PyDict_SetItemString(globals_.get(), name.c_str(), replay(value).get());

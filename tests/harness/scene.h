@@ -21,8 +21,6 @@
 
 namespace vartrack {
 
-class Plan;
-
 // Lines of text that doctest can compare and print.
 struct Lines : std::vector<std::string> {
   using std::vector<std::string>::vector;
@@ -64,7 +62,8 @@ public:
   bool guardsHold();
   // The steps that would replay the side effects.
   Lines effects();
-  // Really replays the side effects, and gives the real object for a value, if one is given.
+  // Really runs the graph and the side effects, and gives the real object for a value, if one is
+  // given.
   PyRef replay(Var value = nullptr);
   // The repr() of the real object for a value. Side effects are not replayed.
   std::string repr(Var value);
@@ -72,8 +71,9 @@ public:
   void replayAs(const std::string &name, Var value);
 
 private:
-  Plan plan(Var value, bool withEffects);
-  PyRef execute(const Plan &plan);
+  struct Program;
+  Program compile(Var value, bool withEffects);
+  PyRef execute(const Program &program);
   PyRef execute(std::string_view code, int mode);
   std::vector<PyObject *> slots() const;
   std::string describe(Failure failure);
