@@ -1,4 +1,5 @@
 binding_sources = files(
+  'inference_bindings.cpp',
   'no_terminal.c',
   'rules_bindings.cpp',
 )

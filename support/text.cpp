@@ -15,4 +15,7 @@ template void vformat_to(buffer<char> &, string_view,
                          locale_ref);
 #endif
 
+template char decimal_point_impl(locale_ref);
+template thousands_sep_result<char> thousands_sep_impl(locale_ref);
+
 } // namespace fmt::detail

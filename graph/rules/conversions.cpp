@@ -71,7 +71,7 @@ bool contiguous(Call &call) {
 #define VT_COPY_OPTIONS " non_blocking:Flag= copy:Flag= * memory_format:Format?"
 
 constexpr Rule kRules[] = {
-    {"as_tensor", "data:Tensor dtype:Dtype? device:Device?", asTensor},
+    {"as_tensor", "data:Tensor * dtype:Dtype? device:Device?", asTensor},
     {"bfloat16", "input:Tensor", as<DType::BFloat16>},
     {"bool", "input:Tensor", as<DType::Bool>},
     {"byte", "input:Tensor", as<DType::UInt8>},

@@ -1,4 +1,5 @@
 // graph/rules/convolutions.cpp: operators that slide a window: convolution and pooling.
+#include "graph/rules/geometry.h"
 #include "graph/rules/rule.h"
 
 namespace vartrack::rules {
@@ -28,6 +29,27 @@ bool isBatch(const TensorMeta &input, std::size_t spatial) {
   return input.dim() == spatial + 2 && isFloating(input.dtype) && !isEmpty(input.sizes);
 }
 
+// One-dimensional kernels run on images of height 1.
+TensorMeta asImage(TensorMeta sequence) {
+  insertDim(sequence, 2);
+  return sequence;
+}
+
+bool staysContiguous(const TensorMeta &sequence) {
+  return suggestedFormat(asImage(sequence)) == MemoryFormat::Contiguous;
+}
+
+// Gives a tensor in the memory format that the input suggests.
+bool givesInFormat(Call &call, Sizes sizes) {
+  const TensorMeta &input = call.self();
+  if (input.dim() != 3)
+    return call.gives(call.fresh(sizes, input.dtype, suggestedFormat(input)));
+  sizes.insert(sizes.begin() + 2, 1);
+  TensorMeta result = call.fresh(sizes, input.dtype, suggestedFormat(asImage(input)));
+  removeDim(result, 2);
+  return call.gives(std::move(result));
+}
+
 bool givesConvolved(Call &call, const Sizes &sizes) {
   const TensorMeta &input = call.self(), &weight = *call[1].tensor, *bias = call[2].tensor;
   VT_NEED(!bias || (bias->dtype == input.dtype && expectSameSizes(bias->sizes, sizes[1])));
@@ -36,7 +58,8 @@ bool givesConvolved(Call &call, const Sizes &sizes) {
     format = suggestedFormat(weight);
   // In one and in three dimensions, the layout for such operands depends on the kernel chosen.
   VT_NEED(format != MemoryFormat::ChannelsLast3d);
-  VT_NEED(input.dim() != 3 || isPlain(weight));
+  VT_NEED(input.dim() != 3 ||
+          ((!isContiguous(input) || staysContiguous(input)) && staysContiguous(weight)));
   return call.gives(call.fresh(sizes, input.dtype, format));
 }
 
@@ -104,7 +127,7 @@ std::optional<Sym> pooledSize(const Window &window, std::size_t dim, Sym size, b
 
 bool givesPooled(Call &call, std::size_t spatial, const Value &dilation, const Value &roundsUp) {
   const TensorMeta &input = call.self();
-  VT_NEED(isBatch(input, spatial) && (spatial == 2 || isContiguous(input)));
+  VT_NEED(isBatch(input, spatial));
   const bool hasStride = call[2] && !call[2].ints().empty();
   const Window window{VT_GET(perDim(call[1], spatial, 1)),
                       VT_GET(perDim(call[hasStride ? 2 : 1], spatial, 1)),
@@ -112,10 +135,12 @@ bool givesPooled(Call &call, std::size_t spatial, const Value &dilation, const V
   Sizes sizes = input.sizes;
   for (std::size_t dim = 0; dim < spatial; ++dim)
     sizes[dim + 2] = VT_GET(pooledSize(window, dim, sizes[dim + 2], roundsUp.flag()));
-  return call.gives(call.fresh(sizes, input.dtype, suggestedFormat(input)));
+  return givesInFormat(call, sizes);
 }
 
 template <std::size_t Spatial> bool maxPool(Call &call) {
+  // A sequence has a kernel of its own, except under autograd, and the two differ on layout.
+  VT_NEED(Spatial == 2 || (call.self().dim() == 3 && staysContiguous(call.self())));
   return givesPooled(call, Spatial, call[4], call[5]);
 }
 
@@ -128,8 +153,7 @@ template <std::size_t Spatial> bool adaptivePool(Call &call) {
   VT_NEED(isBatch(input, Spatial) && (call[1].isInt() || call[1].arguments.size() == Spatial));
   Sizes sizes{input.sizes[0], input.sizes[1]};
   sizes.append(VT_GET(perDim(call[1], Spatial, 1)));
-  VT_NEED(Spatial == 2 || sizes[2].is(1) || isContiguous(input));
-  return call.gives(call.fresh(sizes, input.dtype, suggestedFormat(input)));
+  return givesInFormat(call, sizes);
 }
 
 constexpr std::string_view kConvolution =

@@ -142,7 +142,8 @@ bool scalarTensor(Call &call) {
 bool overwrite(Call &call) { return call.gives(call.fresh(call.self().sizes, call.self().dtype)); }
 
 bool fill(Call &call) {
-  VT_NEED(call[1].tensor ? call[1].tensor->dim() == 0 : fitsIn(call[1], call.self().dtype));
+  VT_NEED(call[1].tensor ? call[1].tensor->dim() == 0 && !call[1].tensor->requiresGrad
+                         : fitsIn(call[1], call.self().dtype));
   return overwrite(call);
 }
 

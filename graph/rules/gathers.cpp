@@ -10,12 +10,13 @@ bool givesContiguous(Call &call, const Sizes &sizes) {
 }
 
 std::optional<std::size_t> indexedDim(const Call &call) {
-  return call.self().dim() > 0 ? wrapDim(call[1].number, call.self().dim()) : std::nullopt;
+  const std::optional<std::size_t> dim = wrapDim(call[1].number, call.self().dim());
+  return dim && call.self().dim() > 0 && !isZero(call.self().sizes[*dim]) ? dim : std::nullopt;
 }
 
 bool embedding(Call &call) {
   const TensorMeta &indices = *call[1].tensor;
-  VT_NEED(call.self().dim() == 2 && isIndex(indices.dtype));
+  VT_NEED(call.self().dim() == 2 && !isZero(call.self().sizes[0]) && isIndex(indices.dtype));
   Sizes sizes = indices.sizes;
   sizes.push_back(call.self().sizes[1]);
   return givesContiguous(call, sizes);

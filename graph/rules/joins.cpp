@@ -46,17 +46,16 @@ std::optional<TensorMeta> joined(Call &call, llvm::ArrayRef<TensorMeta> parts, S
   return call.fresh(*sizes, dtype, format);
 }
 
-// Empty if the CPU's autocast would convert the parts, or refuse them.
+// The CPU's autocast refuses to join the half precision that is not its own.
+bool autocastCanJoin(const Call &call, const TensorMeta &part) {
+  return !call.autocast().enabled || !isHalf(part.dtype) || part.dtype == call.autocast().dtype;
+}
+
 std::optional<std::vector<TensorMeta>> partsOf(const Call &call) {
   std::vector<TensorMeta> parts;
   for (const Argument &item : call[0].arguments)
-    parts.push_back(*item.tensor());
-  const Autocast autocast = call.autocast();
-  const auto isOtherHalf = [&](const TensorMeta &part) {
-    return isHalf(part.dtype) && part.dtype != autocast.dtype;
-  };
-  if (autocast.enabled && llvm::any_of(parts, isOtherHalf))
-    return std::nullopt;
+    if (!autocastCanJoin(call, parts.emplace_back(*item.tensor())))
+      return std::nullopt;
   return parts;
 }
 
@@ -118,6 +117,7 @@ bool roll(Call &call) {
   VT_NEED(llvm::all_of(dims, [&](Sym dim) { return wrapDim(dim, input.dim()).has_value(); }));
   // Otherwise the layout depends on the shifts, through those of the two parts that are joined.
   VT_NEED(dims.empty() || input.dim() < 4 || isPlain(input));
+  VT_NEED(autocastCanJoin(call, input));
   return call.gives(call.fresh(input.sizes, input.dtype));
 }
 
@@ -131,7 +131,7 @@ bool difference(Call &call) {
     if (part)
       parts.push_back(*part);
   }
-  VT_NEED(parts.size() == 1 || !call.autocast().enabled || !isHalf(call.self().dtype));
+  VT_NEED(autocastCanJoin(call, call.self()));
   TensorMeta whole = parts.size() == 1 ? parts[0] : VT_GET(joined(call, parts, along));
   VT_NEED(VT_GET(settle(whole.sizes[dim].gt(0))));
   whole.sizes[dim] -= 1;

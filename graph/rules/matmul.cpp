@@ -101,14 +101,17 @@ TensorMeta aligned(TensorMeta operand, std::string labels, llvm::StringRef all) 
   return operand;
 }
 
-// bmm() gives the dimensions of both operands, then those of only one, then the other's.
-Sizes contractionStrides(const TensorMeta &a, const TensorMeta &b, SizesRef sizes) {
+// bmm() gives the dimensions of both operands, then one's, the summed ones, and the other's.
+Sizes contractionStrides(const TensorMeta &a, const TensorMeta &b, SizesRef sizes,
+                         std::size_t rank) {
   llvm::SmallVector<std::size_t, 6> both, left, right;
-  for (std::size_t dim = 0; dim < sizes.size(); ++dim)
+  for (std::size_t dim = 0; dim < rank; ++dim)
     (isOne(a.sizes[dim]) ? right : isOne(b.sizes[dim]) ? left : both).push_back(dim);
   if (!left.empty() && !right.empty() && right.back() < left.front())
     std::swap(left, right);
   both.append(left);
+  for (std::size_t dim = rank; dim < sizes.size(); ++dim)
+    both.push_back(dim);
   both.append(right);
   std::reverse(both.begin(), both.end());
   return stridesInOrder(both, sizes);
@@ -121,7 +124,7 @@ bool givesContraction(Call &call, const TensorMeta &a, const TensorMeta &b, std:
            call.gives(VT_GET(elementwise(call, {valueOf(a), valueOf(b)}, dtype, dtype)));
   }
   for (std::size_t dim = rank; dim < a.dim(); ++dim)
-    VT_NEED(!isOne(a.sizes[dim]) && expectSameSizes(a.sizes[dim], b.sizes[dim]));
+    VT_NEED(VT_GET(settle(a.sizes[dim].ne(1))) && expectSameSizes(a.sizes[dim], b.sizes[dim]));
   const auto dtypeIn = [&](const TensorMeta &operand) {
     const Autocast autocast = call.autocast();
     return autocast.enabled && autocastApplies(operand.dtype) ? autocast.dtype : operand.dtype;
@@ -129,7 +132,9 @@ bool givesContraction(Call &call, const TensorMeta &a, const TensorMeta &b, std:
   VT_NEED(dtypeIn(a) == dtypeIn(b) && isFloating(a.dtype));
   const Sizes sizes =
       VT_GET(broadcast(SizesRef(a.sizes).take_front(rank), SizesRef(b.sizes).take_front(rank)));
-  TensorMeta result = call.fresh(sizes, contractionStrides(a, b, sizes), dtypeIn(a));
+  Sizes kept = sizes;
+  kept.resize(a.dim(), 1);
+  TensorMeta result = call.fresh(kept, contractionStrides(a, b, kept, rank), dtypeIn(a));
   return viewAs(result, sizes) && call.gives(std::move(result));
 }
 

@@ -255,8 +255,10 @@ constexpr Rule kRules[] = {
     {"sub", kScaled, subtract, InPlace},
     {"tan", kUnary, toFloat, InPlace},
     {"tanh", kUnary, toFloat, InPlace},
+    {"true_divide", kBinary, map<2, Everything, Float>, InPlace},
     {"trunc", kUnary, map<1, Numbers>, InPlace},
-    {"where", "condition:Tensor input:Operand other:Operand", where, FunctionOnly},
+    {"where", "condition:Tensor input:Tensor other:Operand", where, FunctionOnly},
+    {"where", "condition:Tensor self:Number other:Operand", where, FunctionOnly},
     {"where", "input:Tensor condition:Tensor other:Operand", reflected<where>, MethodOnly},
 };
 static_assert(isSortedByName(kRules));

@@ -45,7 +45,8 @@ template <bool (*Reduce)(Call &)> bool overAll(Call &call) {
 }
 
 bool sum(Call &call) {
-  return givesReduced(call, requestedDtype(call, accumulatorFor(call.self().dtype)));
+  const DType dtype = requestedDtype(call, accumulatorFor(call.self().dtype));
+  return (isFloating(dtype) || !call.self().requiresGrad) && givesReduced(call, dtype);
 }
 
 bool mean(Call &call) {
@@ -73,6 +74,9 @@ bool spread(Call &call) {
   call.values().erase(call.values().begin() + 2);
   return isFloating(call.self().dtype) && givesReduced(call, call.self().dtype);
 }
+
+// Without dimensions, there is no keepdim either.
+bool spreadUnbiased(Call &call) { return (call[1] || !call[3]) && spread(call); }
 
 bool spreadWithCorrection(Call &call) {
   std::swap(call.values()[2], call.values()[3]);
@@ -119,7 +123,8 @@ template <Domain Takes> bool givesAlongDim(Call &call, DType dtype) {
 }
 
 bool scan(Call &call) {
-  return givesAlongDim<Numbers>(call, requestedDtype(call, accumulatorFor(call.self().dtype)));
+  const DType dtype = requestedDtype(call, accumulatorFor(call.self().dtype));
+  return (isFloating(dtype) || !call.self().requiresGrad) && givesAlongDim<Numbers>(call, dtype);
 }
 
 bool softmax(Call &call) {
@@ -161,12 +166,12 @@ constexpr Rule kRules[] = {
     {"softmax", "input:Tensor dim:Dim dtype:Dtype?", softmax},
     {"sort", kSorted, sort},
     {"sort", kStable, sort},
-    {"std", kUnbiased, spread},
+    {"std", kUnbiased, spreadUnbiased},
     {"std", kCorrected, spreadWithCorrection},
     {"sum", kWholeAs, overAll<sum>},
     {"sum", kAlongAs, sum},
     {"topk", "input:Tensor k:Int dim:Dim= largest:Flag= sorted:Flag=", topK},
-    {"var", kUnbiased, spread},
+    {"var", kUnbiased, spreadUnbiased},
     {"var", kCorrected, spreadWithCorrection},
 };
 static_assert(isSortedByName(kRules));

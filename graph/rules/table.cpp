@@ -70,7 +70,7 @@ constexpr Alias kAliases[] = {
     {"special_expit", "sigmoid"},
     {"subtract", "sub"},
     {"swapdims", "transpose"},
-    {"true_divide", "div"},
+
 };
 
 struct Overload {
