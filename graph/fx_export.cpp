@@ -214,12 +214,13 @@ private:
   }
 
   PyObject *fold(const SymNode &node) {
-    const PyRef function = PyRef::steal(
-        PyObject_CallMethodOneArg(shared_.examples, "function_named"_py, intern(infoOf(node.op).name)));
+    const PyRef function = PyRef::steal(PyObject_CallMethodOneArg(
+        shared_.examples, "function_named"_py, intern(infoOf(node.op).name)));
     Sym partial = node.operands.front();
     PyRef result = function ? compute(partial) : PyRef();
     if (isUnary(node.op))
-      return builder_.call(Op::CallFunction, function.get(), pack(result), {}, noteOf(Sym::of(&node)));
+      return builder_.call(Op::CallFunction, function.get(), pack(result), {},
+                           noteOf(Sym::of(&node)));
     for (Sym operand : node.operands.drop_front()) {
       if (!result)
         return nullptr;
@@ -263,12 +264,16 @@ private:
   Use use_;
 };
 
+PyRef newExamples() {
+  const PyRef type = importFrom("vartrack._torch.fake", "Examples");
+  return type ? callObject(type.get(), {}) : PyRef();
+}
+
 } // namespace
 
 Result<ExportedGraph> exportGraph(Graph &graph, llvm::ArrayRef<const Node *> outputs,
                                   const SourceTable &sources) {
-  const PyRef examplesType = importFrom("vartrack._torch.fake", "Examples");
-  PyRef examples = examplesType ? callObject(examplesType.get(), {}) : PyRef();
+  PyRef examples = newExamples();
   if (!examples)
     return Failure::fatal(graph.arena());
   Export shared(graph, sources, examples.get());
@@ -277,6 +282,14 @@ Result<ExportedGraph> exportGraph(Graph &graph, llvm::ArrayRef<const Node *> out
   if (!module)
     return Failure::fatal(graph.arena());
   return ExportedGraph{std::move(module), std::move(examples), std::move(shared.inputs)};
+}
+
+PyRef exportSubgraph(Graph &graph, const Subgraph &subgraph, const SourceTable &sources) {
+  const PyRef examples = newExamples();
+  if (!examples)
+    return {};
+  Export shared(graph, sources, examples.get());
+  return ModuleWriter(shared, &subgraph).write(subgraph.nodes, subgraph.result);
 }
 
 } // namespace vartrack

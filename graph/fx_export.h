@@ -29,4 +29,7 @@ struct ExportedGraph {
 Result<ExportedGraph> exportGraph(Graph &graph, llvm::ArrayRef<const Node *> outputs,
                                   const SourceTable &sources);
 
+// A subgraph by itself, for running on fake tensors. Empty, with an error pending, on failure.
+PyRef exportSubgraph(Graph &graph, const Subgraph &subgraph, const SourceTable &sources);
+
 } // namespace vartrack

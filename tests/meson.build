@@ -3,6 +3,7 @@
 test_sources = files(
   'graph/fx_export_test.cpp',
   'graph/symbolic_test.cpp',
+  'guards/tensor_check_test.cpp',
   'harness/doctest.cpp',
   'harness/main.cpp',
   'harness/scene.cpp',
@@ -12,6 +13,9 @@ test_sources = files(
   'variables/library_objects_test.cpp',
   'variables/keyed_jagged_tensor_test.cpp',
   'variables/number_test.cpp',
+  'variables/array_test.cpp',
+  'variables/removable_handle_test.cpp',
+  'variables/tensor_test.cpp',
 )
 
 embedded_python = python.dependency(embed: true, include_type: 'system', required: false)

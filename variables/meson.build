@@ -14,8 +14,11 @@ prelude_modules = files(
   'prelude/loggers.py',
   'prelude/containers.py',
   'prelude/objects.py',
+  'prelude/torch_autograd.py',
   'prelude/torch_graph.py',
+  'prelude/torch_numpy.py',
   'prelude/torch_protocols.py',
+  'prelude/torch_transforms.py',
 )
 
 subdir('objects')

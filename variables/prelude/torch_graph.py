@@ -29,3 +29,34 @@ def exit_inference_mode() -> None:
 def abandon_inference_mode() -> None:
     if _scopes.open:
         exit_inference_mode()
+
+
+def apply_without_materializing(
+    forward: Any, backwards: Any, *operands: Any, non_differentiable_idx: list[int], dirty_idx: list[int]
+) -> Any:
+    """As torch's autograd_function_apply, with a backward for each set of gradients that may be None."""
+
+    class Traced(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx: Any, *args: Any) -> Any:
+            outputs, ctx.kept = forward(*args)
+            ctx.set_materialize_grads(False)
+            ctx.mark_dirty(*[outputs[index] for index in dirty_idx])
+            ctx.mark_non_differentiable(*[outputs[index] for index in non_differentiable_idx])
+            return outputs
+
+        @staticmethod
+        def backward(ctx: Any, *gradients: Any) -> Any:
+            missing = sum(1 << index for index, gradient in enumerate(gradients) if gradient is None)
+            if missing == len(backwards):
+                return (None,) * len(operands)
+            return backwards[missing](*gradients, *ctx.kept)
+
+    return Traced.apply(*operands)  # type: ignore[no-untyped-call]
+
+
+def checkpoint_with_randomness(body: Any, *operands: Any) -> Any:
+    """torch's operator relies on AOTAutograd to repeat random draws, so it is used only under that."""
+    if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FUNCTIONAL) is not None:
+        return torch.ops.higher_order.tag_activation_checkpoint(body, *operands)
+    return torch.utils.checkpoint.checkpoint(body, *operands, use_reentrant=False)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from typing import Any
+from weakref import ref
 
 import torch
 from torch import Tensor, _assert_async
@@ -70,4 +71,12 @@ def make_profiler_range(self: Any, name: str, args: str | None = None) -> None:
 def enter_profiler_range(self: Any) -> Any:
     """A range means nothing inside a graph, so it is left with nothing to end."""
     self.run_callbacks_on_exit = False
+    return self
+
+
+def init_handle(self: Any, identity: int, hooks_dict: Any, *, extra_dict: Any = None) -> Any:
+    extras = [extra_dict] if isinstance(extra_dict, dict) else extra_dict if isinstance(extra_dict, list) else []
+    self.hooks_dict_ref = ref(hooks_dict)
+    self.id = identity
+    self.extra_dict_ref = tuple([ref(extra) for extra in extras])
     return self

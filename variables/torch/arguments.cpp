@@ -6,6 +6,7 @@
 #include "variables/containers/slice.h"
 #include "variables/containers/tuple.h"
 #include "variables/numbers/number.h"
+#include "variables/torch/array.h"
 #include "variables/torch/tensor.h"
 #include "variables/trace.h"
 
@@ -29,8 +30,6 @@ bool isNumberType(PyObject *object) {
 
 } // namespace
 
-bool isNumpyType(PyTypeObject *type) { return llvm::StringRef(type->tp_name).startswith("numpy."); }
-
 Status NodeArguments::add(CallArgs args) {
   for (Var value : args.positional)
     positional_.push_back(VT_TRY(convert(value)));
@@ -45,11 +44,14 @@ Result<Argument> NodeArguments::convert(Var value) {
   switch (value->kind()) {
   case Kind::Tensor: {
     auto *tensor = llvm::cast<TensorVariable>(value);
-    const Node *node = VT_TRY(tensor->node(tx_));
+    const Node *node = VT_TRY(tensor->use(tx_));
     tensors_.emplace_back(node, tensor);
     return Argument(node);
   }
-  case Kind::Constant: return fromConstant(graphOf(tx_), value->real());
+  case Kind::Constant:
+    if (isNumpyType(value->pythonType()))
+      return convertNumpyScalar(value);
+    return fromConstant(graphOf(tx_), value->real());
   case Kind::Number: return Argument(simplify(llvm::cast<NumberVariable>(value)->sym()));
   case Kind::Tuple:
     return convertItems(SequenceKind::Tuple, llvm::cast<TupleVariable>(value)->items(tx_));
@@ -74,6 +76,15 @@ Result<Argument> NodeArguments::convertItems(SequenceKind kind, llvm::ArrayRef<V
   for (Var item : items)
     converted.push_back(VT_TRY(convert(item)));
   return graphOf(tx_).sequence(kind, converted);
+}
+
+Result<Argument> NodeArguments::convertNumpyScalar(Var value) {
+  const PyRef number = PyRef::steal(PyObject_CallMethodNoArgs(value->real(), "item"_py));
+  PyErr_Clear();
+  if (!number)
+    return convertObject(value);
+  includeNumpyScalar_ = true;
+  return fromConstant(graphOf(tx_), number.get());
 }
 
 // torch reads an instance of a subclass of a builtin as that builtin.

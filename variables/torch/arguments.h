@@ -22,22 +22,23 @@ public:
   TensorVariable *tensorOf(const Node *node) const;
   // The first tensor among the arguments that has this storage, or null.
   TensorVariable *tensorWith(StorageId storage) const;
+  // NumPy's scalars become Python's, which loses their dtypes.
+  bool includeNumpyScalar() const { return includeNumpyScalar_; }
 
 private:
   Result<Argument> convertItems(arg::Sequence::Kind kind, llvm::ArrayRef<Var> items);
+  Result<Argument> convertNumpyScalar(Var value);
   Result<Argument> convertObject(Var value);
 
   Trace &tx_;
   llvm::SmallVector<Argument, 6> positional_;
   llvm::SmallVector<KeywordArgument, 2> keywords_;
   llvm::SmallVector<std::pair<const Node *, TensorVariable *>, 4> tensors_;
+  bool includeNumpyScalar_ = false;
 };
 
 // The trackers for what a node gives, with `tensorFor` making those of its tensors.
 Result<Var> trackResult(Trace &tx, const Node *node,
                         llvm::function_ref<Var(const Node *)> tensorFor);
-
-// Whether it is one of NumPy's arrays or scalars.
-bool isNumpyType(PyTypeObject *type);
 
 } // namespace vartrack

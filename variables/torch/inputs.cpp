@@ -132,8 +132,26 @@ void describeExtents(Trace &tx, const Source *source, std::uint64_t varying, Ten
   }
 }
 
-// Fills in all but the extents and the storage.
-Status describeKind(Trace &tx, TensorVariable *tensor, TensorFields &fields, TensorMeta &meta) {
+// Fills in all but the extents and the storage. False for a dtype or device that is not modelled.
+bool describeFields(PyObject *tensor, const TensorFields &fields, TensorMeta &meta) {
+  const std::optional<DType> dtype = dtypeFrom(fields.dtype.get());
+  const std::optional<Device> device = deviceFrom(fields.device.get());
+  if (!dtype || !device)
+    return false;
+  const KeyTraits &traits = traitsOf(fields.keys);
+  meta.dtype = *dtype;
+  meta.device = *device;
+  meta.storageOffset = fields.storageOffset;
+  meta.requiresGrad = fields.requiresGrad;
+  meta.isLeaf = !fields.requiresGrad || tensorProperty(tensor, "is_leaf"_py).get() == Py_True;
+  meta.isInference = !traits.tracksViews;
+  meta.isConj = traits.conjugate;
+  meta.isNeg = traits.negative;
+  return true;
+}
+
+// A refusal guards its reason, so that other tensors are not refused along with this one.
+Status checkKind(Trace &tx, TensorVariable *tensor, TensorFields &fields, TensorMeta &meta) {
   PyObject *real = tensor->real();
   const std::uint64_t keys = dispatchKeysOf(real);
   const KeyTraits &traits = traitsOf(keys);
@@ -144,21 +162,11 @@ Status describeKind(Trace &tx, TensorVariable *tensor, TensorFields &fields, Ten
     return tx.unsupported(BreakReason::TensorKind, "a {} with dispatch key {}",
                           Py_TYPE(real)->tp_name, traits.python ? "Python" : traits.foreign);
   }
-  const std::optional<DType> dtype = dtypeFrom(fields.dtype.get());
-  const std::optional<Device> device = deviceFrom(fields.device.get());
-  if (!dtype || !device) {
-    VT_TRY(readProperty(tx, tensor, dtype ? "device"_py : "dtype"_py));
-    return tx.unsupported(BreakReason::TensorKind, "a tensor with this dtype or device");
-  }
-  meta.dtype = *dtype;
-  meta.device = *device;
-  meta.storageOffset = fields.storageOffset;
-  meta.requiresGrad = fields.requiresGrad;
-  meta.isLeaf = !fields.requiresGrad || tensorProperty(real, "is_leaf"_py).get() == Py_True;
-  meta.isInference = !traits.tracksViews;
-  meta.isConj = traits.conjugate;
-  meta.isNeg = traits.negative;
-  return done;
+  if (describeFields(real, fields, meta))
+    return done;
+  VT_TRY(readProperty(tx, tensor, "dtype"_py));
+  VT_TRY(readProperty(tx, tensor, "device"_py));
+  return tx.unsupported(BreakReason::TensorKind, "a tensor with this dtype or device");
 }
 
 } // namespace
@@ -179,7 +187,7 @@ Result<const Node *> TensorInputs::admit(TensorVariable *tensor) {
     return tx_.unsupported(BreakReason::TensorKind, "a tensor that is a constant of the code");
   TensorFields fields;
   TensorMeta meta;
-  VT_TRY(describeKind(tx_, tensor, fields, meta));
+  VT_TRY(checkKind(tx_, tensor, fields, meta));
 
   const Marks marks(real);
   const bool isState =
@@ -193,6 +201,18 @@ Result<const Node *> TensorInputs::admit(TensorVariable *tensor) {
   Graph &graph = graphOf(tx_);
   const bool isStatic = isState || marks.find("_dynamo_static_input_type"_py);
   return graph.placeholder({tensor, real, source, "tensor", isStatic},
+                           Meta::ofTensor(graph.keep(std::move(meta))));
+}
+
+Result<const Node *> TensorInputs::admitComputed(PyObject *example, Rebuildable *origin) {
+  TensorFields fields;
+  TensorMeta meta;
+  if (!readTensor(example, fields) || !describeFields(example, fields, meta))
+    return tx_.unsupported(BreakReason::TensorKind, "a tensor with this dtype or device");
+  describeExtents(tx_, nullptr, 0, fields, meta);
+  meta.storage = storageFor(example);
+  Graph &graph = graphOf(tx_);
+  return graph.placeholder({origin, example, nullptr, "tensor"},
                            Meta::ofTensor(graph.keep(std::move(meta))));
 }
 

@@ -22,6 +22,8 @@ public:
 
   // Guards a tensor that has a source, and makes its placeholder.
   Result<const Node *> admit(TensorVariable *tensor);
+  // For a tensor that `origin` makes before each run, always with the metadata of `example`.
+  Result<const Node *> admitComputed(PyObject *example, Rebuildable *origin);
 
   bool ownsStorage(StorageId storage) const { return isInputStorage_.count(storage); }
   // Guards the storage offsets of the inputs with this storage.

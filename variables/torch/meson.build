@@ -1,5 +1,8 @@
 library_sources += files(
   'arguments.cpp',
+  'array.cpp',
+  'autograd_function.cpp',
+  'control_flow.cpp',
   'dispatch_keys.cpp',
   'inputs.cpp',
   'library_models.cpp',
@@ -11,7 +14,10 @@ library_sources += files(
   'overrides.cpp',
   'region.cpp',
   'registry_models.cpp',
+  'removable_handle.cpp',
+  'subgraph.cpp',
   'tensor.cpp',
   'tensor_models.cpp',
+  'transforms.cpp',
   'value_models.cpp',
 )

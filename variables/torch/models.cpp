@@ -9,6 +9,14 @@ Failure refuse(Trace &tx, BreakReason reason, PyObject *callee) {
   return tx.unsupported(reason, "{}", name ? std::string(textOf(name.get())) : show(callee));
 }
 
+Result<Var> awaitHelper(Trace &tx, llvm::StringRef name, CallArgs args) {
+  const Result<Var> result = tx.await(tx.callHelper(name, args));
+  if (result.failed() && result.failure().isRaised())
+    return tx.unsupported(BreakReason::UnmodelledArguments, "{} is raised",
+                          result.failure().exception()->describe());
+  return result;
+}
+
 void addTorchModels(ModelTable &table) {
   addTensorModels(table);
   addOperatorModels(table);
@@ -17,6 +25,11 @@ void addTorchModels(ModelTable &table) {
   addModeModels(table);
   addValueModels(table);
   addLibraryModels(table);
+  addAutogradFunctionModels(table);
+  addControlFlowModels(table);
+  addTransformModels(table);
+  addHookModels(table);
+  addNumpyModels(table);
 }
 
 } // namespace vartrack

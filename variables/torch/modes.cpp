@@ -291,9 +291,11 @@ void TorchModes::updateGraph() {
   tx_.undo().assign(graphIsBehind_, false);
 }
 
-void TorchModes::assumeGrad(bool enabled) {
-  tx_.undo().assign(grad().now, boolObject(enabled));
-  tx_.undo().assign(grad().inGraph, boolObject(enabled));
+Status TorchModes::assume(Setting setting, PyObject *value) {
+  Tracked &tracked = *VT_TRY(track(setting));
+  tx_.undo().assign(tracked.now, value);
+  tx_.undo().assign(tracked.inGraph, value);
+  return done;
 }
 
 std::vector<const void *> TorchModes::snapshot() const {

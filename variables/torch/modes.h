@@ -73,8 +73,8 @@ public:
 
   // Appends the nodes that bring the graph's state up to the program's.
   void updateGraph();
-  // For a subgraph that torch calls in this grad mode.
-  void assumeGrad(bool enabled);
+  // Sets the program's and the graph's state alike, as torch does around a subgraph.
+  Status assume(Setting setting, PyObject *value);
   // Equal for equal states of the program.
   std::vector<const void *> snapshot() const;
   void finish();

@@ -1,7 +1,7 @@
 // Recognises torch's C operators, and models the operator slots of tensors.
 #include "guards/tensor_fields.h"
 #include "variables/protocols.h"
-#include "variables/torch/arguments.h"
+#include "variables/torch/array.h"
 #include "variables/torch/modes.h"
 #include "variables/torch/operators.h"
 #include "variables/torch/overrides.h"
@@ -213,6 +213,11 @@ void addSlots(ModelTable &table) {
 Outcome torchOperator(Trace &tx, const Call &call) {
   if (const std::optional<Outcome> overridden = callOverride(tx, call.callee, call))
     return *overridden;
+  const bool copies = call.callee == "tensor"_torch;
+  if ((copies || call.callee == "as_tensor"_torch) && call.size() == 1 &&
+      as<ArrayVariable>(call[0]))
+    return awaitHelper(tx, copies ? "torch_numpy.copy_to_tensor" : "torch_numpy.share_with_tensor",
+                       call);
   Operator op{call.callee};
   if (isTensorMethod(call.callee)) {
     op.form = Operator::Form::Method;

@@ -14,20 +14,6 @@ struct TraceInference : Inference {
   explicit TraceInference(Trace &tx) : Inference(graphOf(tx)) {}
 };
 
-Result<Inferred> infer(Trace &tx, const Operator &op, const NodeArguments &args) {
-  Inference &inference = tx.state<TraceInference>();
-  Result<Inferred> inferred =
-      inference.infer({op.callable, args.positional(), args.keywords(), modesOf(tx).now()});
-  if (!inferred.failed())
-    return inferred;
-  // CPython raises the real error at a break. Only where none is allowed is it imitated.
-  const Failure failure = inferred.failure();
-  if (failure.isBreak() && failure.reason() == BreakReason::OperationFails &&
-      tx.options().fullgraph && inference.errorType() && tx.runner().mayCatch())
-    return tx.raise(inference.errorType(), "{}", failure.detail());
-  return failure;
-}
-
 // A backend would not keep a new leaf, or report a number that the graph's run could change.
 Status checkResult(Trace &tx, const Operator &op, const NodeArguments &args,
                    const Inferred &inferred) {
@@ -35,6 +21,10 @@ Status checkResult(Trace &tx, const Operator &op, const NodeArguments &args,
   for (const KeywordArgument &keyword : args.keywords())
     if (tensor && tensor->requiresGrad && textOf(keyword.name) == "requires_grad")
       return tx.unsupported(BreakReason::Autograd, "making a leaf that requires grad");
+  if (args.includeNumpyScalar() &&
+      (op.callable == "tensor"_torch || op.callable == "as_tensor"_torch ||
+       op.callable == "asarray"_torch))
+    return tx.unsupported(BreakReason::UnmodelledArguments, "a tensor made of NumPy's scalars");
   PyObject *constant = inferred.meta.kind == Meta::Kind::Constant ? inferred.meta.object : Py_None;
   const bool isMetadata = constant == Py_None || dtypeFrom(constant);
   if (!op.opaque && !isMetadata)
@@ -78,9 +68,27 @@ void applyMutations(Trace &tx, const Node *node, const NodeArguments &args,
 
 } // namespace
 
+Result<Inferred> inferCall(Trace &tx, PyObject *callable, llvm::ArrayRef<Argument> args,
+                           llvm::ArrayRef<KeywordArgument> keywords) {
+  Inference &inference = tx.state<TraceInference>();
+  Result<Inferred> inferred = inference.infer({callable, args, keywords, modesOf(tx).now()});
+  if (!inferred.failed())
+    return inferred;
+  // CPython raises the real error at a break. Only where none is allowed is it imitated.
+  const Failure failure = inferred.failure();
+  if (failure.isBreak() && failure.reason() == BreakReason::OperationFails &&
+      tx.options().fullgraph && inference.errorType() && tx.runner().mayCatch())
+    return tx.raise(inference.errorType(), "{}", failure.detail());
+  return failure;
+}
+
 Status GraphConduct::admit(const Inferred &inferred) {
   const TensorInputs &inputs = tx_.state<TensorInputs>();
   const auto isInput = [&](StorageId storage) { return inputs.ownsStorage(storage); };
+  for (const StorageId storage : inferred.writes)
+    if (llvm::is_contained(frozen_, storage) || (inputsFrozen_ && isInput(storage)))
+      return tx_.unsupported(BreakReason::TensorOperation,
+                             "writing to memory that is shared with what follows the graph");
   const bool unrepeatable =
       unrepeatable_ || inferred.purity == Purity::Opaque || llvm::any_of(inferred.writes, isInput);
   const bool underHandler = underHandler_ || (!tx_.options().fullgraph && tx_.runner().mayCatch());
@@ -103,6 +111,19 @@ Status GraphConduct::admit(const Inferred &inferred) {
   return done;
 }
 
+void GraphConduct::freeze(StorageId storage) {
+  frozen_.push_back(storage);
+  tx_.undo().onRollback([this] { frozen_.pop_back(); });
+}
+
+Status GraphConduct::freezeInputs() {
+  if (!writtenInputs_.empty())
+    return tx_.unsupported(BreakReason::TensorOperation,
+                           "reading memory that the graph may write to");
+  tx_.undo().assign(inputsFrozen_, true);
+  return done;
+}
+
 void GraphConduct::noteRandomness(const Meta &result) {
   for (const Meta &item : result.items)
     noteRandomness(item);
@@ -115,17 +136,20 @@ Result<Var> recordOperator(Trace &tx, const Operator &op, CallArgs given) {
   VT_TRY(modes.checkCapturable());
   NodeArguments args(tx);
   VT_TRY(args.add(given));
-  Inferred inferred = VT_TRY(infer(tx, op, args));
+  Inferred inferred = VT_TRY(inferCall(tx, op.callable, args.positional(), args.keywords()));
   VT_TRY(checkResult(tx, op, args, inferred));
   if (op.opaque)
     inferred.purity = Purity::Opaque;
 
+  GraphConduct &conduct = tx.state<GraphConduct>();
+  if (conduct.anyStrides && inferred.purity == Purity::Pure)
+    inferred.identities = {};
   // x.contiguous() and its like need no node where they give x itself.
   if (inferred.purity == Purity::Pure && inferred.meta.tensor)
     if (const Node *same = inferred.argumentFor(inferred.meta.tensor))
       return Var(args.tensorOf(same));
 
-  VT_TRY(tx.state<GraphConduct>().admit(inferred));
+  VT_TRY(conduct.admit(inferred));
   modes.updateGraph();
   const Node *node = append(tx, op, args, inferred);
   applyMutations(tx, node, args, inferred);

@@ -26,6 +26,10 @@ struct Operator {
 // Records the call as it stands: __torch_function__ is the caller's business.
 Result<Var> recordOperator(Trace &tx, const Operator &op, CallArgs args);
 
+// What a call would give in the present modes.
+Result<Inferred> inferCall(Trace &tx, PyObject *callable, llvm::ArrayRef<Argument> args,
+                           llvm::ArrayRef<KeywordArgument> keywords = {});
+
 // What the operators so far mean for a run of the graph.
 class GraphConduct {
 public:
@@ -34,16 +38,25 @@ public:
   // Takes note of an operator that is about to be appended, or breaks.
   Status admit(const Inferred &inferred);
 
+  // From now on, an operator that writes to this storage is a break.
+  void freeze(StorageId storage);
+  // The same for every input; it fails if one has been written to already.
+  Status freezeInputs();
+
   llvm::ArrayRef<StorageId> writtenInputs() const { return writtenInputs_; }
   // The devices whose generators the graph draws from.
   llvm::ArrayRef<Device> randomDevices() const { return randomDevices_; }
+
+  // Tensors may come with other strides than their metadata says, as gradients do.
+  bool anyStrides = false;
 
 private:
   void noteRandomness(const Meta &result);
 
   Trace &tx_;
-  std::vector<StorageId> writtenInputs_;
+  std::vector<StorageId> writtenInputs_, frozen_;
   llvm::SmallVector<Device, 1> randomDevices_;
+  bool inputsFrozen_ = false;
   bool unrepeatable_ = false;
   bool underHandler_ = false;
 };

@@ -13,8 +13,16 @@ void addOverrideModels(ModelTable &table);
 void addModeModels(ModelTable &table);
 void addValueModels(ModelTable &table);
 void addLibraryModels(ModelTable &table);
+void addAutogradFunctionModels(ModelTable &table);
+void addControlFlowModels(ModelTable &table);
+void addTransformModels(ModelTable &table);
+void addHookModels(ModelTable &table);
+void addNumpyModels(ModelTable &table);
 
 Failure refuse(Trace &tx, BreakReason reason, PyObject *callee);
+
+// Traces a helper that covers only the usual calls: if it raises or breaks, CPython makes the call.
+Result<Var> awaitHelper(Trace &tx, llvm::StringRef name, CallArgs args);
 
 // A model that breaks for this reason.
 template <BreakReason Reason> Outcome breaks(Trace &tx, const Call &call) {

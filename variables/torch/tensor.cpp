@@ -45,6 +45,18 @@ Result<const Node *> TensorVariable::node(Trace &tx) {
   return node_;
 }
 
+Result<const Node *> TensorVariable::use(Trace &tx) {
+  const Node *used = VT_TRY(node(tx));
+  const Subgraph *visible = graphOf(tx).openSubgraph();
+  while (visible && visible != used->owner)
+    visible = visible->parent;
+  if (visible != used->owner)
+    return tx.unsupported(BreakReason::Subgraph, "a tensor leaves {}", used->owner->name);
+  if (!hasUsers_)
+    tx.undo().assign(hasUsers_, true);
+  return used;
+}
+
 Result<const TensorMeta *> TensorVariable::meta(Trace &tx) { return VT_TRY(node(tx))->meta.tensor; }
 
 void TensorVariable::rebind(Trace &tx, const Node *node) {
@@ -109,8 +121,9 @@ std::string TensorVariable::describe() const {
 }
 
 Result<ValueId> TensorVariable::allocate(Rebuilder &out) {
-  if (node_->owner)
-    return out.cannotRebuild("a tensor of a subgraph");
+  if (node_->owner || keptOutOfGraph_)
+    return out.cannotRebuild(node_->owner ? "a tensor of a subgraph"
+                                          : "a tensor that autograd must see");
   ValueId tensor = out.graphOutput(node_);
   if (pythonType() != asType("Tensor"_torch))
     tensor = out.call("_C.TensorBase.as_subclass"_torch, {tensor, VT_TRY(out.value(subclass_))});

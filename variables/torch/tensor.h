@@ -25,6 +25,12 @@ public:
   // A node whose metadata is the tensor's now. Breaks on a kind of tensor that graphs do not take.
   Result<const Node *> node(Trace &tx);
   Result<const TensorMeta *> meta(Trace &tx);
+  // The node, for an operator that takes the tensor.
+  Result<const Node *> use(Trace &tx);
+  bool hasUsers() const { return hasUsers_; }
+  // For a tensor whose place in the autograd graph must stay visible after a backend has fused
+  // the rest: it then cannot be rebuilt, so CPython makes it, and later graphs take it as input.
+  void keepOutOfGraph() { keptOutOfGraph_ = true; }
   // Whether the metadata is still that of the real object.
   bool isUnchangedInput() const { return source() && !rebound_; }
 
@@ -53,6 +59,8 @@ private:
   TensorVariable *base_ = nullptr;
   Var grad_ = nullptr;
   bool rebound_ = false;
+  bool hasUsers_ = false;
+  bool keptOutOfGraph_ = false;
   bool viewsGainedGrad_ = false; // Of a base: it or a view came to require grad in place.
 };
 

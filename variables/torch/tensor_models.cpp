@@ -8,6 +8,7 @@
 #include "variables/torch/operators.h"
 #include "variables/torch/overrides.h"
 #include "variables/torch/parts.h"
+#include "variables/torch/subgraph.h"
 #include "variables/torch/tensor.h"
 #include "variables/trace.h"
 #include "variables/user_defined_class.h"
@@ -244,6 +245,14 @@ Outcome requireGrad(Trace &tx, const Call &call) {
   return call[0];
 }
 
+// These watch the gradient that reaches a tensor, which a backend would not let out of its graph.
+template <std::size_t Position> Outcome watchGradient(Trace &tx, const Call &call) {
+  for (TensorVariable *tensor : VT_TRY(newTensorsIn(tx, call.find(Position, "inputs"))))
+    if (tensor->hasUsers())
+      tensor->keepOutOfGraph();
+  return refuse(tx, Autograd, call.callee);
+}
+
 Outcome asSubclass(Trace &tx, const Call &call) {
   auto *cls = as<UserDefinedClassVariable>(call[1]);
   if (!cls || !PyType_IsSubtype(cls->type(), asType("Tensor"_torch)))
@@ -297,28 +306,16 @@ void addBreaks(ModelTable &table) {
       table.addFunctions("torch", {{name, model, 0, kAnyNumber, true}});
   };
   add(breaks<DataDependentBranch>, {"Tensor.__bool__", "Tensor.is_nonzero", "is_nonzero"});
-  add(breaks<TensorData>, {"Tensor.item",
-                           "Tensor.tolist",
-                           "Tensor.numpy",
-                           "Tensor.__int__",
-                           "Tensor.__float__",
-                           "Tensor.__complex__",
-                           "Tensor.__index__",
-                           "Tensor.__repr__",
-                           "Tensor.__format__",
-                           "Tensor.__array__",
-                           "Tensor.__contains__",
-                           "Tensor.__reduce_ex__",
-                           "Tensor.__deepcopy__",
-                           "Tensor.data_ptr",
-                           "Tensor.untyped_storage",
-                           "Tensor.storage",
-                           "Tensor.equal",
-                           "equal",
-                           "Tensor.allclose",
-                           "allclose"});
-  add(breaks<Autograd>,
-      {"Tensor.backward", "Tensor.retain_grad", "autograd.backward", "autograd.grad"});
+  add(breaks<TensorData>,
+      {"Tensor.item", "Tensor.tolist",
+
+       "Tensor.__int__", "Tensor.__float__", "Tensor.__complex__", "Tensor.__index__",
+       "Tensor.__repr__", "Tensor.__format__", "Tensor.__array__", "Tensor.__contains__",
+       "Tensor.__reduce_ex__", "Tensor.__deepcopy__", "Tensor.data_ptr", "Tensor.untyped_storage",
+       "Tensor.storage", "Tensor.equal", "equal", "Tensor.allclose", "allclose"});
+  add(breaks<Autograd>, {"Tensor.backward", "autograd.backward"});
+  add(watchGradient<0>, {"Tensor.retain_grad"});
+  add(watchGradient<1>, {"autograd.grad"});
 }
 
 } // namespace

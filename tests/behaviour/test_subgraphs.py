@@ -1,0 +1,183 @@
+"""Python that torch calls back: custom gradients, hooks, checkpoints, cond and torch.func."""
+
+import pytest
+import torch
+from harness import case, same_as_eager
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+import vartrack
+
+
+def ramp(*sizes, grad=False):
+    return torch.linspace(-2, 2, torch.Size(sizes).numel()).view(sizes).requires_grad_(grad)
+
+
+def gradient(f, *args):
+    x = ramp(4, grad=True)
+    result = f(x, *args)
+    result.sum().backward()
+    return result, x.grad
+
+
+class Scaled(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, gain, y):
+        ctx.gain, ctx.hidden = gain, x * x
+        return x * y * gain, "label", x
+
+    @staticmethod
+    def backward(ctx, grad, _, passed):
+        return grad.contiguous().view(-1) * ctx.hidden + passed, None, grad * ctx.gain
+
+
+@case(min_runs=3)
+def test_a_function_with_mixed_arguments_and_results(compile):
+    def f(x):
+        product, label, same = Scaled.apply(x, 3, x)
+        return product + same * len(label)
+
+    f = compile(f)
+    with torch.no_grad():
+        unrecorded = f(ramp(4, grad=True))
+    return gradient(f), unrecorded, f(ramp(4))
+
+
+@case(whole=False)
+def test_a_backward_with_side_effects_runs_in_the_backward_pass(compile):
+    class Counted(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            events.append("forward")
+            return x * 2
+
+        @staticmethod
+        def backward(ctx, grad):
+            events.append("backward")
+            return grad
+
+    events = []
+    loss = compile(lambda x: Counted.apply(x + 1).sum())(ramp(4, grad=True))
+    events.append("between")
+    loss.backward()
+    return events
+
+
+@pytest.mark.parametrize("used", [0, 1])
+def test_gradients_that_are_not_materialized_are_none(used):
+    class Fork(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.set_materialize_grads(False)
+            return x * 2, x * 3
+
+        @staticmethod
+        def backward(ctx, left, right):
+            return left * 5 if right is None else right * 7 if left is None else left + right
+
+    same_as_eager(lambda compile: gradient(compile(lambda x: Fork.apply(x)[used] + 1)))
+
+
+@case(whole=False)
+def test_a_hook_sees_uses_that_came_before_it(compile):
+    def f(x):
+        hidden = x * 2
+        early = hidden.square()
+        hidden.register_hook(lambda grad: grad.clamp(max=1))
+        return early + hidden
+
+    return gradient(compile(f))
+
+
+@case(whole=False)
+def test_hooks_run_in_order_and_see_their_closures_late(compile):
+    def f(x):
+        hidden, gain = x * 2, 1
+        hidden.register_hook(lambda grad: grad * gain)
+        hidden.register_hook(lambda grad: grad + 1)
+        gain = 10
+        return hidden.square()
+
+    return gradient(compile(f))
+
+
+@case(whole=False)
+def test_a_hook_on_an_intermediate_can_be_removed(compile):
+    def f(x):
+        hidden = x * 2
+        handle = hidden.register_hook(lambda grad: grad * 100)
+        result = hidden.square()
+        handle.remove()
+        return result
+
+    return gradient(compile(f))
+
+
+@case(whole=False)
+def test_the_gradient_of_an_intermediate_can_be_asked_for(compile):
+    def f(x):
+        hidden = x * 2
+        return torch.autograd.grad(hidden.square().sum(), hidden)
+
+    return compile(f)(ramp(4, grad=True))
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_a_checkpoint_is_a_higher_order_operator(reentrant):
+    targets = []
+
+    def backend(module, inputs):
+        targets.extend(node.target for node in module.graph.nodes)
+        return module
+
+    layer = nn.Linear(4, 4)
+
+    def f(x):
+        hidden, same = checkpoint(lambda x: (layer(x).tanh(), x), x * 2, use_reentrant=reentrant)
+        return hidden * same
+
+    torch.testing.assert_close(gradient(vartrack.compile(f, backend=backend, fullgraph=True)), gradient(f))
+    assert torch.ops.higher_order.tag_activation_checkpoint in targets
+
+
+@case(whole=False)
+def test_side_effects_in_a_checkpoint_happen_again(compile):
+    def block(x):
+        calls.append(len(calls))
+        return x.sin()
+
+    calls = []
+    return gradient(compile(lambda x: checkpoint(block, x * 2, use_reentrant=False) + 1)), calls
+
+
+@case(min_runs=2, max_graphs=1)
+def test_cond_closes_over_tensors_and_gives_structures(compile):
+    def f(x, shift):
+        return torch.cond(x.sum() > 0, lambda x: {"a": x + shift, "b": x * 2}, lambda x: {"a": -x, "b": x.cos()}, (x,))
+
+    f = compile(f)
+    return f(ramp(3) + 1, ramp(3)), f(ramp(3) - 1, ramp(3))
+
+
+def curve(x):
+    return (x.sin() * x.sum()).contiguous().view(-1)
+
+
+TRANSFORMS = {
+    "vmap": lambda x: torch.vmap(lambda row, both: {"y": curve(row) + both[0]}, (1, None), 1)(x, x[:, 0]),
+    "grad": lambda x: torch.func.grad_and_value(lambda a, b: ((a * b).sum(), a + 1), (0, 1), has_aux=True)(x, x * 2),
+    "jvp": lambda x: torch.func.jvp(curve, (x,), (x + 1,)),
+    "jacrev": lambda x: torch.func.jacrev(curve)(x),
+    "hessian": lambda x: torch.func.hessian(lambda x: curve(x).sum())(x[0]),
+}
+
+
+@pytest.mark.parametrize("name", TRANSFORMS)
+def test_transforms_are_captured(name):
+    same_as_eager(lambda compile: compile(TRANSFORMS[name])(ramp(2, 3)))
+
+
+@case(whole=False, min_runs=0)
+def test_a_compiled_function_is_right_under_transforms(compile):
+    f = compile(curve)
+    return f(ramp(3)), torch.vmap(f)(ramp(2, 3)), torch.func.jacrev(f)(ramp(3))

@@ -1,0 +1,122 @@
+"""torch.cond and torch.func, rewritten over functions of flat tensors, which can become subgraphs."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._functorch.vmap import _process_batched_inputs
+from torch.utils._pytree import _broadcast_to_and_flatten, tree_flatten, tree_unflatten
+
+# It gives flat tensors, the transform's options, and what is needed to unflatten the results.
+Body = Callable[..., tuple[Sequence[Tensor], Any, Any]]
+
+
+def flat_branch(function: Callable[..., Any], operands: Sequence[Any]) -> tuple[Any, Any]:
+    """The operator wants results that alias nothing, with the same strides from both branches."""
+    leaves, layout = tree_flatten(function(*operands))
+    return tuple([leaf.clone(memory_format=torch.contiguous_format) for leaf in leaves]), layout
+
+
+def unflatten(leaves: Sequence[Any], layout: Any) -> Any:
+    return tree_unflatten(leaves, layout)
+
+
+def transform(name: str, body: Body, operands: Sequence[Tensor], examples: Sequence[Tensor]) -> tuple[Any, Any]:
+    """The tracer makes a subgraph of `body` on tensors like `examples`, and a node of run_transform()."""
+    _, options, layout = body(*examples)
+    return run_transform(name, options, lambda *tensors: body(*tensors)[0], operands, ()), layout
+
+
+def run_transform(name: str, options: Any, body: Any, operands: Sequence[Any], free: tuple[Any, ...]) -> Any:
+    """A transform of torch.func over a subgraph, which gives a flat tuple."""
+
+    def whole(*tensors: Any) -> Any:
+        return tuple(body(*tensors, *free))
+
+    def with_extras(*tensors: Any) -> Any:
+        results = whole(*tensors)
+        return results[0] if name == "grad" and options == 1 else results[:options], results[options:]
+
+    everything = tuple(range(len(operands)))
+    if name == "vmap":
+        in_dims, out_dims, randomness, chunk_size = options
+        return torch.vmap(whole, tuple(in_dims), tuple(out_dims), randomness, chunk_size=chunk_size)(*operands)
+    if name == "jvp":
+        return torch.func.jvp(whole, tuple(operands[: len(operands) // 2]), tuple(operands[len(operands) // 2 :]))
+    if name == "grad":
+        gradients, (value, extras) = torch.func.grad_and_value(with_extras, everything, has_aux=True)(*operands)
+        return gradients, value, extras
+    return getattr(torch.func, name)(with_extras, everything, has_aux=True)(*operands)
+
+
+def vmap(func: Any, in_dims: Any, out_dims: Any, randomness: str, chunk_size: Any, /, *args: Any, **kwargs: Any) -> Any:
+    _, dims, leaves, layout = _process_batched_inputs(in_dims, args, func)
+    batched = [index for index, dim in enumerate(dims) if dim is not None]
+
+    def body(*tensors: Tensor) -> Any:
+        inner = list(leaves)
+        for position, index in enumerate(batched):
+            inner[index] = tensors[position]
+        results, result_layout = tree_flatten(func(*tree_unflatten(inner, layout), **kwargs))
+        result_dims: Any = _broadcast_to_and_flatten(out_dims, result_layout)
+        options = tuple([dims[index] for index in batched]), tuple(result_dims), randomness, chunk_size
+        return results, options, result_layout
+
+    examples = [leaves[index].select(dims[index], 0) for index in batched]
+    return tree_unflatten(*transform("vmap", body, [leaves[index] for index in batched], examples))
+
+
+def _differentiate(name: str, func: Any, argnums: Any, has_aux: bool, args: Any, kwargs: Any) -> Any:
+    """The transform's flat results, and the layouts of the chosen arguments, the output and the extras."""
+    positions = (argnums,) if isinstance(argnums, int) else argnums
+    leaves, layout = tree_flatten(args[argnums] if isinstance(argnums, int) else tuple([args[i] for i in argnums]))
+
+    def body(*tensors: Tensor) -> Any:
+        chosen, inner = tree_unflatten(tensors, layout), list(args)
+        for order, position in enumerate(positions):
+            inner[position] = chosen if isinstance(argnums, int) else chosen[order]
+        result = func(*inner, **kwargs)
+        output, extra = result if has_aux else (result, ())
+        (outputs, output_layout), (extras, extra_layout) = tree_flatten(output), tree_flatten(extra)
+        return [*outputs, *extras], len(outputs), (output_layout, extra_layout)
+
+    results, layouts = transform(name, body, leaves, leaves)
+    return results, layout, *layouts
+
+
+def grad_and_value(func: Any, argnums: Any, has_aux: bool, args: Any, kwargs: Any) -> Any:
+    (gradients, value, extras), layout, _, extra_layout = _differentiate("grad", func, argnums, has_aux, args, kwargs)
+    return tree_unflatten(gradients, layout), (value, tree_unflatten(extras, extra_layout)) if has_aux else value
+
+
+def _jacobian(name: str, func: Any, argnums: Any, has_aux: bool, args: Any) -> Any:
+    (rows, extras), layout, output_layout, extra_layout = _differentiate(name, func, argnums, has_aux, args, {})
+    jacobian = tree_unflatten([tree_unflatten(row, layout) for row in rows], output_layout)
+    return (jacobian, tree_unflatten(extras, extra_layout)) if has_aux else jacobian
+
+
+def jacrev(func: Any, argnums: Any = 0, *, has_aux: bool = False) -> Any:
+    return lambda *args: jacobian("jacrev", func, argnums, has_aux, args)
+
+
+def jacfwd(func: Any, argnums: Any = 0, has_aux: bool = False) -> Any:
+    return lambda *args: jacobian("jacfwd", func, argnums, has_aux, args)
+
+
+def jacobian(name: str, func: Any, argnums: Any, has_aux: bool, args: Any) -> Any:
+    """What CPython runs at a break; the tracer takes _jacobian() in its place."""
+    return getattr(torch.func, name)(func, argnums, has_aux=has_aux)(*args)
+
+
+def jvp(func: Any, primals: Any, tangents: Any) -> Any:
+    (flat_primals, layout), (flat_tangents, tangent_layout) = tree_flatten(primals), tree_flatten(tangents)
+    if type(primals) is not tuple or layout != tangent_layout:
+        raise RuntimeError("the primals and tangents do not match")
+
+    def body(*tensors: Tensor) -> Any:
+        outputs, output_layout = tree_flatten(func(*tree_unflatten(tensors, layout)))
+        return outputs, None, output_layout
+
+    (outputs, derivatives), output_layout = transform("jvp", body, [*flat_primals, *flat_tangents], flat_primals)
+    return tree_unflatten(outputs, output_layout), tree_unflatten(derivatives, output_layout)

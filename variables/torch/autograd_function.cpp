@@ -1,0 +1,309 @@
+#include "variables/torch/autograd_function.h"
+
+#include "variables/constant.h"
+#include "variables/containers/dict.h"
+#include "variables/containers/tuple.h"
+#include "variables/numbers/number.h"
+#include "variables/prelude.h"
+#include "variables/torch/arguments.h"
+#include "variables/torch/overrides.h"
+#include "variables/torch/parts.h"
+#include "variables/torch/subgraph.h"
+#include "variables/torch/tensor.h"
+#include "variables/trace.h"
+#include "variables/user_defined_class.h"
+
+namespace vartrack {
+namespace {
+
+using Runs = SubgraphTrial::Runs;
+
+// It stands in for the node of the autograd graph, and so must not outlive the trace.
+class ContextVariable final : public UserDefinedObjectVariable {
+public:
+  explicit ContextVariable(UserDefinedClassVariable *cls) : UserDefinedObjectVariable(cls) {}
+
+protected:
+  Result<ValueId> allocate(Rebuilder &out) override { return VariableTracker::allocate(out); }
+};
+
+// One call of Function.apply() that autograd records.
+class Application {
+public:
+  Application(Trace &tx, Var cls, CallArgs args, Var context)
+      : tx(tx), graph_(graphOf(tx)), cls_(cls), given_(args), context_(context) {}
+
+  Result<Var> trace();
+
+private:
+  // A tensor that forward() returns, however often.
+  struct Output {
+    TensorVariable *inner;
+    const Node *node;
+    bool differentiable, dirty;
+  };
+
+  Status takeInputs(SubgraphTrial &forward);
+  Status findOutputs();
+  Result<bool> isMarked(PyObject *mark, Var tensor);
+  Result<Subgraph *> traceBackward(std::uint32_t missing);
+  Result<const Node *> append(Subgraph *forward, llvm::ArrayRef<Subgraph *> backwards);
+  Argument indicesOf(bool Output::*flag, bool value);
+  Result<Var> results(const Node *node);
+  TensorVariable *outerInput(Var inner) const;
+
+  Trace &tx;
+  Graph &graph_;
+  Var cls_;
+  CallArgs given_;
+  Var context_;
+  VarList inner_; // The positional arguments, with parameters in place of tensors.
+  llvm::SmallVector<Argument, 4> operands_;
+  VarList returned_;
+  bool returnsTuple_ = false;
+  bool materializes_ = true;
+  llvm::SmallVector<Output, 2> outputs_;
+};
+
+Status Application::takeInputs(SubgraphTrial &forward) {
+  for (std::size_t index = 0; index < given_.size(); ++index) {
+    Var value = given_[index];
+    inner_.push_back(value);
+    if (!hasBuiltinType(tx, value, asType("Tensor"_torch)))
+      continue;
+    // A tensor that is given twice is one object, with a gradient for each place.
+    const Node *node = VT_TRY(as<TensorVariable>(value)->use(tx));
+    operands_.emplace_back(node);
+    inner_.back() = forward.parameter(*node->meta.tensor);
+    for (std::size_t earlier = 0; earlier < index; ++earlier)
+      if (inner_[earlier] != given_[earlier] && given_[earlier]->realized() == value->realized())
+        inner_.back() = inner_[earlier];
+  }
+  return done;
+}
+
+TensorVariable *Application::outerInput(Var inner) const {
+  const auto found = llvm::find(inner_, inner);
+  return found == inner_.end() ? nullptr : as<TensorVariable>(given_[found - inner_.begin()]);
+}
+
+Result<bool> Application::isMarked(PyObject *mark, Var tensor) {
+  return llvm::any_of(VT_TRY(unpack(tx, VT_AWAIT(getAttr(tx, context_, mark)))),
+                      [&](Var marked) { return marked->realized() == tensor; });
+}
+
+Status Application::findOutputs() {
+  for (Var &value : returned_) {
+    if (!hasBuiltinType(tx, value, asType("Tensor"_torch)))
+      continue;
+    auto *tensor = as<TensorVariable>(value);
+    value = tensor;
+    if (llvm::count(returned_, tensor) > 1 || !isPlainTensorType(tensor->pythonType()))
+      return tx.unsupported(BreakReason::Subgraph,
+                            "forward() returns a subclass, or one tensor twice");
+    const Node *node = VT_TRY(tensor->use(tx));
+    const DType dtype = node->meta.tensor->dtype;
+    const bool differentiable = (isFloating(dtype) || isComplex(dtype)) &&
+                                !VT_TRY(isMarked("non_differentiable"_py, tensor));
+    outputs_.push_back(
+        {tensor, node, differentiable, VT_TRY(isMarked("dirty_tensors"_py, tensor))});
+  }
+  const auto dirty = VT_TRY(unpack(tx, VT_AWAIT(getAttr(tx, context_, "dirty_tensors"_py))));
+  const auto isDirtyInput = [&](const Output &out) { return out.dirty && outerInput(out.inner); };
+  if (outputs_.empty() || std::cmp_not_equal(llvm::count_if(outputs_, isDirtyInput), dirty.size()))
+    return tx.unsupported(BreakReason::Subgraph,
+                          "forward() returns no tensor, or not those marked dirty");
+  materializes_ = VT_TRY(truth(tx, VT_AWAIT(getAttr(tx, context_, "materialize_grads"_py))));
+  return done;
+}
+
+// Bit i of `missing` says that no gradient arrives for output i.
+Result<Subgraph *> Application::traceBackward(std::uint32_t missing) {
+  SubgraphTrial backward(tx, "backward", Runs::Unknown);
+  VT_TRY(backward.assumeBackwardPass());
+  VarList args = {cls_, context_};
+  std::size_t output = 0;
+  for (Var value : returned_) {
+    args.push_back(tx.none());
+    if (output == outputs_.size() || value != outputs_[output].inner)
+      continue;
+    TensorVariable *gradient =
+        backward.parameter(gradientLike(tx, *outputs_[output].node->meta.tensor), "grad");
+    if (materializes_ || (outputs_[output].differentiable && !(missing >> output & 1)))
+      args.back() = gradient;
+    ++output;
+  }
+  Var returned = VT_TRY(backward.run(tx.callHelper("torch_autograd.run_backward", {args})));
+
+  const VarList gradients = VT_TRY(unpack(tx, returned));
+  llvm::SmallVector<Argument, 4> results;
+  for (std::size_t i = 0; i < std::max(gradients.size(), given_.size()); ++i) {
+    const bool isTensor = i < given_.size() && inner_[i] != given_[i];
+    auto *gradient = i < gradients.size() ? as<TensorVariable>(gradients[i]) : nullptr;
+    if (gradient && isTensor)
+      results.emplace_back(VT_TRY(gradient->use(tx)));
+    else if (i >= gradients.size() || !isNone(tx, gradients[i]))
+      return tx.unsupported(BreakReason::Subgraph,
+                            "backward() does not return one gradient for each input");
+    else if (isTensor)
+      results.emplace_back();
+  }
+  return backward.close(graph_.tuple(results));
+}
+
+Argument Application::indicesOf(bool Output::*flag, bool value) {
+  llvm::SmallVector<Argument, 2> indices;
+  for (std::size_t i = 0; i < outputs_.size(); ++i)
+    if (outputs_[i].*flag == value)
+      indices.emplace_back(Sym(i));
+  return graph_.sequence(arg::Sequence::Kind::List, indices);
+}
+
+Result<const Node *> Application::append(Subgraph *forward, llvm::ArrayRef<Subgraph *> backwards) {
+  llvm::SmallVector<Meta, 2> metas;
+  for (const Output &output : outputs_) {
+    TensorMeta meta = *output.node->meta.tensor;
+    meta.requiresGrad = output.differentiable;
+    meta.isLeaf = !output.differentiable;
+    metas.push_back(Meta::ofTensor(graph_.keep(std::move(meta))));
+  }
+  return applyFunction(tx,
+                       {forward, backwards, operands_, indicesOf(&Output::differentiable, false),
+                        indicesOf(&Output::dirty, true), materializes_},
+                       tupleMeta(tx, metas));
+}
+
+Result<Var> Application::results(const Node *node) {
+  for (std::size_t index = 0; index < outputs_.size(); ++index) {
+    const Output &output = outputs_[index];
+    const Node *item = graph_.getItem(node, index);
+    TensorVariable *input = outerInput(output.inner);
+    TensorVariable *result = output.dirty ? input : TensorVariable::create(tx, item);
+    if (output.dirty)
+      input->rebind(tx, item);
+    else if (input)
+      result->setViewOf(input);
+    *llvm::find(returned_, output.inner) = result;
+  }
+  return returnsTuple_ ? TupleVariable::create(tx, returned_) : returned_[0];
+}
+
+Result<Var> Application::trace() {
+  SubgraphTrial forward(tx, "forward", Runs::Once);
+  VT_TRY(forward.assume(gradSetting(), Py_False));
+  VT_TRY(takeInputs(forward));
+  VarList args = {cls_, context_};
+  args.append(inner_);
+  Var returned =
+      VT_TRY(forward.run(tx.callHelper("torch_autograd.run_forward", {args, given_.keywords})));
+  returnsTuple_ = hasBuiltinType(tx, returned, &PyTuple_Type);
+  if (returnsTuple_ && !as<TupleVariable>(returned))
+    return tx.unsupported(BreakReason::Subgraph, "forward() returns a named tuple");
+  returned_ = returnsTuple_ ? VT_TRY(unpack(tx, returned)) : VarList{returned};
+  VT_TRY(findOutputs());
+
+  // Traced inside the forward subgraph, the backward's free values are what must be saved.
+  constexpr std::size_t kMostOptionalGradients = 4;
+  if (!materializes_ && outputs_.size() > kMostOptionalGradients)
+    return tx.unsupported(BreakReason::Subgraph, "too many outputs whose gradients may be None");
+  const std::uint32_t variants = materializes_ ? 1 : (1U << outputs_.size()) - 1;
+  std::uint32_t never = 0;
+  for (std::size_t i = 0; !materializes_ && i < outputs_.size(); ++i)
+    never |= static_cast<std::uint32_t>(!outputs_[i].differentiable) << i;
+  llvm::SmallVector<Subgraph *, 1> backwards;
+  for (std::uint32_t missing = 0; missing < variants; ++missing)
+    backwards.push_back((missing & never) == never ? VT_TRY(traceBackward(missing)) : nullptr);
+
+  llvm::SmallVector<Argument, 2> outputs;
+  for (const Output &output : outputs_)
+    outputs.emplace_back(output.node);
+  Subgraph *body = VT_TRY(closeForward(tx, forward, outputs, backwards));
+  return results(VT_TRY(append(body, backwards)));
+}
+
+Outcome apply(Trace &tx, const Call &call) {
+  const CallArgs args = call.dropFirst();
+  TorchModes &modes = modesOf(tx);
+  VarList needsGrad;
+  for (Var value : args.positional) {
+    const bool isTensor = hasBuiltinType(tx, value, asType("Tensor"_torch));
+    needsGrad.push_back(
+        tx.boolean(isTensor && VT_TRY(as<TensorVariable>(value)->meta(tx))->requiresGrad));
+    if (isTensor && !isPlainTensorType(value->pythonType()))
+      return refuse(tx, BreakReason::TensorKind, call.callee);
+  }
+  Var context =
+      tx.make<ContextVariable>(tx.classFor(asType(preludeObject("torch_autograd.Context"))));
+  context->instanceDict(tx)->storeName(tx, "needs_input_grad"_py,
+                                       TupleVariable::create(tx, needsGrad));
+  if (modes.now().grad && llvm::is_contained(needsGrad, tx.boolean(true)))
+    return Application(tx, call[0], args, context).trace();
+
+  VarList operands = {call[0], context};
+  llvm::append_range(operands, args.positional);
+  return VT_AWAIT(tx.callHelper("torch_autograd.run_unrecorded", {operands, args.keywords}));
+}
+
+Outcome firstArgument(Trace &, const Call &call) { return call[0]; }
+
+} // namespace
+
+TensorMeta gradientLike(Trace &tx, const TensorMeta &tensor) {
+  return {.sizes = tensor.sizes,
+          .strides = contiguousStrides(tensor.sizes),
+          .storage = graphOf(tx).newStorage(),
+          .dtype = tensor.dtype,
+          .device = tensor.device};
+}
+
+Result<Subgraph *> closeForward(Trace &tx, SubgraphTrial &forward, llvm::ArrayRef<Argument> outputs,
+                                llvm::ArrayRef<Subgraph *> backwards) {
+  Graph &graph = graphOf(tx);
+  llvm::SmallVector<Subgraph *, 1> traced;
+  llvm::copy_if(backwards, std::back_inserter(traced), [](auto *backward) { return backward; });
+  if (traced.empty())
+    return tx.unsupported(BreakReason::Subgraph, "no output is differentiable");
+  shareFreeValues(traced);
+  Subgraph *body = VT_TRY(
+      forward.close(graph.tuple({graph.tuple(outputs), graph.tuple(traced[0]->freeValues)})));
+  // What the forward only closes over gets no gradient.
+  for (Subgraph *backward : traced) {
+    const llvm::ArrayRef<Argument> own = backward->result.sequence()->items();
+    llvm::SmallVector<Argument, 4> gradients(own.begin(), own.end());
+    gradients.resize(own.size() + body->freeValues.size());
+    backward->result = graph.tuple(gradients);
+    backward->parent = body->parent;
+  }
+  return body;
+}
+
+Result<const Node *> applyFunction(Trace &tx, const FunctionParts &parts, Meta meta) {
+  Graph &graph = graphOf(tx);
+  llvm::SmallVector<Argument, 2> backwards, saved;
+  for (const Subgraph *backward : parts.backwards)
+    backwards.push_back(backward ? Argument(backward) : Argument());
+  llvm::SmallVector<Argument, 8> args = {
+      parts.forward, parts.materializes ? backwards[0] : graph.tuple(backwards)};
+  llvm::append_range(args, parts.operands);
+  llvm::append_range(args, parts.forward->freeValues);
+
+  llvm::SmallVector<KeywordArgument, 3> keywords = {
+      {"non_differentiable_idx"_py, parts.nonDifferentiable}, {"dirty_idx"_py, parts.dirty}};
+  PyObject *target = preludeObject("torch_graph.apply_without_materializing");
+  if (parts.materializes) {
+    for (std::size_t i = 0; i < parts.backwards[0]->freeValues.size(); ++i)
+      saved.emplace_back(Sym(i));
+    keywords.push_back(
+        {"saved_for_backward_idx"_py, graph.sequence(arg::Sequence::Kind::List, saved)});
+    target = "_functorch.autograd_function.autograd_function_apply"_torch;
+  }
+  return callHigherOrder(tx, {target, args, keywords, meta}, {parts.forward});
+}
+
+void addAutogradFunctionModels(ModelTable &table) {
+  table.addMethods(asType("_C._FunctionBase"_torch), {{"apply", apply, 1, kAnyNumber, true}});
+  // Traced tensors are never functorch's wrappers.
+  table.addFunctions("torch._C", {{"_functorch.unwrap_if_dead", firstArgument, 1, 1}});
+}
+
+} // namespace vartrack

@@ -1,0 +1,148 @@
+#include "variables/torch/subgraph.h"
+
+#include "graph/inference.h"
+#include "variables/containers/dict.h"
+#include "variables/containers/sequence.h"
+#include "variables/numbers/number.h"
+#include "variables/torch/inputs.h"
+#include "variables/torch/operators.h"
+#include "variables/torch/tensor.h"
+#include "variables/trace.h"
+
+#include <llvm/ADT/DenseSet.h>
+
+namespace vartrack {
+namespace {
+
+std::size_t countEffects(Trace &tx) {
+  return tx.effects().log().size() + tx.effects().draws().size();
+}
+
+bool sameFreeValue(const Argument &left, const Argument &right) {
+  return left.node() ? left.node() == right.node() : right.sym() && *left.sym() == *right.sym();
+}
+
+} // namespace
+
+SubgraphTrial::SubgraphTrial(Trace &tx, const char *name, Runs runs)
+    : tx_(tx), runs_(runs), modes_(modesOf(tx).snapshot()), firstSerial_(tx.nextSerial()),
+      oldestWritten_(tx.oldestWritten()), effects_(countEffects(tx)),
+      firstStorage_(graphOf(tx).newStorage()), anyStrides_(tx.state<GraphConduct>().anyStrides) {
+  modesOf(tx).updateGraph();
+  subgraph_ = graphOf(tx).beginSubgraph(name);
+  tx.undo().assign(tx.oldestWritten(), UINT32_MAX);
+}
+
+Status SubgraphTrial::assume(Setting setting, PyObject *value) {
+  assumed_.emplace_back(setting, VT_TRY(modesOf(tx_).get(setting)));
+  return modesOf(tx_).assume(setting, value);
+}
+
+Status SubgraphTrial::assumeBackwardPass() {
+  assumeAnyStrides();
+  const Modes modes = modesOf(tx_).now();
+  for (std::size_t type = 0; type < kDeviceTypes; ++type)
+    if (modes.autocast[type].enabled)
+      VT_TRY(assume(autocastEnabled(intern(nameOf(static_cast<DeviceType>(type)))), Py_False));
+  return assume(gradSetting(), Py_False);
+}
+
+void SubgraphTrial::assumeAnyStrides() {
+  tx_.undo().assign(tx_.state<GraphConduct>().anyStrides, true);
+}
+
+TensorVariable *SubgraphTrial::parameter(TensorMeta meta, const char *name) {
+  Graph &graph = graphOf(tx_);
+  return TensorVariable::create(tx_,
+                                graph.parameter(Meta::ofTensor(graph.keep(std::move(meta))), name));
+}
+
+Result<Var> SubgraphTrial::run(Outcome code) {
+  const Result<Var> result = tx_.await(code);
+  if (!result.failed() || result.failure().isFatal())
+    return result;
+  const Failure failure = result.failure();
+  return tx_.unsupported(BreakReason::Subgraph, "in {}: {}", subgraph_->name,
+                         failure.isBreak() ? std::string(failure.detail())
+                                           : "raising " + failure.exception()->describe());
+}
+
+Status SubgraphTrial::checkConfined() {
+  if (tx_.oldestWritten() < firstSerial_ || countEffects(tx_) != effects_)
+    return tx_.unsupported(BreakReason::Subgraph, "{} changes Python state", subgraph_->name);
+  const TensorInputs &inputs = tx_.state<TensorInputs>();
+  for (const Node *node : subgraph_->nodes)
+    for (const StorageId storage : node->writes)
+      if (storage < firstStorage_ || inputs.ownsStorage(storage))
+        return tx_.unsupported(BreakReason::Subgraph, "{} changes a tensor in place",
+                               subgraph_->name);
+  return done;
+}
+
+Result<Subgraph *> SubgraphTrial::close(Argument result) {
+  if (runs_ == Runs::Unknown)
+    VT_TRY(checkConfined());
+  TorchModes &modes = modesOf(tx_);
+  modes.updateGraph();
+  for (const auto &[setting, outside] : llvm::reverse(assumed_))
+    VT_TRY(modes.assume(setting, outside));
+  if (modes.snapshot() != modes_)
+    return tx_.unsupported(BreakReason::Subgraph, "{} leaves a mode changed", subgraph_->name);
+  tx_.undo().assign(tx_.state<GraphConduct>().anyStrides, anyStrides_);
+  tx_.undo().assign(tx_.oldestWritten(), std::min(oldestWritten_, tx_.oldestWritten()));
+  return graphOf(tx_).endSubgraph(result);
+}
+
+Result<const Node *> callHigherOrder(Trace &tx, Operation operation,
+                                     llvm::ArrayRef<const Subgraph *> bodies) {
+  llvm::SmallVector<StorageId, 4> writes;
+  for (const Subgraph *body : bodies) {
+    for (const Node *node : body->nodes) {
+      if (node->purity != Purity::ModeChange)
+        operation.purity = std::max(operation.purity, node->purity);
+      llvm::append_range(writes, node->writes);
+    }
+  }
+  operation.writes = writes;
+  VT_TRY(modesOf(tx).checkCapturable());
+  VT_TRY(tx.state<GraphConduct>().admit({operation.meta, operation.purity, {}, writes}));
+  return graphOf(tx).callFunction(operation);
+}
+
+void shareFreeValues(llvm::ArrayRef<Subgraph *> subgraphs) {
+  std::vector<Argument> all;
+  for (const Subgraph *subgraph : subgraphs)
+    for (const Argument &value : subgraph->freeValues)
+      if (llvm::none_of(all, [&](const Argument &known) { return sameFreeValue(known, value); }))
+        all.push_back(value);
+  for (Subgraph *subgraph : subgraphs)
+    subgraph->freeValues = all;
+}
+
+Result<llvm::SmallVector<TensorVariable *, 4>> newTensorsIn(Trace &tx, Var value) {
+  llvm::SmallVector<TensorVariable *, 4> tensors;
+  llvm::DenseSet<Var> seen;
+  VarList pending = {value};
+  for (std::size_t next = 0; next < pending.size(); ++next) {
+    Var item = pending[next];
+    if (!item || item->source() || !seen.insert(item).second)
+      continue;
+    if (auto *tensor = llvm::dyn_cast<TensorVariable>(item)) {
+      tensors.push_back(tensor);
+    } else if (auto *sequence = llvm::dyn_cast<SequenceVariable>(item)) {
+      llvm::append_range(pending, sequence->items(tx));
+    } else if (auto *dict = llvm::dyn_cast<DictVariable>(item)) {
+      for (const DictVariable::Item &entry : VT_TRY(dict->items(tx)))
+        pending.push_back(entry.second);
+    } else if (llvm::isa<UserDefinedObjectVariable>(item) && !item->real()) {
+      pending.append({item->payload(tx), item->instanceDict(tx)});
+    }
+  }
+  return tensors;
+}
+
+Meta tupleMeta(Trace &tx, llvm::ArrayRef<Meta> items) {
+  return Meta::ofTuple(tx.arena().copy(items));
+}
+
+} // namespace vartrack
