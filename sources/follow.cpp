@@ -86,6 +86,8 @@ const Reader kLengthReader = {"len({0})", [](PyObject *container, PyObject *) {
                               }};
 
 PyObject *followDictItemAt(PyObject *dict, PyObject *key) {
+  if (dict && key && PyLong_CheckExact(key) && !PyDict_Check(dict))
+    return followItem(dict, PyNumber_AsSsize_t(key, nullptr));
   if (!dict || !key || !PyDict_Check(dict))
     return nullptr;
   const auto isKey = [&](Py_hash_t hash) {

@@ -195,3 +195,19 @@ def test_lengths_and_bounds_can_be_symbolic(compile):
 
     f = compile(f)
     return [f([None] * n, range(n), vector()) for n in range(2, 7)]
+
+
+@case(whole=False, min_runs=40, max_graphs=8)
+def test_keys_and_indices_may_change_in_every_round(compile):
+    def f(xs, named):
+        out, doubled = [None] * len(xs), {}
+        for index in range(len(xs)):
+            vartrack.graph_break()
+            out[index] = xs[index] + 1
+        for name in named:
+            vartrack.graph_break()
+            doubled[name] = named[name] * 2
+        return out, doubled
+
+    xs = [vector() * i for i in range(20)]
+    return compile(f)(xs, {f"x{i}": x for i, x in enumerate(xs)})

@@ -4,6 +4,7 @@
 #include "side_effects/rebuilder.h"
 #include "variables/containers/dict_table.h"
 #include "variables/containers/rows.h"
+#include "variables/containers/varying_key.h"
 #include "variables/lazy.h"
 #include "variables/objects/identity.h"
 
@@ -66,7 +67,23 @@ DictVariable *DictVariable::wrapStorage(Trace &tx, PyObject *dict, const Source 
 DictTable &DictVariable::table(Trace &tx) {
   if (!table_)
     table_ = tx.arena().make<DictTable>(real(), source());
+  if (!table_->deferred.empty())
+    pinDeferredStores(tx);
   return *table_;
+}
+
+void DictVariable::pinDeferredStores(Trace &tx) {
+  tx.undo().save(table_->deferred);
+  for (const auto &[key, value] : std::exchange(table_->deferred, {})) {
+    // An int or str meets no key that could make hashing or comparing it fail.
+    DictEntry *entry = locate(tx, keyOf(tx, key).take()).take();
+    table_->write(tx, entry, key, value);
+    entry->state.hasEffect = false;
+  }
+}
+
+bool DictVariable::leavesKeyFree(Trace &tx, Var key) {
+  return source() && isVaryingKey(tx, key) && (table_ ? *table_ : table(tx)).canProbeLiterals();
 }
 
 Var DictVariable::lookupName(Trace &tx, PyObject *name) {
@@ -149,11 +166,23 @@ bool DictVariable::answersWithoutKey(Trace &tx, Var key) {
 Result<Var> DictVariable::lookup(Trace &tx, Var key) {
   if (answersWithoutKey(tx, key))
     return Var(nullptr);
+  if (leavesKeyFree(tx, key)) {
+    if (!written_)
+      return itemAtVaryingKey(tx, this, key);
+    if (!table_->deferred.empty() && table_->deferred.back().first == key)
+      return table_->deferred.back().second;
+  }
   return VT_TRY(find(tx, VT_TRY(keyOf(tx, key))))->value();
 }
 
 Status DictVariable::store(Trace &tx, Var key, Var value) {
-  return store(tx, VT_TRY(keyOf(tx, key)), value);
+  if (!leavesKeyFree(tx, key))
+    return store(tx, VT_TRY(keyOf(tx, key)), value);
+  noteChange(tx, nullptr, true);
+  tx.undo().onRollback([table = table_] { table->deferred.pop_back(); });
+  table_->deferred.emplace_back(key, value);
+  tx.effects().record(effect::SetItem{this, key, value, isOrdered()});
+  return done;
 }
 
 Status DictVariable::store(Trace &tx, const Key &key, Var value) {

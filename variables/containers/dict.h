@@ -74,6 +74,8 @@ private:
   DictTable &table(Trace &tx);
   Result<DictEntry *> locate(Trace &tx, const Key &key);
   bool answersWithoutKey(Trace &tx, Var key);
+  bool leavesKeyFree(Trace &tx, Var key);
+  void pinDeferredStores(Trace &tx);
   void noteChange(Trace &tx, const DictEntry *entry, bool ofKeys);
 
   DictTable *table_ = nullptr;

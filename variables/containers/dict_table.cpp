@@ -53,7 +53,11 @@ void DictTable::link(DictEntry *entry) {
 
 bool DictTable::canProbe(const Key &key) {
   const bool isLiteral = key.constant && cpython::isLiteralKey(key.constant);
-  if (loaded_ || !(isLiteral || key.byIdentity || as<IdentityVariable>(key.value)))
+  return (isLiteral || key.byIdentity || as<IdentityVariable>(key.value)) && canProbeLiterals();
+}
+
+bool DictTable::canProbeLiterals() {
+  if (loaded_)
     return false;
   if (!inertKeys_)
     inertKeys_ = cpython::hasOnlyInertKeys(dict_);

@@ -58,6 +58,7 @@ public:
   void link(DictEntry *entry);
   // Whether one key can be looked for in the real dict without reading the others.
   bool canProbe(const Key &key);
+  bool canProbeLiterals();
   // Learns what the real dict holds for an entry whose key it can probe.
   void probe(Trace &tx, DictEntry *entry);
   bool isLoaded() const { return loaded_; }
@@ -72,6 +73,9 @@ public:
   // A null value erases. An unread entry may be stored to, but not erased.
   void write(Trace &tx, DictEntry *entry, Var key, Var value);
   void move(Trace &tx, DictEntry *entry, bool last);
+
+  // Stores under varying keys (see varying_key.h), as (key, value), which have no entries yet.
+  std::vector<std::pair<Var, Var>> deferred;
 
   // --- In order, once loaded.
 

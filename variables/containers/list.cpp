@@ -48,6 +48,20 @@ Var ListVariable::pop(Trace &tx) {
   return item;
 }
 
+Result<bool> ListVariable::store(Trace &tx, Var index, Var item) {
+  if (item && storeAtVaryingIndex(tx, index, item)) {
+    recordCall(tx, this, methodOf(&PyList_Type, "__setitem__"_py), {index, item});
+    return true;
+  }
+  Py_ssize_t position = VT_TRY(indexValue(tx, index, PyExc_IndexError));
+  const auto size = static_cast<Py_ssize_t>(items(tx).size());
+  position += position < 0 ? size : 0;
+  if (position < 0 || position >= size)
+    return false;
+  splice(tx, position, position + 1, item ? llvm::ArrayRef<Var>(item) : llvm::ArrayRef<Var>());
+  return true;
+}
+
 void ListVariable::splice(Trace &tx, std::size_t start, std::size_t stop,
                           llvm::ArrayRef<Var> with) {
   if (source()) {
@@ -210,20 +224,16 @@ Status assignSlice(Trace &tx, ListVariable *list, SliceVariable *slice, Var valu
 // __setitem__ and __delitem__.
 Outcome assignRow(Trace &tx, const Call &call) {
   ListVariable *list = self(tx, call);
-  const llvm::ArrayRef<Var> value = call.positional.drop_front(2);
+  Var value = call.size() == 3 ? call[2] : nullptr;
   if (auto *slice = as<SliceVariable>(call[1])) {
-    VT_TRY(assignSlice(tx, list, slice, value.empty() ? nullptr : value[0]));
+    VT_TRY(assignSlice(tx, list, slice, value));
     return tx.none();
   }
   if (!hasIndex(tx, call[1]))
     return tx.raise(PyExc_TypeError, "list indices must be integers or slices, not {}",
                     typeName(tx, call[1]));
-  Py_ssize_t index = VT_TRY(indexValue(tx, call[1], PyExc_IndexError));
-  const Py_ssize_t size = sizeOf(tx, list);
-  index += index < 0 ? size : 0;
-  if (index < 0 || index >= size)
+  if (!VT_TRY(list->store(tx, call[1], value)))
     return tx.raise(PyExc_IndexError, "list assignment index out of range");
-  list->splice(tx, index, index + 1, value);
   return tx.none();
 }
 

@@ -19,6 +19,8 @@ public:
   Status extend(Trace &tx, Var iterable);
   // Removes the last item and gives it; null if there is none.
   Var pop(Trace &tx);
+  // `list[index] = item`, where a null item deletes; false if the index is out of range.
+  Result<bool> store(Trace &tx, Var index, Var item);
   // `list[start:stop] = with`, for bounds within the list.
   void splice(Trace &tx, std::size_t start, std::size_t stop, llvm::ArrayRef<Var> with);
 

@@ -25,4 +25,5 @@ library_sources += files(
   'sorting.cpp',
   'sourced_iterator.cpp',
   'tuple.cpp',
+  'varying_key.cpp',
 )

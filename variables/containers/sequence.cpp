@@ -2,6 +2,7 @@
 
 #include "guards/guard.h"
 #include "variables/containers/rows.h"
+#include "variables/containers/varying_key.h"
 
 namespace vartrack {
 
@@ -30,6 +31,11 @@ void SequenceVariable::loadFrom(Trace &tx, PyObject *items, const Source *source
     PyObject *item = PySequence_Fast_ITEMS(items)[i];
     all.push_back(source ? tx.wrap(item, tx.sources().item(source, i)) : tx.pinned(item));
   }
+  for (const auto &[index, item] : deferred_) {
+    (void)concreteValue(tx, index); // It has a present value, so this succeeds.
+    const Py_ssize_t position = PyLong_AsSsize_t(index->real());
+    all[position < 0 ? position + all.size() : position] = item;
+  }
   all.append(items_);
   items_.assign(all.end() - std::min(all.size(), most), all.end());
   loaded_ = true;
@@ -42,7 +48,7 @@ llvm::ArrayRef<Var> SequenceVariable::items(Trace &tx) {
 }
 
 Var SequenceVariable::itemAt(Trace &tx, Py_ssize_t index) {
-  if (!loaded_ && source() && kind() != Kind::Deque) {
+  if (!loaded_ && source() && kind() != Kind::Deque && deferred_.empty()) {
     const auto added = static_cast<Py_ssize_t>(items_.size());
     const Py_ssize_t size = Py_SIZE(real());
     if (index < 0 && index >= -added)
@@ -62,6 +68,23 @@ Var SequenceVariable::itemAt(Trace &tx, Py_ssize_t index) {
   if (index < -size || index >= size)
     return nullptr;
   return items_[index < 0 ? index + size : index];
+}
+
+Result<Var> SequenceVariable::itemAtIndex(Trace &tx, Var index) {
+  if (source() && kind() != Kind::Deque && version_ == 0 && isVaryingKey(tx, index))
+    if (Var item = itemAtVaryingKey(tx, this, index))
+      return item;
+  return itemAt(tx, VT_TRY(indexValue(tx, index, PyExc_IndexError)));
+}
+
+bool SequenceVariable::storeAtVaryingIndex(Trace &tx, Var index, Var item) {
+  if (loaded_ || version_ != deferred_.size() || !isVaryingKey(tx, index) ||
+      !itemAtVaryingKey(tx, this, index))
+    return false;
+  noteChange(tx, false);
+  tx.undo().onRollback([this] { deferred_.pop_back(); });
+  deferred_.emplace_back(index, item);
+  return true;
 }
 
 Var SequenceVariable::length(Trace &tx) {

@@ -18,6 +18,8 @@ public:
   llvm::ArrayRef<Var> items(Trace &tx);
   // Null if out of range; a negative index counts from the end. Guards no other item.
   Var itemAt(Trace &tx, Py_ssize_t index);
+  // The same for an index that may be symbolic, which is pinned only if it has to be.
+  Result<Var> itemAtIndex(Trace &tx, Var index);
   // len(), lazy if the sequence has a source and is unchanged.
   Var length(Trace &tx);
   bool isEmpty(Trace &tx);
@@ -41,12 +43,16 @@ protected:
   // These change the contents and log the inverse. Effects are for the caller to record.
   void pushBack(Trace &tx, Var item);
   void dropBack(Trace &tx);
+  // Stores at an index that varies (see varying_key.h). False if that needs the index's value.
+  bool storeAtVaryingIndex(Trace &tx, Var index, Var item);
   void replaceRange(Trace &tx, std::size_t start, std::size_t stop, llvm::ArrayRef<Var> with);
 
 private:
   void noteChange(Trace &tx, bool grows);
 
   llvm::SmallVector<Var, 4> items_;
+  // Stores at varying indices, as (index, item), which take their places when the rest is read.
+  llvm::SmallVector<std::pair<Var, Var>, 0> deferred_;
   Py_ssize_t dropped_ = 0;
   std::uint32_t version_ = 0;
   bool loaded_;

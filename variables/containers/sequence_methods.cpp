@@ -63,7 +63,7 @@ Outcome getItemRow(Trace &tx, const Call &call) {
     return tx.raise(PyExc_TypeError, "{} indices must be integers or slices, not {}",
                     nameOf(sequence), typeName(tx, call[1]));
   }
-  if (Var item = sequence->itemAt(tx, VT_TRY(indexValue(tx, call[1], PyExc_IndexError))))
+  if (Var item = VT_TRY(sequence->itemAtIndex(tx, call[1])))
     return item;
   return tx.raise(PyExc_IndexError, "{} index out of range", nameOf(sequence));
 }
