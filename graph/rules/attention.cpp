@@ -56,7 +56,7 @@ bool suitsFlashKernel(const Call &call) {
 
 bool attention(Call &call) {
   VT_NEED(operandsMatch(call) && maskMatches(call));
-  const double dropout = call[4] ? VT_GET(call[4].real()) : 0;
+  const double dropout = VT_GET(call[4].realOr(0));
   VT_NEED(0 <= dropout && dropout <= 1);
   const TensorMeta &query = call.self();
   if (dropout == 0 && suitsFlashKernel(call))

@@ -147,6 +147,15 @@ bool fill(Call &call) {
   return overwrite(call);
 }
 
+bool drawNormal(Call &call) {
+  return isFloating(call.self().dtype) && call[2].real().value_or(1) >= 0 && overwrite(call);
+}
+
+bool drawUniform(Call &call) {
+  VT_NEED(VT_GET(call[1].realOr(0)) <= VT_GET(call[2].realOr(1)));
+  return isFloating(call.self().dtype) && overwrite(call);
+}
+
 bool copy(Call &call) {
   return expandsTo(call[1].tensor->sizes, call.self().sizes) && overwrite(call);
 }
@@ -174,6 +183,7 @@ constexpr Rule kRules[] = {
      "pin_memory:None=",
      newTensor},
     {"new_zeros", kNew, newOfSize},
+    {"normal_", "input:Tensor mean:Number= std:Number=", drawNormal, Random},
     {"ones", kOfSize, ofSize<Everything>},
     {"ones_like", kLike, like<Everything>},
     {"rand", kOfSize, ofSize<Floats>, Random},
@@ -186,6 +196,7 @@ constexpr Rule kRules[] = {
     {"tensor",
      "data:Any * dtype:Dtype? device:Device? requires_grad:Flag= layout:None= pin_memory:False=",
      tensor},
+    {"uniform_", "input:Tensor from:Number= to:Number=", drawUniform, Random},
     {"zero_", "input:Tensor", overwrite},
     {"zeros", kOfSize, ofSize<Everything>},
     {"zeros_like", kLike, like<Everything>},

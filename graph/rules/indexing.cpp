@@ -40,7 +40,6 @@ bool applyList(const Value &list, std::size_t dim, Selection &selection) {
 
 bool applyTensor(const Value &item, std::size_t dim, Selection &selection) {
   const TensorMeta &index = *item.tensor;
-  // A 0-d index selects a view, at an offset that depends on its data.
   VT_NEED(index.dim() > 0);
   if (isMask(item)) {
     selection.hasMask = true;
@@ -69,6 +68,9 @@ bool applyItem(const Value &item, std::size_t &dim, Selection &selection) {
   }
   case Kind::Sequence: return applyList(item, dim++, selection);
   case Kind::Tensor:
+    // A 0-d index selects a view. Its offset depends on data, and is given as if that were 0.
+    if (item.tensor->dim() == 0 && isIndex(item.tensor->dtype))
+      return selectDim(view, dim, 0);
     return applyTensor(item, std::exchange(dim, dim + dimsTakenBy(item)), selection);
   default: return false;
   }

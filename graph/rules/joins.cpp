@@ -140,7 +140,7 @@ bool difference(Call &call) {
 
 constexpr Rule kRules[] = {
     {"cat", "tensors:Tensors dim:Dim=", cat},
-    {"cat", "tensors:Tensors * axis:Dim", cat},
+
     {"diff", "input:Tensor n:Dim= dim:Dim= prepend:Tensor? append:Tensor?", difference},
     {"flip", "input:Tensor dims:Order", flip},
     {"repeat", "input:Tensor repeats:Shape", repeat},

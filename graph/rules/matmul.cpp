@@ -34,6 +34,8 @@ std::optional<Sizes> productSizes(SizesRef a, SizesRef b) {
 bool matmul(Call &call) {
   const TensorMeta &a = call.self(), &b = *call[1].tensor;
   VT_NEED(a.dim() > 0 && b.dim() > 0 && canMultiply(call, a, b));
+  // A matrix times a batch may be computed transposed, which shows in the strides of a single line.
+  VT_NEED(a.dim() != 2 || b.dim() < 3 || !(isOne(a.sizes[0]) || isOne(b.sizes.back())));
   const std::optional<Sizes> sizes = productSizes(a.sizes, b.sizes);
   return sizes ? call.gives(call.fresh(*sizes, a.dtype)) : raisesMismatch(call);
 }
@@ -71,6 +73,29 @@ bool outer(Call &call) {
   VT_NEED(viewAs(column, {column.sizes[0], 1}));
   const DType dtype = promoteTypes(column.dtype, call[1].tensor->dtype);
   return call.gives(VT_GET(elementwise(call, {valueOf(column), call[1]}, dtype, dtype)));
+}
+
+// Rows of a grouped product start at multiples of 16 bytes.
+std::int64_t rowAlignment(DType dtype) { return 16 / itemSize(dtype); }
+
+bool hasAlignedLines(const TensorMeta &matrices) {
+  const SizesRef sizes = SizesRef(matrices.sizes).take_back(2);
+  const SizesRef strides = SizesRef(matrices.strides).take_back(2);
+  const std::size_t inner = isOne(strides[0]) ? 0 : 1;
+  return isOne(strides[inner]) && holds(strides[1 - inner].ge(symMax(sizes[inner], 1))) &&
+         holds(floorMod(strides[1 - inner], rowAlignment(matrices.dtype)).eq(0));
+}
+
+// Consecutive rows of a matrix, each group times a matrix of its own.
+bool groupedProduct(Call &call) {
+  const TensorMeta &rows = call.self(), &weights = *call[1].tensor, &offsets = *call[2].tensor;
+  VT_NEED(haveRanks(rows, weights, 2, 3) && rows.dtype == weights.dtype);
+  VT_NEED(autocastApplies(rows.dtype) && hasAlignedLines(rows) && hasAlignedLines(weights));
+  VT_NEED(offsets.dtype == DType::Int32 && expectSameSizes(offsets.sizes, weights.sizes[0]));
+  VT_NEED(expectSameSizes(rows.sizes[1], weights.sizes[1]));
+  const Sym columns = weights.sizes[2], alignment = rowAlignment(rows.dtype);
+  const Sym padded = floorDiv(columns + alignment - 1, alignment) * alignment;
+  return call.gives(call.fresh({rows.sizes[0], columns}, {padded, 1}, rows.dtype));
 }
 
 // One label for each dimension. Those under an ellipsis are digits, counted from the right.
@@ -162,6 +187,8 @@ bool einsum(Call &call) {
 }
 
 constexpr Rule kRules[] = {
+    {"_grouped_mm", "input:Tensor mat2:Tensor offs:Tensor bias:None? out_dtype:None?",
+     groupedProduct, CpuOnly},
     {"addmm", "input:Tensor mat1:Tensor mat2:Tensor * beta:Number= alpha:Number=", addProduct<2>},
     {"baddbmm",
      "input:Tensor batch1:Tensor batch2:Tensor * beta:Number= alpha:Number=", addProduct<3>},

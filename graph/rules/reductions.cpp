@@ -98,6 +98,28 @@ template <bool IsMax> bool extremeAlong(Call &call) {
   return givesValuesAndIndices(call, call.fresh(sizes, call.self().dtype), IsMax ? "max" : "min");
 }
 
+template <bool IsMax> bool runningExtreme(Call &call) {
+  VT_NEED(wrapDim(call[1].number, call.self().dim()));
+  const TensorMeta values = call.fresh(call.self().sizes, call.self().dtype);
+  return givesValuesAndIndices(call, values, IsMax ? "cummax" : "cummin");
+}
+
+bool allTrue(Call &call) { return call.self().dtype == DType::Bool && overAll<truth>(call); }
+
+bool histogram(Call &call) {
+  const Sym bins = call[1].intOr(100);
+  VT_NEED(isFloating(call.self().dtype) && !call.self().requiresGrad && expected(bins.gt(0)));
+  VT_NEED(VT_GET(call[2].realOr(0)) <= VT_GET(call[3].realOr(0)));
+  return call.gives(call.fresh({bins}, call.self().dtype));
+}
+
+// Each element of the argument at `Sought` is looked up in the other, a sorted vector.
+template <std::size_t Sought> bool search(Call &call) {
+  const TensorMeta &sought = *call[Sought].tensor, &sorted = *call[1 - Sought].tensor;
+  VT_NEED(sorted.dim() == 1 && isIn(Numbers, sorted.dtype) && isIn(Numbers, sought.dtype));
+  return call.gives(call.fresh(sought.sizes, call[2].flag() ? DType::Int32 : DType::Int64));
+}
+
 bool topK(Call &call) {
   Sizes sizes = call.self().sizes;
   VT_NEED(!sizes.empty() && call.self().dtype != DType::Bool);
@@ -141,6 +163,7 @@ constexpr std::string_view kSorted = "input:Tensor dim:Dim= descending:Flag=";
 constexpr std::string_view kStable = "input:Tensor * dim:Dim= descending:Flag= stable:Flag";
 
 constexpr Rule kRules[] = {
+    {"_is_all_true", kWhole, allTrue},
     {"all", "input:Tensor dim:Dims= keepdim:Flag=", truth},
     {"amax", "input:Tensor dim:Dims= keepdim:Flag=", extreme},
     {"amin", "input:Tensor dim:Dims= keepdim:Flag=", extreme},
@@ -149,8 +172,12 @@ constexpr Rule kRules[] = {
     {"argmin", "input:Tensor dim:Dim? keepdim:Flag=", positionOfExtreme},
     {"argsort", kSorted, argsort},
     {"argsort", kStable, argsort},
+    {"bucketize", "input:Tensor boundaries:Tensor * out_int32:Flag= right:Flag=", search<0>},
+    {"cummax", "input:Tensor dim:Dim", runningExtreme<true>},
+    {"cummin", "input:Tensor dim:Dim", runningExtreme<false>},
     {"cumprod", "input:Tensor dim:Dim * dtype:Dtype?", scan},
     {"cumsum", "input:Tensor dim:Dim * dtype:Dtype?", scan},
+    {"histc", "input:Tensor bins:Int= min:Number= max:Number=", histogram},
     {"linalg_vector_norm", "x:Tensor ord:Number= dim:Dims? keepdim:Flag= * dtype:None?",
      vectorNorm},
     {"log_softmax", "input:Tensor dim:Dim dtype:Dtype?", softmax},
@@ -163,6 +190,8 @@ constexpr Rule kRules[] = {
     {"min", kAlongOne, extremeAlong<false>},
     {"prod", kWholeAs, overAll<sum>},
     {"prod", "input:Tensor dim:Dim keepdim:Flag= * dtype:Dtype?", sum},
+    {"searchsorted",
+     "sorted_sequence:Tensor input:Tensor * out_int32:Flag= right:Flag=", search<1>},
     {"softmax", "input:Tensor dim:Dim dtype:Dtype?", softmax},
     {"sort", kSorted, sort},
     {"sort", kStable, sort},

@@ -71,12 +71,29 @@ template <std::size_t Spatial> bool upsample(Call &call) {
   return call.gives(call.fresh(sizes, input.dtype, suggestedFormat(input)));
 }
 
+// Trades channels for squares of pixels, or the other way round.
+template <bool Enlarges> bool shufflePixels(Call &call) {
+  const Sym factor = call[1].number;
+  Sizes sizes = call.self().sizes;
+  VT_NEED(sizes.size() >= 3 && !isEmpty(sizes) && factor.value() > 0);
+  for (std::size_t dim = sizes.size() - 3; dim < sizes.size(); ++dim) {
+    const bool isChannels = dim == sizes.size() - 3;
+    const Sym ratio = isChannels ? factor * factor : factor;
+    VT_NEED(isChannels != Enlarges || expected(floorMod(sizes[dim], ratio).eq(0)));
+    sizes[dim] = isChannels == Enlarges ? floorDiv(sizes[dim], ratio) : sizes[dim] * ratio;
+  }
+  VT_NEED(suggestedFormat(call.self()) != MemoryFormat::ChannelsLast3d);
+  return call.gives(call.fresh(sizes, call.self().dtype, suggestedFormat(call.self())));
+}
+
 constexpr std::string_view kNearest = "input:Tensor output_size:Shape? scale_factors:Numbers?";
 constexpr std::string_view kSmooth =
     "input:Tensor output_size:Shape? align_corners:Flag scale_factors:Numbers?";
 
 constexpr Rule kRules[] = {
     {"pad", "input:Tensor pad:Shape mode:Text= value:Number?", pad},
+    {"pixel_shuffle", "input:Tensor upscale_factor:Dim", shufflePixels<true>, CpuOnly},
+    {"pixel_unshuffle", "input:Tensor downscale_factor:Dim", shufflePixels<false>, CpuOnly},
     {"upsample_bicubic2d", kSmooth, upsample<2>, CpuOnly},
     {"upsample_bilinear2d", kSmooth, upsample<2>, CpuOnly},
     {"upsample_linear1d", kSmooth, upsample<1>, CpuOnly},

@@ -58,6 +58,11 @@ constexpr Type kTypes[] = {
     {"Text", [](const Value &v) { return v.object && PyUnicode_CheckExact(v.object); }},
 };
 
+// torch takes NumPy's keywords too.
+std::string_view torchSpelling(std::string_view keyword) {
+  return keyword == "axis" ? "dim" : keyword == "keepdims" ? "keepdim" : keyword;
+}
+
 const Type &typeNamed(std::string_view name) {
   const Type *type = llvm::find_if(kTypes, [&](const Type &row) { return row.name == name; });
   assert(type != std::end(kTypes));
@@ -76,7 +81,7 @@ Signature::Signature(std::string_view text) {
     auto [name, type] = word.split(':');
     const bool isNullable = type.consume_back("?");
     const bool isOptional = isNullable || type.consume_back("=");
-    parameters_.push_back({intern(name), typeNamed(type).accepts, isOptional, isNullable});
+    parameters_.push_back({name, typeNamed(type).accepts, isOptional, isNullable});
   }
 }
 
@@ -109,9 +114,8 @@ bool Signature::bind(const OperatorCall &call, bool isMethod, Values &values) co
       break;
   }
   for (const KeywordArgument &keyword : call.keywords) {
-    const auto isNamed = [&](const Parameter &parameter) {
-      return parameter.name == keyword.name || textOf(parameter.name) == textOf(keyword.name);
-    };
+    const std::string_view name = torchSpelling(textOf(keyword.name));
+    const auto isNamed = [&](const Parameter &parameter) { return parameter.name == name; };
     const std::size_t i = llvm::find_if(parameters_, isNamed) - parameters_.begin();
     if (i == parameters_.size() || (given >> i & 1) || !assign(i, Value::of(keyword.value), values))
       return false;

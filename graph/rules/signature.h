@@ -14,6 +14,7 @@ using Values = llvm::SmallVector<Value, 10>;
 
 class Signature {
 public:
+  // The text must outlive the signature.
   explicit Signature(std::string_view text);
 
   // Gives one value for each parameter, or false if the call does not fit.
@@ -21,7 +22,7 @@ public:
 
 private:
   struct Parameter {
-    PyObject *name;
+    std::string_view name;
     bool (*accepts)(const Value &);
     bool isOptional;
     bool isNullable;

@@ -58,6 +58,28 @@ bool chunk(Call &call) {
   return givesPartsOfLength(call, dim, floorDiv(size + count - 1, count));
 }
 
+bool splitAtIndices(Call &call) {
+  const std::size_t dim = VT_GET(splitDim(call, call[2]));
+  auto bounds = call[1].items();
+  bounds.insert(bounds.begin(), Value{});
+  bounds.emplace_back();
+  Views parts;
+  for (std::size_t i = 1; i < bounds.size(); ++i)
+    VT_NEED(
+        sliceDim(parts.emplace_back(call.view(call.self())), dim, bounds[i - 1], bounds[i], {}));
+  return call.givesTuple(parts);
+}
+
+bool splitEvenly(Call &call) {
+  const std::size_t dim = VT_GET(splitDim(call, call[2]));
+  const std::int64_t count = call[1].number.value();
+  VT_NEED(count > 0 && count <= kMostParts);
+  Sizes lengths;
+  for (std::int64_t later = count; later-- > 0;)
+    lengths.push_back(floorDiv(call.self().sizes[dim] + later, count));
+  return givesParts(call, dim, lengths);
+}
+
 bool unbind(Call &call) {
   const std::size_t dim = VT_GET(splitDim(call, call[1]));
   const std::int64_t count = VT_GET(pinned(call.self().sizes[dim]));
@@ -94,6 +116,8 @@ constexpr Rule kRules[] = {
     {"meshgrid", "tensors:Tensors * indexing:Text", meshgrid},
     {"split", "input:Tensor split_size:Int dim:Dim=", split},
     {"split_with_sizes", "input:Tensor split_sizes:Shape dim:Dim=", splitWithSizes},
+    {"tensor_split", "input:Tensor indices:Shape dim:Dim=", splitAtIndices},
+    {"tensor_split", "input:Tensor sections:Dim dim:Dim=", splitEvenly},
     {"unbind", "input:Tensor dim:Dim=", unbind},
 };
 static_assert(isSortedByName(kRules));

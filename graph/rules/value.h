@@ -29,6 +29,7 @@ struct Value {
   bool flag(bool absent = false) const { return *this ? number.is(1) : absent; }
   // Empty if the number is not known while tracing.
   std::optional<double> real() const;
+  std::optional<double> realOr(double absent) const { return *this ? real() : absent; }
   std::string_view text(std::string_view absent = "") const;
   DType dtypeOr(DType absent) const { return *this ? *dtypeFrom(object) : absent; }
   // A sequence's ints, or the one int.

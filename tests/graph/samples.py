@@ -107,6 +107,21 @@ SAMPLES["embedding"] = lambda s: dict(weight=s.tensor(s.sizes(2)), indices=s.ind
 SAMPLES["arange"] = lambda s: dict(end=s.size() if s.chance(0.7) else 4.5)
 
 
+SAMPLES["tensor_split"] = lambda s: dict(sections=s.between(1, 4))
+SAMPLES["bucketize"] = lambda s: dict(boundaries=s.tensor(s.sizes(1)))
+SAMPLES["searchsorted"] = lambda s: dict(sorted_sequence=s.tensor(s.sizes(1)))
+SAMPLES["pixel_shuffle"] = SAMPLES["pixel_unshuffle"] = lambda s: dict(
+    upscale_factor=s.between(1, 2), downscale_factor=s.between(1, 2)
+)
+
+
+@samples("_grouped_mm")
+def _(s):
+    rows, groups, columns = s.sizes(3)
+    weights = s.tensor([groups, columns, 8]).mT
+    return dict(input=s.tensor([rows, 8]), mat2=weights, offs=s.tensor([groups], torch.int32, value=rows))
+
+
 @samples("view", "reshape", "view_as", "reshape_as")
 def _(s):
     shape = []
@@ -191,9 +206,7 @@ def _(s):
     dim = some_dim(s)
     parts = [s.tensor(replaced(s.shape, dim, s.size())) for _ in range(s.between(1, 3))]
     prepend, append = s.maybe(parts[0]), s.maybe(parts[-1].detach())
-    return dict(
-        tensors=[s.tensor([0])] * s.chance(0.15) + parts, dim=dim, axis=dim, n=1, prepend=prepend, append=append
-    )
+    return dict(tensors=[s.tensor([0])] * s.chance(0.15) + parts, dim=dim, n=1, prepend=prepend, append=append)
 
 
 @samples("roll")

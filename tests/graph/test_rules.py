@@ -14,6 +14,7 @@ from vartrack import _C
 SAMPLES_PER_RULE = int(os.environ.get("VARTRACK_RULE_SAMPLES", "20"))
 MOST_SAMPLES = 1000
 MODES = ["plain"] * 5 + ["no_grad", "no_grad", "inference", "autocast", "autocast", "autocast16"]
+NUMPY_KEYWORDS = {"dim": "axis", "keepdim": "keepdims"}
 MODULES = torch._C._VariableFunctions, torch._C._nn, torch._C._linalg, torch._C._special
 
 
@@ -51,7 +52,9 @@ def arrange(s, signature, values, spellings):
         if parameter.name in values:
             by_keyword = parameter.keyword_only or len(args) < index or (index > 0 and s.chance(0.15))
             if by_keyword:
-                kwargs[parameter.name] = values[parameter.name]
+                kwargs[NUMPY_KEYWORDS.get(parameter.name, parameter.name) if s.chance(0.2) else parameter.name] = (
+                    values[parameter.name]
+                )
             else:
                 args.append(values[parameter.name])
     function, ordered = s.choice(spellings)(args)
