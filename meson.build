@@ -13,6 +13,10 @@ python = import('python').find_installation(pure: false)
 subdir('packaging')
 
 add_project_arguments('-Wno-missing-field-initializers', '-Wno-unused-parameter', language: ['c', 'cpp'])
+if cpp.get_id() == 'gcc'
+  # It misreads the storage of Boost's variants.
+  add_project_arguments('-Wno-maybe-uninitialized', language: 'cpp')
+endif
 
 # Failures are values here, so unwinding code would only cost build time. A plain build adds no flags of its own.
 core_args = get_option('buildtype') == 'plain' ? [] : ['-fno-exceptions', '-fno-plt']
