@@ -1,4 +1,15 @@
 library_sources += files(
+  'builder.cpp',
+  'builtin.cpp',
+  'call_model.cpp',
+  'constant.cpp',
+  'lazy.cpp',
+  'models.cpp',
+  'prelude.cpp',
+  'trace.cpp',
+  'user_defined_class.cpp',
+  'user_defined_object.cpp',
+  'variable_tracker.cpp',
 )
 
 prelude_modules = files(

@@ -187,7 +187,7 @@ private:
   Runner *runner_ = nullptr;
   void *states_[kMostStates] = {};
   llvm::DenseMap<PyObject *, Var> trackers_;
-  llvm::DenseMap<PyObject *, Var> constants_;
+  llvm::DenseMap<PyObject *, Var> pinned_;
   std::vector<Access> accesses_;
   Var none_ = nullptr;
   Var true_ = nullptr;
@@ -197,7 +197,6 @@ private:
   std::uint32_t step_ = 0;
   std::size_t work_ = 0;
   std::size_t nextSignalCheck_ = 0;
-  const char *stackLimit_ = nullptr;
 };
 
 } // namespace vartrack

@@ -28,6 +28,7 @@ public:
   UserDefinedClassVariable *classOf(Trace &tx) override;
   Var payload(Trace &tx) override;
   void setPayload(Var payload);
+  bool hasAsDict(const VariableTracker *part) const;
   DictVariable *instanceDict(Trace &tx) override;
 
   // Null if the member is empty.
@@ -36,6 +37,8 @@ public:
   void setMember(Trace &tx, Member member, Var value);
   // Gives a new instance a member that its construction (see constructWith) will set.
   void assumeMember(Member member, Var value);
+  // Gives an instance that is being made a member, which replay then stores.
+  void initializeMember(Member member, Var value);
   // Has a new instance rebuilt by this call, instead of being allocated empty.
   void constructWith(Trace &tx, PyObject *callable, llvm::ArrayRef<Var> args);
 
@@ -63,8 +66,7 @@ private:
   Var payload_ = nullptr;
   DictVariable *dict_ = nullptr;
   bool dictReplaced_ = false;
-  llvm::MutableArrayRef<MemberState> members_;
-  std::size_t memberCount_ = 0;
+  llvm::SmallVector<MemberState, 0> members_;
   PyObject *constructor_ = nullptr;
   llvm::ArrayRef<Var> constructorArgs_;
 };

@@ -15,8 +15,8 @@ public:
   ExceptionVariable(Trace &tx, UserDefinedClassVariable *cls, llvm::ArrayRef<Var> args);
   static bool classof(const VariableTracker *v) { return v->kind() == Kind::Exception; }
 
-  // The last three are empty, never None, where Python shows None.
-  static const Member kArgs, kTraceback, kContext, kCause;
+  // Set when the model table is built. The last three are empty where Python shows None.
+  static inline Member kArgs, kTraceback, kContext, kCause;
 
   bool suppressesContext(Trace &tx);
   void setSuppressesContext(Trace &tx, bool value);

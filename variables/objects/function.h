@@ -15,7 +15,8 @@ public:
   FunctionVariable(Trace &tx, PyCodeObject *code, FunctionVariable *parent);
   static bool classof(const VariableTracker *v) { return v->kind() == Kind::Function; }
 
-  static const Member kDefaults, kKeywordDefaults, kClosure, kAnnotations, kName, kQualifiedName;
+  // Set when the model table is built.
+  static inline Member kDefaults, kKeywordDefaults, kClosure, kAnnotations, kName, kQualifiedName;
 
   // Guarded once the function has been called, or guardedCode() has.
   PyCodeObject *code() const { return code_; }

@@ -36,7 +36,7 @@ public:
   static bool classof(const VariableTracker *v) { return v->kind() == Kind::Generator; }
 
   State state(Trace &tx);
-  // Null once finished, or while something outside the trace runs it.
+  // Null for a real one that had finished, or that something outside the trace is running.
   Frame *frame(Trace &tx);
   // Also logs how to undo whatever the frame does next.
   void setState(Trace &tx, State state);

@@ -11,3 +11,181 @@ def finish_init(pending: Pending, instance: Any) -> Any:
     if result is not None:
         raise TypeError(f"__init__() should return None, not '{type(result).__name__}'")
     return instance
+
+
+def discard(pending: Pending) -> None:
+    pending()
+
+
+def or_default(pending: Pending, default: Any) -> Any:
+    try:
+        return pending()
+    except AttributeError:
+        return default
+
+
+def succeeds(pending: Pending) -> bool:
+    try:
+        pending()
+    except AttributeError:
+        return False
+    return True
+
+
+def or_ask_hook(pending: Pending, hook: Callable[[str], Any], name: str) -> Any:
+    try:
+        return pending()
+    except AttributeError:
+        pass
+    return hook(name)
+
+
+def finish_close(pending: Pending) -> None:
+    try:
+        pending()
+    except (GeneratorExit, StopIteration):
+        return
+    raise RuntimeError("generator ignored GeneratorExit")
+
+
+# Classes.
+
+
+def finish_class(
+    body: Pending, metaclass: Any, name: str, bases: Any, written_bases: Any, names: Any, keywords: dict[str, Any]
+) -> Any:
+    cell = body()
+    if written_bases is not None:
+        names["__orig_bases__"] = written_bases
+    made = metaclass(name, bases, names, **keywords)
+    if cell is None or not isinstance(made, type):
+        return made
+    try:
+        seen = cell.cell_contents
+    except ValueError:
+        seen = cell
+    if seen is cell:
+        raise RuntimeError(
+            f"__class__ not set defining {name!r} as {made!r}. Was __classcell__ propagated to type.__new__?"
+        )
+    if seen is not made:
+        raise TypeError(f"__class__ set to {seen!r} defining {name!r} as {made!r}")
+    return made
+
+
+def finish_type(made: Any, to_name: Any, keywords: dict[str, Any]) -> Any:
+    for name, value, set_name in to_name:
+        try:
+            set_name(made, name)
+        except BaseException as error:
+            kind = type(value).__name__
+            raise RuntimeError(f"Error calling __set_name__ on '{kind}' instance {name!r} in '{made.__name__}'") from error
+    super(made, made).__init_subclass__(**keywords)
+    return made
+
+
+def refuse_abstract(name: str, methods: Any) -> None:
+    listed = sorted(methods)
+    plural = "s" if len(listed) > 1 else ""
+    raise TypeError(f"Can't instantiate abstract class {name} with abstract method{plural} {', '.join(listed)}")
+
+
+def names_of_class(cls: Any) -> list[str]:
+    names = dict.fromkeys(cls.__dict__)
+    for base in cls.__bases__:
+        names.update(dict.fromkeys(names_of_class(base)))
+    return list(names)
+
+
+def names_of_object(instance: Any) -> list[str]:
+    own = getattr(instance, "__dict__", None)
+    names = dict.fromkeys(own) if isinstance(own, dict) else {}
+    cls = getattr(instance, "__class__", None)
+    if cls is not None:
+        names.update(dict.fromkeys(names_of_class(cls)))
+    return list(names)
+
+
+def finish_dir(pending: Pending) -> list[Any]:
+    return sorted(pending())
+
+
+# Descriptors.
+
+
+def copy_property(old: Any, role: str, function: Any) -> Any:
+    accessors = {"getter": old.fget, "setter": old.fset, "deleter": old.fdel}
+    if function is not None:
+        accessors[role] = function
+    doc = old.__doc__
+    # A docstring that came from the getter follows the getter.
+    if old.fget is not None and doc is getattr(old.fget, "__doc__", None):
+        doc = None
+    return type(old)(accessors["getter"], accessors["setter"], accessors["deleter"], doc)
+
+
+def copy_identity(wrapper: Any, wrapped: Any) -> None:
+    for name in ("__module__", "__name__", "__qualname__", "__doc__", "__annotations__"):
+        value = getattr(wrapped, name, wrapper)
+        if value is not wrapper:
+            setattr(wrapper, name, value)
+
+
+def wraps_abstract_method(descriptor: Any) -> bool:
+    if isinstance(descriptor, property):
+        parts = [descriptor.fget, descriptor.fset, descriptor.fdel]
+    else:
+        parts = [descriptor.__func__]
+    return any(getattr(part, "__isabstractmethod__", False) for part in parts)
+
+
+# Exceptions.
+
+
+def exception_text(error: Any, args: tuple[Any, ...]) -> str:
+    if not args:
+        return ""
+    return str(args[0] if len(args) == 1 else args)
+
+
+def key_error_text(error: Any, args: tuple[Any, ...]) -> str:
+    return repr(args[0]) if len(args) == 1 else exception_text(error, args)
+
+
+def import_error_text(error: Any, args: tuple[Any, ...]) -> str:
+    return error.msg if type(error.msg) is str else exception_text(error, args)
+
+
+def os_error_text(error: Any, args: tuple[Any, ...]) -> str:
+    text = f"[Errno {error.errno}] {error.strerror}"
+    if error.filename is not None:
+        return f"{text}: {error.filename!r}" + ("" if error.filename2 is None else f" -> {error.filename2!r}")
+    return exception_text(error, args) if error.errno is None or error.strerror is None else text
+
+
+def exception_repr(error: Any, args: tuple[Any, ...]) -> str:
+    name = type(error).__name__
+    return f"{name}({args[0]!r})" if len(args) == 1 else f"{name}{args!r}"
+
+
+def reduce_exception(error: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    return (type(error), args, error.__dict__) if error.__dict__ else (type(error), args)
+
+
+def restore_exception(error: Any, state: Any) -> None:
+    if state is None:
+        return
+    if not isinstance(state, dict):
+        raise TypeError("state is not a dictionary")
+    for name, value in state.items():
+        setattr(error, name, value)
+
+
+def add_note(error: Any, note: Any) -> None:
+    if not isinstance(note, str):
+        raise TypeError(f"note must be a str, not '{type(note).__name__}'")
+    if not hasattr(error, "__notes__"):
+        error.__notes__ = []
+    if not isinstance(error.__notes__, list):
+        raise TypeError("Cannot add note: __notes__ is not a list")
+    list.append(error.__notes__, note)

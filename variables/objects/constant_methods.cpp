@@ -1,0 +1,75 @@
+// variables/objects/constant_methods.cpp: CPython itself models the methods of immutable values.
+#include "variables/constant.h"
+#include "variables/containers/plain_data.h"
+#include "variables/numbers/number.h"
+#include "variables/objects/object_models.h"
+#include "variables/protocols.h"
+#include "variables/trace.h"
+#include "variables/user_defined_class.h"
+
+#include <llvm/ADT/STLExtras.h>
+
+namespace vartrack {
+namespace {
+
+bool isConstantType(PyTypeObject *type) {
+  const TypeRow *row = ModelTable::get().findType(type);
+  return row && row->constant;
+}
+
+// A comparison or an arithmetic slot, which answers NotImplemented to an operand it does not know.
+bool mayDecline(PyObject *method) {
+  if (!Py_IS_TYPE(method, &PyWrapperDescr_Type))
+    return false;
+  const auto offset = static_cast<std::size_t>(reinterpret_cast<PyWrapperDescrObject *>(method)->d_base->offset);
+  const std::size_t numbers = offsetof(PyHeapTypeObject, as_number);
+  const bool formats = PyDescr_NAME(method) == "__mod__"_py && PyDescr_TYPE(method)->tp_as_sequence;
+  return !formats && (offset == offsetof(PyTypeObject, tp_richcompare) ||
+                      (offset >= numbers && offset < numbers + sizeof(PyNumberMethods)));
+}
+
+// These ask an instance of a subclass for its text or its class, so its payload will not do.
+bool looksAtSubclasses(PyObject *method) {
+  const llvm::StringRef name = textOf(PyDescr_NAME(method));
+  return name.contains("format") || name.contains("reduce") || name == "__sizeof__" ||
+         (name.contains("mod__") && PyDescr_TYPE(method)->tp_as_sequence);
+}
+
+Outcome constantMethod(Trace &tx, const Call &call) {
+  if (call.size() == 2 && mayDecline(call.callee)) {
+    PyTypeObject *other = typeOf(tx, call[1])->type();
+    while (other && !isConstantType(other))
+      other = other->tp_base;
+    if (!other)
+      return tx.notImplemented();
+  }
+  VarList args(call.positional.begin(), call.positional.end());
+  for (Var &argument : args) {
+    if (looksAtSubclasses(call.callee) || isPlainData(tx, argument))
+      continue;
+    if (Var part = argument->realized()->payload(tx); constantValue(part))
+      argument = part;
+  }
+  return pureFunction(tx, Call{{args, call.keywords}, call.callee, nullptr});
+}
+
+// Such as int.from_bytes, which would call a subclass.
+Outcome constantClassMethod(Trace &tx, const Call &call) {
+  if (call[0]->realized() != tx.classFor(PyDescr_TYPE(call.callee)))
+    return tx.unsupported(BreakReason::UnmodelledArguments, "{} for a subclass", show(call.callee));
+  return pureFunction(tx, call);
+}
+
+bool classify(PyObject *callable, ModelRow &row) {
+  const bool onClass = Py_IS_TYPE(callable, &PyClassMethodDescr_Type);
+  if (!onClass && !Py_IS_TYPE(callable, &PyMethodDescr_Type) && !Py_IS_TYPE(callable, &PyWrapperDescr_Type))
+    return false;
+  row = {"", onClass ? constantClassMethod : constantMethod, 1, kAnyNumber, true};
+  return isConstantType(PyDescr_TYPE(callable));
+}
+
+} // namespace
+
+void addConstantModels(ModelTable &table) { table.addFallback(classify); }
+
+} // namespace vartrack

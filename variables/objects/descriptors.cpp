@@ -1,0 +1,316 @@
+// variables/objects/descriptors.cpp: the descriptor protocol, and CPython's own descriptors.
+#include "support/cpython.h"
+#include "variables/builtin.h"
+#include "variables/constant.h"
+#include "variables/containers/dict.h"
+#include "variables/objects/attributes.h"
+#include "variables/objects/object_models.h"
+#include "variables/protocols.h"
+#include "variables/trace.h"
+#include "variables/user_defined_class.h"
+
+#include <structmember.h>
+
+namespace vartrack {
+namespace {
+
+using Object = UserDefinedObjectVariable;
+
+// --- Members and getsets.
+
+Failure misapplied(Trace &tx, PyObject *descriptor, Var instance) {
+  return tx.raise(PyExc_TypeError, "descriptor '{}' for '{}' objects doesn't apply to a '{}' object",
+                  textOf(PyDescr_NAME(descriptor)), PyDescr_TYPE(descriptor)->tp_name,
+                  typeName(tx, instance));
+}
+
+bool applies(PyObject *descriptor, Var instance) {
+  return PyType_IsSubtype(instance->pythonType(), PyDescr_TYPE(descriptor)) != 0;
+}
+
+const PyMemberDef *memberDefinition(PyObject *descriptor) {
+  const bool isMember = Py_IS_TYPE(descriptor, &PyMemberDescr_Type);
+  return isMember ? reinterpret_cast<PyMemberDescrObject *>(descriptor)->d_member : nullptr;
+}
+
+// The member behind a descriptor, if it is an object pointer inside an instance that tracks those.
+std::optional<Member> trackedMember(PyObject *descriptor, Var instance) {
+  const PyMemberDef *definition = memberDefinition(descriptor);
+  if (!definition || !llvm::isa<Object>(instance) ||
+      (definition->type != T_OBJECT && definition->type != T_OBJECT_EX))
+    return std::nullopt;
+  return Member{PyDescr_TYPE(descriptor), definition->offset, PyDescr_NAME(descriptor)};
+}
+
+bool isDictDescriptor(PyObject *descriptor, Var instance) {
+  return PyDescr_NAME(descriptor) == "__dict__"_py && llvm::isa<Object>(instance) &&
+         cpython::hasInstanceDict(instance->pythonType());
+}
+
+Outcome getField(Trace &tx, Var attribute, Var instance, Var) {
+  if (!instance)
+    return attribute;
+  PyObject *descriptor = attribute->real();
+  if (!applies(descriptor, instance))
+    return misapplied(tx, descriptor, instance);
+  const AttributeRow *row = ModelTable::get().findAttribute(descriptor);
+  if (row && row->get)
+    return row->get(tx, instance, descriptor);
+  if (!row && isDictDescriptor(descriptor, instance))
+    return instance->instanceDict(tx);
+  if (const auto member = row ? std::nullopt : trackedMember(descriptor, instance)) {
+    if (Var value = llvm::cast<Object>(instance)->member(tx, *member))
+      return value;
+    if (memberDefinition(descriptor)->type == T_OBJECT)
+      return tx.none();
+    return missingAttribute(tx, instance, member->name);
+  }
+  if (!row && (memberDefinition(descriptor) || llvm::isa<ConstantVariable>(instance)))
+    return readAttribute(tx, instance, descriptor);
+  return tx.unsupported(BreakReason::OpaqueObject, "reading {}", show(descriptor));
+}
+
+Status setField(Trace &tx, PyObject *descriptor, Var instance, Var value) {
+  if (!applies(descriptor, instance))
+    return misapplied(tx, descriptor, instance);
+  const AttributeRow *row = ModelTable::get().findAttribute(descriptor);
+  if (row && row->set)
+    return row->set(tx, instance, descriptor, value);
+  const PyMemberDef *definition = memberDefinition(descriptor);
+  if (definition && (definition->flags & READONLY) != 0)
+    return tx.raise(PyExc_AttributeError, "readonly attribute");
+  if (!definition && !reinterpret_cast<PyGetSetDescrObject *>(descriptor)->d_getset->set)
+    return tx.raise(PyExc_AttributeError, "attribute '{}' of '{}' objects is not writable",
+                    textOf(PyDescr_NAME(descriptor)), PyDescr_TYPE(descriptor)->tp_name);
+
+  if (auto *dict = as<DictVariable>(value); dict && !row && isDictDescriptor(descriptor, instance)) {
+    llvm::cast<Object>(instance)->replaceDict(tx, dict);
+    return done;
+  }
+  const auto member = row ? std::nullopt : trackedMember(descriptor, instance);
+  if (!member)
+    return tx.unsupported(BreakReason::OpaqueObject, "setting {}", show(descriptor));
+  auto *object = llvm::cast<Object>(instance);
+  if (!value && definition->type == T_OBJECT_EX && !object->member(tx, *member))
+    return tx.raiseWith(PyExc_AttributeError, {tx.pinned(member->name)});
+  object->setMember(tx, *member, value);
+  return done;
+}
+
+// --- Functions.
+
+PyTypeObject *methodWrapperType() {
+  static PyTypeObject *const type = Py_TYPE(PyRef::steal(PyObject_GetAttr(Py_None, "__repr__"_py)).get());
+  return type;
+}
+
+Outcome bindFunction(Trace &tx, Var function, Var instance, Var) {
+  return instance ? tx.make<MethodVariable>(&PyMethod_Type, function, instance) : function;
+}
+
+Outcome bindBuiltin(Trace &tx, Var method, Var instance, Var) {
+  if (!instance)
+    return method;
+  if (!applies(method->real(), instance))
+    return misapplied(tx, method->real(), instance);
+  const bool isSlot = method->pythonType() == &PyWrapperDescr_Type;
+  return tx.make<MethodVariable>(isSlot ? methodWrapperType() : &PyCFunction_Type, method, instance);
+}
+
+Outcome bindBuiltinToClass(Trace &tx, Var method, Var, Var owner) {
+  const auto *cls = as<UserDefinedClassVariable>(owner);
+  if (!cls || !PyType_IsSubtype(cls->type(), PyDescr_TYPE(method->real())))
+    return tx.unsupported(BreakReason::UnmodelledArguments, "binding {}", method->describe());
+  return tx.make<MethodVariable>(&PyCFunction_Type, method, owner->realized());
+}
+
+// --- property, staticmethod and classmethod.
+
+struct PropertyMembers {
+  Member get = Member::of(&PyProperty_Type, "fget"_py);
+  Member set = Member::of(&PyProperty_Type, "fset"_py);
+  Member remove = Member::of(&PyProperty_Type, "fdel"_py);
+  Member doc = Member::of(&PyProperty_Type, "__doc__"_py);
+  Member name = {&PyProperty_Type, doc.offset + static_cast<Py_ssize_t>(sizeof(PyObject *)), "__name__"_py};
+};
+
+const PropertyMembers &property() {
+  static const PropertyMembers members;
+  return members;
+}
+
+Outcome callAccessor(Trace &tx, Var self, Member accessor, const char *role, llvm::ArrayRef<Var> args) {
+  if (Var function = llvm::cast<Object>(self)->member(tx, accessor))
+    return call(tx, function, {args});
+  Var name = llvm::cast<Object>(self)->member(tx, property().name);
+  PyObject *owner = constantValue(VT_AWAIT(getAttr(tx, typeOf(tx, args[0]), "__qualname__"_py)));
+  return tx.raise(PyExc_AttributeError, "property {}of {} object has no {}",
+                  name ? show(constantValue(name)) + " " : "", show(owner), role);
+}
+
+Outcome getProperty(Trace &tx, Var self, Var instance, Var) {
+  return instance ? callAccessor(tx, self, property().get, "getter", {instance}) : self;
+}
+
+Outcome setProperty(Trace &tx, Var self, Var instance, Var value) {
+  if (value)
+    return callAccessor(tx, self, property().set, "setter", {instance, value});
+  return callAccessor(tx, self, property().remove, "deleter", {instance});
+}
+
+Outcome initProperty(Trace &tx, const Call &call) {
+  auto *self = llvm::cast<Object>(call[0]);
+  const std::pair<const char *, Member> parameters[] = {
+      {"fget", property().get}, {"fset", property().set}, {"fdel", property().remove}, {"doc", property().doc}};
+  std::size_t given = 1;
+  for (std::size_t i = 0; i < std::size(parameters); ++i) {
+    Var value = call.find(i + 1, parameters[i].first);
+    given += value ? 1 : 0;
+    self->setMember(tx, parameters[i].second, value && !isNone(tx, value) ? value : nullptr);
+  }
+  if (given != call.size() + call.keywords.size())
+    return tx.unsupported(BreakReason::UnmodelledArguments, "property() with these arguments");
+  Var getter = self->member(tx, property().get);
+  if (!getter || self->member(tx, property().doc))
+    return tx.none();
+  Var doc = VT_AWAIT(getAttrOr(tx, getter, "__doc__"_py, tx.notImplemented()));
+  if (doc != tx.notImplemented() && self->pythonType() == &PyProperty_Type)
+    self->setMember(tx, property().doc, doc);
+  else if (doc != tx.notImplemented())
+    VT_AWAIT(setAttr(tx, self, "__doc__"_py, doc));
+  return tx.none();
+}
+
+Outcome nameProperty(Trace &tx, const Call &call) {
+  llvm::cast<Object>(call[0])->setMember(tx, property().name, call[2]);
+  return tx.none();
+}
+
+// property.getter, setter and deleter.
+Outcome copyProperty(Trace &tx, const Call &call) {
+  Var copy = VT_AWAIT(tx.callHelper("objects.copy_property",
+                                    {{call[0], tx.pinned(PyDescr_NAME(call.callee)), call[1]}}));
+  Var name = llvm::cast<Object>(call[0])->member(tx, property().name);
+  if (name && hasBuiltinType(tx, copy, &PyProperty_Type))
+    as<Object>(copy)->setMember(tx, property().name, name);
+  return copy;
+}
+
+Member wrappedFunction(Var self) {
+  static const Member ofStatic = Member::of(&PyStaticMethod_Type, "__func__"_py);
+  static const Member ofClass = Member::of(&PyClassMethod_Type, "__func__"_py);
+  return PyType_IsSubtype(self->pythonType(), &PyStaticMethod_Type) ? ofStatic : ofClass;
+}
+
+Outcome getStaticMethod(Trace &tx, Var self, Var, Var) {
+  if (Var function = llvm::cast<Object>(self)->member(tx, wrappedFunction(self)))
+    return function;
+  return tx.unsupported(BreakReason::OpaqueObject, "an uninitialized {}", self->describe());
+}
+
+Outcome getClassMethod(Trace &tx, Var self, Var, Var owner) {
+  Var function = VT_AWAIT(getStaticMethod(tx, self, nullptr, owner));
+  if (lookupSpecial(tx, function, "__get__"_py))
+    return bindDescriptor(tx, function, owner, owner);
+  return bindFunction(tx, function, owner, owner);
+}
+
+Outcome initMethodWrapper(Trace &tx, const Call &call) {
+  llvm::cast<Object>(call[0])->setMember(tx, wrappedFunction(call[0]), call[1]);
+  return tx.callHelper("objects.copy_identity", call);
+}
+
+Outcome callStaticMethod(Trace &tx, const Call &arguments) {
+  return call(tx, VT_AWAIT(getStaticMethod(tx, arguments[0], nullptr, nullptr)), arguments.dropFirst());
+}
+
+Outcome isAbstract(Trace &tx, Var self, PyObject *) {
+  return tx.callHelper("objects.wraps_abstract_method", {{self}});
+}
+
+// --- The protocol.
+
+using Getter = Outcome (*)(Trace &, Var descriptor, Var instance, Var owner);
+
+llvm::ArrayRef<std::pair<PyTypeObject *, Getter>> getters() {
+  static const std::pair<PyTypeObject *, Getter> kGetters[] = {
+      {&PyFunction_Type, bindFunction},        {&PyMethodDescr_Type, bindBuiltin},
+      {&PyWrapperDescr_Type, bindBuiltin},     {&PyGetSetDescr_Type, getField},
+      {&PyMemberDescr_Type, getField},         {&PyProperty_Type, getProperty},
+      {&PyStaticMethod_Type, getStaticMethod}, {&PyClassMethod_Type, getClassMethod},
+      {&PyInstanceMethod_Type, bindFunction},  {&PyClassMethodDescr_Type, bindBuiltinToClass},
+  };
+  return kGetters;
+}
+
+// The model of the `__get__` that a C type defines; null for any other.
+Getter getterOf(PyTypeObject *owner) {
+  for (const auto &[type, getter] : getters())
+    if (type == owner)
+      return getter;
+  return nullptr;
+}
+
+Outcome getModel(Trace &tx, const Call &call) {
+  Var instance = isNone(tx, call[1]) ? nullptr : call[1]->realized();
+  Var owner = call.size() > 2 && !isNone(tx, call[2]) ? call[2] : nullptr;
+  if (!instance && !owner)
+    return tx.raise(PyExc_TypeError, "__get__(None, None) is invalid");
+  return getterOf(PyDescr_TYPE(call.callee))(tx, call[0], instance, owner ? owner : typeOf(tx, instance));
+}
+
+Outcome setModel(Trace &tx, const Call &call) {
+  Var value = call.size() > 2 ? call[2] : nullptr;
+  if (PyDescr_TYPE(call.callee) != &PyProperty_Type) {
+    VT_TRY(setField(tx, call[0]->real(), call[1]->realized(), value));
+    return tx.none();
+  }
+  return tx.then(setProperty(tx, call[0], call[1], value), "objects.discard");
+}
+
+} // namespace
+
+Outcome bindDescriptor(Trace &tx, Var attribute, Var instance, Var owner) {
+  Var get = lookupSpecial(tx, attribute, "__get__"_py);
+  if (!get)
+    return attribute;
+  attribute = attribute->realized();
+  if (wrappedSlot(get) && applies(get->real(), attribute))
+    if (const Getter getter = getterOf(PyDescr_TYPE(get->real())))
+      return getter(tx, attribute, instance ? instance->realized() : nullptr, owner);
+  // Unlike other special methods, __get__ is called without being bound.
+  return call(tx, get, {{attribute, instance ? instance : tx.none(), owner}});
+}
+
+bool isDataDescriptor(Trace &tx, Var attribute) {
+  return lookupSpecial(tx, attribute, "__set__"_py) || lookupSpecial(tx, attribute, "__delete__"_py);
+}
+
+Outcome storeThroughDescriptor(Trace &tx, Var descriptor, Var instance, Var value) {
+  PyObject *name = value ? "__set__"_py : "__delete__"_py;
+  Var store = lookupSpecial(tx, descriptor, name);
+  if (!store)
+    return tx.raiseWith(PyExc_AttributeError, {tx.pinned(name)});
+  const Var args[] = {instance, value};
+  return callSpecial(tx, store, descriptor, {llvm::makeArrayRef(args, value ? 2 : 1)});
+}
+
+void addDescriptorModels(ModelTable &table) {
+  for (const auto &[type, getter] : getters())
+    table.addMethods(type, {{"__get__", getModel, 2, 3}});
+  for (PyTypeObject *type : {&PyGetSetDescr_Type, &PyMemberDescr_Type, &PyProperty_Type})
+    table.addMethods(type, {{"__set__", setModel, 3, 3}, {"__delete__", setModel, 2, 2}});
+  for (PyTypeObject *type : {&PyStaticMethod_Type, &PyClassMethod_Type, &PyProperty_Type}) {
+    table.addMethods(type, {{"__new__", newEmptyInstance, 1, kAnyNumber, true},
+                            {"__init__", initMethodWrapper, 2, 2},
+                            {"__call__", callStaticMethod, 1, kAnyNumber, true}});
+    table.addAttributes(type, {{"__isabstractmethod__", isAbstract}});
+  }
+  table.addMethods(&PyProperty_Type, {{"__init__", initProperty, 1, 5, true},
+                                      {"__set_name__", nameProperty, 3, 3},
+                                      {"getter", copyProperty, 2, 2},
+                                      {"setter", copyProperty, 2, 2},
+                                      {"deleter", copyProperty, 2, 2}});
+}
+
+} // namespace vartrack

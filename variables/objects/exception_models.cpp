@@ -1,0 +1,200 @@
+// variables/objects/exception_models.cpp: the methods and attributes of the builtin exceptions.
+#include "support/cpython.h"
+#include "variables/constant.h"
+#include "variables/containers/plain_data.h"
+#include "variables/containers/tuple.h"
+#include "variables/objects/construction.h"
+#include "variables/objects/exception.h"
+#include "variables/objects/object_models.h"
+#include "variables/protocols.h"
+#include "variables/trace.h"
+#include "variables/user_defined_class.h"
+
+#include <structmember.h>
+
+namespace vartrack {
+namespace {
+
+using Exception = ExceptionVariable;
+
+Exception *exceptionOf(Var self) { return llvm::cast<Exception>(self); }
+
+Outcome newException(Trace &tx, const Call &call) {
+  PyTypeObject *base = asType(PyCFunction_GET_SELF(call.callee));
+  UserDefinedClassVariable *cls = VT_TRY(classToInstantiate(tx, call[0], base));
+  // With more arguments, OSError takes them apart and may pick a subclass.
+  if (PyType_IsSubtype(base, asType(PyExc_OSError)) && (call.size() > 2 || !call.keywords.empty()))
+    return tx.unsupported(BreakReason::UnmodelledArguments, "an OSError with a number");
+  return tx.make<Exception>(tx, cls, call.positional.drop_front());
+}
+
+// Sets `args`, and the members that the keywords name among `allowed`.
+Status initialize(Trace &tx, const Call &call, std::initializer_list<std::string_view> allowed = {}) {
+  Exception *self = exceptionOf(call[0]);
+  if (allowed.size() == 0 && !call.keywords.empty())
+    return tx.raise(PyExc_TypeError, "{}() takes no keyword arguments", typeName(tx, self));
+  for (const Keyword &keyword : call.keywords) {
+    if (!llvm::is_contained(allowed, textOf(keyword.name)))
+      return tx.unsupported(BreakReason::UnmodelledArguments, "{} with these keywords", show(call.callee));
+    PyObject *descriptor = cpython::typeLookup(PyDescr_TYPE(call.callee), keyword.name);
+    self->setMember(tx, Member::of(PyDescr_TYPE(descriptor), PyDescr_NAME(descriptor)), keyword.value);
+  }
+  self->setMember(tx, Exception::kArgs, TupleVariable::create(tx, call.positional.drop_front()));
+  return done;
+}
+
+Outcome initPlain(Trace &tx, const Call &call) {
+  VT_TRY(initialize(tx, call));
+  return tx.none();
+}
+
+Outcome initStopIteration(Trace &tx, const Call &call) {
+  VT_TRY(initialize(tx, call));
+  static const Member kValue = Member::of(asType(PyExc_StopIteration), "value"_py);
+  exceptionOf(call[0])->setMember(tx, kValue, call.size() > 1 ? call[1] : tx.none());
+  return tx.none();
+}
+
+Outcome initSystemExit(Trace &tx, const Call &call) {
+  VT_TRY(initialize(tx, call));
+  Exception *self = exceptionOf(call[0]);
+  if (call.size() > 1)
+    self->setMember(tx, Member::of(asType(PyExc_SystemExit), "code"_py),
+                    call.size() == 2 ? call[1] : self->member(tx, Exception::kArgs));
+  return tx.none();
+}
+
+Outcome initAttributeError(Trace &tx, const Call &call) {
+  VT_TRY(initialize(tx, call, {"name", "obj"}));
+  return tx.none();
+}
+
+Outcome initNameError(Trace &tx, const Call &call) {
+  VT_TRY(initialize(tx, call, {"name"}));
+  return tx.none();
+}
+
+Outcome initImportError(Trace &tx, const Call &call) {
+  VT_TRY(initialize(tx, call, {"name", "path"}));
+  exceptionOf(call[0])->setMember(tx, Member::of(asType(PyExc_ImportError), "msg"_py), call.size() == 2 ? call[1] : nullptr);
+  return tx.none();
+}
+
+Outcome initSyntaxError(Trace &tx, const Call &call) {
+  VT_TRY(initialize(tx, call));
+  if (call.size() > 1)
+    exceptionOf(call[0])->setMember(tx, Member::of(asType(PyExc_SyntaxError), "msg"_py), call[1]);
+  return tx.none();
+}
+
+Outcome withTraceback(Trace &tx, const Call &call) {
+  VT_AWAIT(setAttr(tx, call[0], "__traceback__"_py, call[1]));
+  return call[0];
+}
+
+Status setArgs(Trace &tx, Var self, PyObject *, Var value) {
+  if (!value)
+    return tx.raise(PyExc_TypeError, "args may not be deleted");
+  exceptionOf(self)->setMember(tx, Exception::kArgs, TupleVariable::create(tx, VT_TRY(unpack(tx, value))));
+  return done;
+}
+
+Status setLink(Trace &tx, Var self, PyObject *descriptor, Var value) {
+  PyObject *name = PyDescr_NAME(descriptor);
+  if (!value)
+    return tx.raise(PyExc_TypeError, "{} may not be deleted", textOf(name));
+  Var link = isNone(tx, value) ? nullptr : value;
+  if (name == "__traceback__"_py) {
+    if (link && !hasBuiltinType(tx, link, &PyTraceBack_Type))
+      return tx.raise(PyExc_TypeError, "__traceback__ must be a traceback or None");
+    exceptionOf(self)->setMember(tx, Exception::kTraceback, link);
+  } else if (link && !as<Exception>(link)) {
+    return tx.raise(PyExc_TypeError, "exception {} must be None or derive from BaseException",
+                    name == "__cause__"_py ? "cause" : "context");
+  } else if (name == "__cause__"_py) {
+    exceptionOf(self)->setCause(tx, link);
+  } else {
+    exceptionOf(self)->setMember(tx, Exception::kContext, link);
+  }
+  return done;
+}
+
+Outcome getSuppression(Trace &tx, Var self, PyObject *) { return tx.boolean(exceptionOf(self)->suppressesContext(tx)); }
+
+Status setSuppression(Trace &tx, Var self, PyObject *, Var value) {
+  if (!value || !hasBuiltinType(tx, value, &PyBool_Type))
+    return tx.unsupported(BreakReason::UnmodelledArguments, "__suppress_context__ that is no bool");
+  exceptionOf(self)->setSuppressesContext(tx, VT_TRY(truth(tx, value)));
+  return done;
+}
+
+// Hands a helper the exception and its real arguments, whatever a subclass makes of `args`.
+Outcome withArgs(Trace &tx, const Call &call) {
+  return tx.callHelper(static_cast<const char *>(call.data), {{call[0], memberOrNone(tx, call[0], Exception::kArgs)}});
+}
+
+Outcome exceptionInfo(Trace &tx, const Call &) {
+  auto *handled = as<Exception>(tx.runner().handledException());
+  if (!handled)
+    return TupleVariable::create(tx, {tx.none(), tx.none(), tx.none()});
+  return TupleVariable::create(tx, {handled->classOf(tx), handled, memberOrNone(tx, handled, Exception::kTraceback)});
+}
+
+// Every builtin exception repeats, under its own name, the slots of one of a few others.
+void addRowsBySlot(ModelTable &table, PyTypeObject *type) {
+  struct Init { PyObject *like; Model model; int most; };
+  const Init inits[] = {{PyExc_BaseException, initPlain, kAnyNumber},
+                        {PyExc_StopIteration, initStopIteration, kAnyNumber},
+                        {PyExc_SystemExit, initSystemExit, kAnyNumber},
+                        {PyExc_AttributeError, initAttributeError, kAnyNumber},
+                        {PyExc_NameError, initNameError, kAnyNumber},
+                        {PyExc_ImportError, initImportError, kAnyNumber},
+                        {PyExc_SyntaxError, initSyntaxError, 2},
+                        {PyExc_OSError, initPlain, 2}};
+  for (const Init &init : inits)
+    if (type->tp_init == asType(init.like)->tp_init)
+      table.addMethods(type, {{"__init__", init.model, 1, init.most, true}});
+  const std::pair<PyObject *, const char *> texts[] = {{PyExc_BaseException, "objects.exception_text"},
+                                                       {PyExc_KeyError, "objects.key_error_text"},
+                                                       {PyExc_ImportError, "objects.import_error_text"},
+                                                       {PyExc_OSError, "objects.os_error_text"}};
+  for (const auto &[like, helper] : texts)
+    if (type->tp_str == asType(like)->tp_str)
+      table.addMethods(type, {{"__str__", withArgs, 1, 1, false, helper}});
+  for (PyObject *like : {PyExc_BaseException, PyExc_OSError, PyExc_MemoryError})
+    if (type->tp_new == asType(like)->tp_new)
+      table.addMethods(type, {{"__new__", newException, 1, kAnyNumber, true}});
+}
+
+} // namespace
+
+void addExceptionModels(ModelTable &table) {
+  PyTypeObject *base = asType(PyExc_BaseException);
+  Exception::kArgs = {base, offsetof(PyBaseExceptionObject, args), "args"_py};
+  Exception::kTraceback = {base, offsetof(PyBaseExceptionObject, traceback), "__traceback__"_py};
+  Exception::kContext = {base, offsetof(PyBaseExceptionObject, context), "__context__"_py};
+  Exception::kCause = {base, offsetof(PyBaseExceptionObject, cause), "__cause__"_py};
+
+  const auto wrap = [](Trace &tx, PyObject *value, const Source *source) -> Var { return tx.make<Exception>(value, source); };
+  table.addType(base, {.wrap = wrap, .coversSubclasses = true});
+  const PyRef builtins = importFrom("builtins", "__dict__");
+  PyObject *value = nullptr;
+  for (Py_ssize_t position = 0; PyDict_Next(builtins.get(), &position, nullptr, &value);)
+    if (PyExceptionClass_Check(value) && cpython::isImmutableType(asType(value)))
+      addRowsBySlot(table, asType(value));
+
+  table.addMethods(base, {{"with_traceback", withTraceback, 2, 2},
+                          {"__repr__", withArgs, 1, 1, false, "objects.exception_repr"},
+                          {"__reduce__", withArgs, 1, 1, false, "objects.reduce_exception"},
+                          helperRow("__setstate__", "objects.restore_exception", 2, 2),
+                          helperRow("add_note", "objects.add_note", 2, 2)});
+  table.addAttributes(base, {{"args", getMember<Exception::kArgs>, setArgs},
+                             {"__traceback__", getMember<Exception::kTraceback>, setLink},
+                             {"__context__", getMember<Exception::kContext>, setLink},
+                             {"__cause__", getMember<Exception::kCause>, setLink},
+                             {"__suppress_context__", getSuppression, setSuppression}});
+  const Model handled = [](Trace &tx, const Call &) -> Outcome { return tx.runner().handledException(); };
+  table.addFunctions("sys", {{"exc_info", exceptionInfo, 0, 0}, {"exception", handled, 0, 0}});
+}
+
+} // namespace vartrack

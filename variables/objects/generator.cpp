@@ -1,0 +1,244 @@
+#include "variables/objects/generator.h"
+
+#include "guards/guard.h"
+#include "side_effects/rebuilder.h"
+#include "support/cpython.h"
+#include "variables/objects/exception.h"
+#include "variables/objects/function.h"
+#include "variables/objects/object_models.h"
+#include "variables/protocols.h"
+#include "variables/trace.h"
+#include "variables/user_defined_class.h"
+
+namespace vartrack {
+namespace {
+
+using State = cpython::GeneratorState;
+
+bool hasFrame(State state) { return state == State::Created || state == State::Suspended; }
+
+std::optional<cpython::FrameImage> imageOf(PyObject *object) {
+  if (!PyGen_CheckExact(object) || !hasFrame(cpython::generatorState(object)))
+    return std::nullopt;
+  return cpython::generatorImage(object);
+}
+
+// The state and, if there is a frame, where it stands: together they fix the depth of its stack.
+const Reader kPosition = {"position({0})", [](PyObject *object, PyObject *) -> PyObject * {
+                            constexpr long kStates = 4;
+                            if (!PyGen_CheckExact(object))
+                              return nullptr;
+                            const auto image = imageOf(object);
+                            return PyLong_FromLong(static_cast<long>(cpython::generatorState(object)) +
+                                                   (image ? image->nextUnit * kStates : 0));
+                          }};
+
+const Reader kSlot = {"{0}.gi_frame.slots[{1}]", [](PyObject *object, PyObject *key) {
+                        const auto image = imageOf(object);
+                        const std::size_t index = PyLong_AsSize_t(key);
+                        return image && index < image->slots.size() ? Py_XNewRef(image->slots[index]) : nullptr;
+                      }};
+
+template <PyObject *cpython::FrameImage::*Part> PyObject *readPart(PyObject *object, PyObject *) {
+  const auto image = imageOf(object);
+  return image ? Py_NewRef((*image).*Part ? (*image).*Part : Py_None) : nullptr;
+}
+
+const Reader kFunction = {"{0}.gi_frame.function", readPart<&cpython::FrameImage::function>};
+const Reader kCode = {"{0}.gi_code", readPart<&cpython::FrameImage::code>};
+const Reader kHandled = {"{0}.gi_frame.exception", readPart<&cpython::FrameImage::handled>};
+
+class MakeGenerator final : public Computation {
+public:
+  PyRef run(llvm::ArrayRef<PyObject *> args) const override { return cpython::makeGenerator(args[0], args[1]); }
+  std::string describe(llvm::ArrayRef<std::string> args) const override { return fmt::format("generator({})", args[0]); }
+};
+
+// Takes the generator, the exception that it is handling, and its slots.
+class WriteGenerator final : public Computation {
+public:
+  WriteGenerator(State state, int nextUnit) : state_(state), nextUnit_(nextUnit) {}
+  PyRef run(llvm::ArrayRef<PyObject *> args) const override {
+    cpython::writeGenerator(args[0], state_, {.handled = args[1], .slots = args.drop_front(2), .nextUnit = nextUnit_});
+    return PyRef::borrow(Py_None);
+  }
+  std::string describe(llvm::ArrayRef<std::string> args) const override {
+    constexpr const char *kVerbs[] = {"start", "suspend", "run", "finish"};
+    return fmt::format("{}({})", kVerbs[static_cast<int>(state_)], args[0]);
+  }
+
+private:
+  State state_;
+  int nextUnit_;
+};
+
+GeneratorVariable *generatorOf(Var self) { return llvm::cast<GeneratorVariable>(self); }
+
+// throw(exception), throw(type[, value[, traceback]])
+Outcome throwModel(Trace &tx, const Call &arguments) {
+  Var value = arguments.size() > 2 && !isNone(tx, arguments[2]) ? arguments[2] : nullptr;
+  Var exception = arguments[1];
+  if (auto *cls = as<UserDefinedClassVariable>(exception); cls && PyExceptionClass_Check(cls->type())) {
+    if (value && hasBuiltinType(tx, value, &PyTuple_Type))
+      exception = VT_AWAIT(call(tx, cls, {VT_TRY(unpack(tx, value))}));
+    else if (value && typeOf(tx, value)->derivesFrom(tx, cls))
+      exception = value;
+    else
+      exception = VT_AWAIT(call(tx, cls, {llvm::makeArrayRef(&value, value ? 1 : 0)}));
+  } else if (value && as<ExceptionVariable>(exception)) {
+    return tx.raise(PyExc_TypeError, "instance exception may not have a separate value");
+  }
+  auto *thrown = as<ExceptionVariable>(exception);
+  if (!thrown)
+    return tx.raise(PyExc_TypeError, "exceptions must be classes or instances deriving from BaseException, not {}", typeName(tx, exception));
+  if (arguments.size() > 3 && !isNone(tx, arguments[3])) {
+    if (!hasBuiltinType(tx, arguments[3], &PyTraceBack_Type))
+      return tx.raise(PyExc_TypeError, "throw() third argument must be a traceback object");
+    thrown->setMember(tx, ExceptionVariable::kTraceback, arguments[3]);
+  }
+  return generatorOf(arguments[0])->throwInto(tx, thrown);
+}
+
+Outcome closeModel(Trace &tx, const Call &arguments) {
+  GeneratorVariable *self = generatorOf(arguments[0]);
+  if (self->state(tx) == State::Finished)
+    return tx.none();
+  Var exit = VT_AWAIT(call(tx, tx.classFor(asType(PyExc_GeneratorExit)), {}));
+  return tx.then(self->throwInto(tx, exit), "objects.finish_close");
+}
+
+template <State Wanted> Outcome isInState(Trace &tx, Var self, PyObject *) {
+  return tx.boolean(generatorOf(self)->state(tx) == Wanted);
+}
+
+Outcome getFrame(Trace &tx, Var self, PyObject *) {
+  if (generatorOf(self)->state(tx) == State::Finished)
+    return tx.none();
+  return tx.unsupported(BreakReason::FrameAccess, "the frame of a generator");
+}
+
+// The name and the qualified name, which start as the function's, and the code.
+Outcome getOrigin(Trace &tx, Var self, PyObject *descriptor) {
+  if (self->source())
+    return readAttribute(tx, self, descriptor);
+  const Frame *frame = generatorOf(self)->frame(tx);
+  if (PyDescr_NAME(descriptor) == "gi_code"_py)
+    return tx.pinned(asObject(frame->code));
+  return getAttr(tx, frame->function, PyDescr_NAME(descriptor));
+}
+
+} // namespace
+
+Frame *Frame::make(Trace &tx, PyCodeObject *code, Var function) {
+  const int locals = cpython::localCount(code);
+  Var *slots = tx.arena().array<Var>(locals + code->co_stacksize).data();
+  return tx.arena().make<Frame>(Frame{code, function, nullptr, tx.none(), slots, static_cast<std::uint32_t>(locals)});
+}
+
+GeneratorVariable::GeneratorVariable(Trace &tx, Frame *frame)
+    : VariableTracker(Kind::Generator, &PyGen_Type), frame_(frame),
+      codeSource_(tx.sources().pinned(asObject(frame->code))), loaded_(true) {}
+
+void GeneratorVariable::load(Trace &tx) {
+  if (std::exchange(loaded_, true))
+    return;
+  SourceTable &sources = tx.sources();
+  tx.noteRead(this);
+  state_ = cpython::generatorState(real());
+  tx.guards().equals(sources.derived(source(), kPosition), PyRef::steal(kPosition.read(real(), nullptr)).get());
+  if (!hasFrame(state_))
+    return;
+  const cpython::FrameImage image = cpython::generatorImage(real());
+  auto *code = reinterpret_cast<PyCodeObject *>(tx.arena().keep(image.code));
+  tx.guards().isObject(sources.derived(source(), kCode), image.code);
+  frame_ = Frame::make(tx, code, tx.wrap(image.function, sources.derived(source(), kFunction)));
+  frame_->handled = tx.wrap(image.handled ? image.handled : Py_None, sources.derived(source(), kHandled));
+  frame_->nextUnit = image.nextUnit;
+  frame_->size = static_cast<std::uint32_t>(image.slots.size());
+  for (std::uint32_t i = 0; i < frame_->size; ++i) {
+    const Source *slot = sources.derived(source(), kSlot, tx.integer(i)->real());
+    const bool isLocal = static_cast<int>(i) < cpython::localCount(code);
+    frame_->slots[i] = isLocal ? tx.wrap(image.slots[i], slot) : tx.wrapIfPresent(image.slots[i], slot);
+  }
+}
+
+State GeneratorVariable::state(Trace &tx) {
+  load(tx);
+  return state_;
+}
+
+Frame *GeneratorVariable::frame(Trace &tx) {
+  load(tx);
+  return frame_;
+}
+
+void GeneratorVariable::adopt(Frame *frame) {
+  loaded_ = true;
+  frame_ = frame;
+  state_ = State::Running;
+}
+
+void GeneratorVariable::setState(Trace &tx, State state) {
+  tx.noteWrite(this);
+  if (source() && !changed_) {
+    tx.undo().assign(changed_, true);
+    tx.effects().record(effect::WriteBack{this});
+  }
+  tx.undo().assign(state_, state);
+  if (state != State::Running)
+    return;
+  tx.undo().onRollback([frame = frame_, before = *frame_, slots = VarList(frame_->slots, frame_->slots + frame_->size)] {
+    *frame = before;
+    llvm::copy(slots, frame->slots);
+  });
+}
+
+Outcome GeneratorVariable::send(Trace &tx, Var value) {
+  switch (state(tx)) {
+  case State::Running: return tx.raise(PyExc_ValueError, "generator already executing");
+  case State::Finished: return tx.raiseWith(PyExc_StopIteration, {});
+  case State::Created:
+    if (!isNone(tx, value))
+      return tx.raise(PyExc_TypeError, "can't send non-None value to a just-started generator");
+    break;
+  case State::Suspended: break;
+  }
+  return tx.arena().make<Request>(Request{.kind = Request::Kind::Send, .generator = this, .value = value});
+}
+
+Outcome GeneratorVariable::throwInto(Trace &tx, Var exception) {
+  if (state(tx) == State::Running)
+    return tx.raise(PyExc_ValueError, "generator already executing");
+  if (state_ == State::Finished)
+    return Failure::raised(tx.arena(), exception);
+  return tx.arena().make<Request>(Request{.kind = Request::Kind::Throw, .generator = this, .value = exception});
+}
+
+Result<ValueId> GeneratorVariable::allocate(Rebuilder &out) {
+  const ValueId self = out.compute(std::make_shared<MakeGenerator>(), {VT_TRY(out.value(frame_->function)), out.load(codeSource_)});
+  out.fillLater(this, self);
+  return self;
+}
+
+Status GeneratorVariable::fill(Rebuilder &out, ValueId self) {
+  llvm::SmallVector<ValueId, 16> args = {self, hasFrame(state_) ? VT_TRY(out.value(frame_->handled)) : out.nothing()};
+  if (hasFrame(state_))
+    args.append(VT_TRY(out.values(frame_->values())));
+  out.compute(std::make_shared<WriteGenerator>(state_, frame_->nextUnit), args);
+  return done;
+}
+
+void addGeneratorModels(ModelTable &table) {
+  const auto wrap = [](Trace &tx, PyObject *value, const Source *source) -> Var { return tx.make<GeneratorVariable>(value, source); };
+  const Model send = [](Trace &tx, const Call &call) { return generatorOf(call[0])->send(tx, call.size() > 1 ? call[1] : tx.none()); };
+  table.addType(&PyGen_Type, {wrap});
+  table.addMethods(&PyGen_Type, {{"__next__", send, 1, 1}, {"send", send, 2, 2}, {"throw", throwModel, 2, 4}, {"close", closeModel, 1, 1}});
+  table.addAttributes(&PyGen_Type, {{"gi_running", isInState<State::Running>},
+                                    {"gi_suspended", isInState<State::Suspended>},
+                                    {"gi_frame", getFrame},
+                                    {"gi_code", getOrigin},
+                                    {"__name__", getOrigin},
+                                    {"__qualname__", getOrigin}});
+}
+
+} // namespace vartrack

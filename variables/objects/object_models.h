@@ -1,0 +1,39 @@
+// variables/objects/object_models.h: the rows that addObjectModels() gathers, one function a file.
+#pragma once
+
+#include "variables/models.h"
+#include "variables/user_defined_object.h"
+
+namespace vartrack {
+
+void addAttributeModels(ModelTable &table);
+void addClassCreationModels(ModelTable &table);
+void addConstantModels(ModelTable &table);
+void addConstructionModels(ModelTable &table);
+void addDescriptorModels(ModelTable &table);
+void addExceptionModels(ModelTable &table);
+void addFunctionModels(ModelTable &table);
+void addGeneratorModels(ModelTable &table);
+void addMethodModels(ModelTable &table);
+void addModuleModels(ModelTable &table);
+void addReflectionModels(ModelTable &table);
+void addSuperModels(ModelTable &table);
+void addTracebackModels(ModelTable &table);
+void addTypeModels(ModelTable &table);
+
+// A row that hands the call to a function of the prelude's `objects` module.
+constexpr ModelRow helperRow(const char *name, const char *helper, int least, int most) {
+  return {name, preludeFunction, least, most, false, helper};
+}
+
+// `base.__new__(cls, ...)` for a base whose state is all in members.
+Outcome newEmptyInstance(Trace &tx, const Call &call);
+
+// A member of a realized instance, with None for an empty one.
+Var memberOrNone(Trace &tx, Var object, Member member);
+
+template <const Member &Field> Outcome getMember(Trace &tx, Var self, PyObject *) {
+  return memberOrNone(tx, self, Field);
+}
+
+} // namespace vartrack

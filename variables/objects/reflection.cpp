@@ -1,0 +1,70 @@
+// variables/objects/reflection.cpp: the builtins that ask about objects in general.
+#include "variables/containers/dict.h"
+#include "variables/objects/attributes.h"
+#include "variables/objects/function.h"
+#include "variables/objects/identity.h"
+#include "variables/objects/object_models.h"
+#include "variables/protocols.h"
+#include "variables/trace.h"
+
+namespace vartrack {
+namespace {
+
+Outcome getattrModel(Trace &tx, const Call &call) {
+  PyObject *name = VT_TRY(attributeName(tx, call[1]));
+  return call.size() > 2 ? getAttrOr(tx, call[0], name, call[2]) : getAttr(tx, call[0], name);
+}
+
+Outcome hasattrModel(Trace &tx, const Call &call) { return hasAttr(tx, call[0], VT_TRY(attributeName(tx, call[1]))); }
+
+// setattr() and delattr(), which give None whatever the hook returns.
+Outcome setattrModel(Trace &tx, const Call &call) {
+  const Outcome outcome = setAttr(tx, call[0], VT_TRY(attributeName(tx, call[1])), call.size() > 2 ? call[2] : nullptr);
+  if (outcome.request())
+    return tx.then(outcome, "objects.discard");
+  return outcome.value() ? tx.none() : outcome;
+}
+
+Outcome varsModel(Trace &tx, const Call &call) {
+  if (call.size() == 0)
+    return tx.unsupported(BreakReason::FrameAccess, "a call of vars()");
+  Var dict = VT_AWAIT(getAttrOr(tx, call[0], "__dict__"_py, tx.notImplemented()));
+  if (dict == tx.notImplemented())
+    return tx.raise(PyExc_TypeError, "vars() argument must have __dict__ attribute");
+  return dict;
+}
+
+Outcome dirModel(Trace &tx, const Call &call) {
+  Var method = call.size() > 0 ? lookupSpecial(tx, call[0], "__dir__"_py) : nullptr;
+  if (!method)
+    return tx.unsupported(BreakReason::FrameAccess, "a call of dir()");
+  return tx.then(callSpecial(tx, method, call[0]), "objects.finish_dir");
+}
+
+Outcome globalsModel(Trace &tx, const Call &) {
+  llvm::SmallVector<FrameView, 16> frames;
+  tx.runner().frames(frames);
+  if (frames.empty())
+    return tx.unsupported(BreakReason::FrameAccess, "the globals of the caller");
+  return as<FunctionVariable>(frames.back().function)->globals(tx);
+}
+
+} // namespace
+
+void addReflectionModels(ModelTable &table) {
+  table.addFunctions(
+      "builtins",
+      {{"getattr", getattrModel, 2, 3},
+       {"hasattr", hasattrModel, 2, 2},
+       {"setattr", setattrModel, 3, 3},
+       {"delattr", setattrModel, 2, 2},
+       {"vars", varsModel, 0, 1},
+       {"dir", dirModel, 0, 1},
+       {"globals", globalsModel, 0, 0},
+       {"isinstance", [](Trace &tx, const Call &call) { return isInstance(tx, call[0], call[1]); }, 2, 2},
+       {"issubclass", [](Trace &tx, const Call &call) { return isSubclass(tx, call[0], call[1]); }, 2, 2},
+       {"callable", [](Trace &tx, const Call &call) -> Outcome { return tx.boolean(isCallable(tx, call[0])); }, 1, 1},
+       {"id", [](Trace &tx, const Call &call) -> Outcome { return IdentityVariable::of(tx, call[0]); }, 1, 1}});
+}
+
+} // namespace vartrack

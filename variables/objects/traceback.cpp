@@ -1,0 +1,115 @@
+// variables/objects/traceback.cpp: the tracebacks of traced exceptions, and their frame objects.
+#include "side_effects/rebuilder.h"
+#include "sources/source.h"
+#include "support/cpython.h"
+#include "variables/containers/dict.h"
+#include "variables/objects/exception.h"
+#include "variables/objects/function.h"
+#include "variables/objects/generator.h"
+#include "variables/objects/object_models.h"
+#include "variables/protocols.h"
+#include "variables/trace.h"
+
+namespace vartrack {
+namespace {
+
+Member nextMember() { return {&PyTraceBack_Type, offsetof(PyTracebackObject, tb_next), "tb_next"_py}; }
+
+// Takes the function, its code and its locals.
+class MakeFrame final : public Computation {
+public:
+  explicit MakeFrame(int unit) : unit_(unit) {}
+  PyRef run(llvm::ArrayRef<PyObject *> args) const override {
+    const cpython::RealFrame frame({args[0], args[1], nullptr, nullptr, args.drop_front(2), unit_ + 1});
+    return frame ? frame.frameObject() : PyRef();
+  }
+  std::string describe(llvm::ArrayRef<std::string> args) const override { return fmt::format("frame({})", args[0]); }
+
+private:
+  int unit_;
+};
+
+class FrameVariable final : public ExtensionVariable<FrameVariable> {
+public:
+  FrameVariable(Frame *frame, const Source *code) : ExtensionVariable(&PyFrame_Type), frame(frame), code_(code) {}
+
+  Frame *frame;
+  int unit = 0;
+  bool cleared = false;
+
+protected:
+  Result<ValueId> allocate(Rebuilder &out) override {
+    llvm::SmallVector<ValueId, 16> args = {VT_TRY(out.value(frame->function)), out.load(code_)};
+    for (Var local : frame->values().take_front(cpython::localCount(frame->code)))
+      // A local that holds the traceback cannot be built before the frame that the traceback needs.
+      args.push_back(cleared || (local && local->pythonType() == &PyTraceBack_Type) ? out.nothing() : VT_TRY(out.value(local)));
+    return out.compute(std::make_shared<MakeFrame>(unit), args);
+  }
+
+private:
+  const Source *code_;
+};
+
+Outcome clearFrame(Trace &tx, const Call &call) {
+  auto *self = llvm::dyn_cast<FrameVariable>(call[0]);
+  if (!self || (self->frame->code->co_flags & CO_GENERATOR) != 0)
+    return tx.unsupported(BreakReason::FrameAccess, "clearing a real frame");
+  if (self->frame->running)
+    return tx.raise(PyExc_RuntimeError, "cannot clear an executing frame");
+  tx.undo().assign(self->cleared, true);
+  return tx.none();
+}
+
+Outcome getFrameCode(Trace &tx, Var self, PyObject *descriptor) {
+  if (auto *traced = llvm::dyn_cast<FrameVariable>(self))
+    return tx.pinned(asObject(traced->frame->code));
+  return readAttribute(tx, self, descriptor);
+}
+
+Outcome getFrameGlobals(Trace &tx, Var self, PyObject *descriptor) {
+  if (auto *traced = llvm::dyn_cast<FrameVariable>(self))
+    return as<FunctionVariable>(traced->frame->function)->globals(tx);
+  return readAttribute(tx, self, descriptor);
+}
+
+// A new traceback keeps its two numbers where its members would be, though C stores them as ints.
+Member numberMember(PyObject *name) {
+  const bool isLine = name == "tb_lineno"_py;
+  return {&PyTraceBack_Type, static_cast<Py_ssize_t>(isLine ? offsetof(PyTracebackObject, tb_lineno) : offsetof(PyTracebackObject, tb_lasti)), name};
+}
+
+Outcome getNumber(Trace &tx, Var self, PyObject *descriptor) {
+  if (self->source())
+    return readAttribute(tx, self, descriptor);
+  return memberOrNone(tx, self, numberMember(PyDescr_NAME(descriptor)));
+}
+
+} // namespace
+
+void addTracebackEntry(Trace &tx, Var exception, Frame *frame, int unit, int line) {
+  if (!frame->object)
+    frame->object = tx.make<FrameVariable>(frame, tx.sources().pinned(asObject(frame->code)));
+  llvm::cast<FrameVariable>(frame->object)->unit = unit;
+
+  static const Member kFrame = Member::of(&PyTraceBack_Type, "tb_frame"_py);
+  constexpr int kBytesPerUnit = 2;
+  auto *error = as<ExceptionVariable>(exception);
+  auto *entry = tx.make<UserDefinedObjectVariable>(tx.classFor(&PyTraceBack_Type));
+  Var offset = tx.integer(std::int64_t{unit} * kBytesPerUnit);
+  Var number = tx.integer(line);
+  entry->constructWith(tx, asObject(&PyTraceBack_Type), {tx.none(), frame->object, offset, number});
+  entry->assumeMember(kFrame, frame->object);
+  entry->assumeMember(numberMember("tb_lasti"_py), offset);
+  entry->assumeMember(numberMember("tb_lineno"_py), number);
+  entry->initializeMember(nextMember(), error->member(tx, ExceptionVariable::kTraceback));
+  error->setMember(tx, ExceptionVariable::kTraceback, entry);
+}
+
+void addTracebackModels(ModelTable &table) {
+  const auto getNext = [](Trace &tx, Var self, PyObject *) -> Outcome { return memberOrNone(tx, self, nextMember()); };
+  table.addAttributes(&PyTraceBack_Type, {{"tb_next", getNext}, {"tb_lineno", getNumber}, {"tb_lasti", getNumber}});
+  table.addMethods(&PyFrame_Type, {{"clear", clearFrame, 1, 1}});
+  table.addAttributes(&PyFrame_Type, {{"f_code", getFrameCode}, {"f_globals", getFrameGlobals}});
+}
+
+} // namespace vartrack

@@ -1,0 +1,200 @@
+// variables/objects/type_models.cpp: the attributes and methods of `type` and of `object`.
+#include "guards/guard.h"
+#include "support/cpython.h"
+#include "variables/constant.h"
+#include "variables/containers/dict.h"
+#include "variables/containers/list.h"
+#include "variables/containers/mapping_proxy.h"
+#include "variables/containers/tuple.h"
+#include "variables/objects/class_dict.h"
+#include "variables/objects/construction.h"
+#include "variables/objects/object_models.h"
+#include "variables/objects/type_checks.h"
+#include "variables/protocols.h"
+#include "variables/trace.h"
+#include "variables/user_defined_class.h"
+
+namespace vartrack {
+namespace {
+
+using Class = UserDefinedClassVariable;
+
+bool isBuiltin(Class *cls) { return cpython::isImmutableType(cls->type()); }
+
+// What the descriptor gives for the type itself or its stand-in, which is then a constant.
+Outcome askType(Trace &tx, Class *cls, PyObject *descriptor) {
+  PyRef value = PyRef::steal(Py_TYPE(descriptor)->tp_descr_get(descriptor, asObject(cls->type()), nullptr));
+  if (!value)
+    return tx.raisePending();
+  return tx.pinned(std::move(value));
+}
+
+Outcome getIntrinsic(Trace &tx, Var self, PyObject *descriptor) {
+  auto *cls = llvm::cast<Class>(self);
+  return cls->isVirtual() || isBuiltin(cls) ? askType(tx, cls, descriptor) : readAttribute(tx, cls, descriptor);
+}
+
+Outcome getName(Trace &tx, Var self, PyObject *descriptor) {
+  llvm::cast<Class>(self)->messageName(tx);
+  return askType(tx, llvm::cast<Class>(self), descriptor);
+}
+
+// The bits that classes written in Python can change are the only ones that need a guard.
+Outcome getFlags(Trace &tx, Var self, PyObject *) {
+  auto *cls = llvm::cast<Class>(self);
+  auto flags = cls->type()->tp_flags & ~(Py_TPFLAGS_IS_ABSTRACT | Py_TPFLAGS_VALID_VERSION_TAG);
+  if (Var abstract = isBuiltin(cls) ? nullptr : cls->ownEntry(tx, "__abstractmethods__"_py))
+    flags |= VT_TRY(truth(tx, abstract)) ? Py_TPFLAGS_IS_ABSTRACT : 0;
+  return tx.integer(static_cast<std::int64_t>(flags));
+}
+
+Status rename(Trace &tx, Var self, PyObject *descriptor, Var value) {
+  auto *cls = llvm::cast<Class>(self);
+  PyObject *name = constantValue(value);
+  if (!cls->isVirtual() || !name)
+    return tx.unsupported(BreakReason::OpaqueObject, "setting {} of {}", show(descriptor), cls->describe());
+  PyObject *standIn = asObject(cls->type());
+  PyObject *old = constantValue(VT_AWAIT(askType(tx, cls, descriptor)));
+  if (Py_TYPE(descriptor)->tp_descr_set(descriptor, standIn, name) < 0)
+    return tx.raisePending();
+  tx.noteWrite(cls);
+  tx.undo().onRollback([=] { Py_TYPE(descriptor)->tp_descr_set(descriptor, standIn, old); });
+  return done;
+}
+
+// __module__, __doc__, __abstractmethods__ and __annotations__ live in the class's own dict.
+Outcome getStored(Trace &tx, Var self, PyObject *descriptor) {
+  auto *cls = llvm::cast<Class>(self);
+  PyObject *name = PyDescr_NAME(descriptor);
+  if (isBuiltin(cls))
+    return askType(tx, cls, descriptor);
+  Var entry = cls->ownEntry(tx, name);
+  if (entry)
+    return name == "__doc__"_py || name == "__annotations__"_py ? bindDescriptor(tx, entry, nullptr, cls) : entry;
+  if (name == "__doc__"_py)
+    return tx.none();
+  if (name != "__annotations__"_py)
+    return tx.raiseWith(PyExc_AttributeError, {tx.pinned(name)});
+  entry = DictVariable::create(tx);
+  cls->setOwnEntry(tx, name, entry);
+  return entry;
+}
+
+Status setStored(Trace &tx, Var self, PyObject *descriptor, Var value) {
+  auto *cls = llvm::cast<Class>(self);
+  if (!value || isBuiltin(cls))
+    return tx.unsupported(BreakReason::OpaqueObject, "changing {}", show(descriptor));
+  cls->setOwnEntry(tx, PyDescr_NAME(descriptor), value);
+  return done;
+}
+
+VarList ancestorsOf(Trace &tx, Var self) {
+  const auto mro = llvm::cast<Class>(self)->mro(tx);
+  return {mro.begin(), mro.end()};
+}
+
+Outcome getMro(Trace &tx, Var self, PyObject *) { return TupleVariable::create(tx, ancestorsOf(tx, self)); }
+
+Outcome computeMro(Trace &tx, const Call &call) { return ListVariable::create(tx, ancestorsOf(tx, call[0])); }
+
+Outcome getBases(Trace &tx, Var self, PyObject *descriptor) {
+  auto *cls = llvm::cast<Class>(self);
+  return cls->isVirtual() ? TupleVariable::create(tx, cls->virtualBases()) : getIntrinsic(tx, self, descriptor);
+}
+
+Outcome getDict(Trace &tx, Var self, PyObject *) {
+  return MappingProxyVariable::create(tx, tx.make<ClassDictVariable>(llvm::cast<Class>(self)));
+}
+
+const Reader kSubclasses = {"{0}.__subclasses__()", [](PyObject *type, PyObject *) {
+                              return callObject(cpython::typeLookup(&PyType_Type, "__subclasses__"_py), {type}).release();
+                            }};
+
+Outcome listSubclasses(Trace &tx, const Call &call) {
+  auto *cls = llvm::cast<Class>(call[0]);
+  VarList children;
+  if (!cls->isVirtual()) {
+    const Source *source = tx.sources().derived(cls->source(), kSubclasses);
+    const PyRef real = evaluate(source, {});
+    if (!real)
+      return tx.fatal();
+    tx.guards().hasLength(source, PyList_GET_SIZE(real.get()));
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(real.get()); ++i)
+      children.push_back(tx.wrap(PyList_GET_ITEM(real.get(), i), tx.sources().item(source, i)));
+  }
+  children.append(virtualSubclasses(tx, cls));
+  return ListVariable::create(tx, children);
+}
+
+// --- object.
+
+Outcome getClass(Trace &tx, Var self, PyObject *) { return typeOf(tx, self); }
+
+// Layouts agree for sure where both classes add the same slotless parts to one builtin base.
+bool addsNoSlots(PyTypeObject *type, PyTypeObject *&base) {
+  for (base = type; !cpython::isImmutableType(base); base = base->tp_base)
+    if (Py_SIZE(base) != 0)
+      return false;
+  return base != type;
+}
+
+Status setClass(Trace &tx, Var self, PyObject *, Var value) {
+  auto *object = llvm::dyn_cast<UserDefinedObjectVariable>(self);
+  auto *cls = as<Class>(value);
+  PyTypeObject *bases[2] = {};
+  PyTypeObject *old = self->pythonType();
+  if (!object || !cls || !addsNoSlots(old, bases[0]) || !addsNoSlots(cls->type(), bases[1]) ||
+      bases[0] != bases[1] || old->tp_dictoffset != cls->type()->tp_dictoffset ||
+      old->tp_basicsize != cls->type()->tp_basicsize || old->tp_dealloc != cls->type()->tp_dealloc ||
+      self->kind() == VariableTracker::Kind::Tensor || cls->lookupLazily(tx, "__del__"_py))
+    return tx.unsupported(BreakReason::OpaqueObject, "changing the class of a {}", self->describe());
+  object->setClass(tx, cls);
+  return done;
+}
+
+Outcome notImplemented(Trace &tx, const Call &) { return tx.notImplemented(); }
+
+Outcome objectEquals(Trace &tx, const Call &call) {
+  return VT_TRY(identical(tx, call[0], call[1])) ? tx.boolean(true) : tx.notImplemented();
+}
+
+Outcome objectDiffers(Trace &tx, const Call &call) {
+  Var equal = VT_AWAIT(callSpecial(tx, lookupSpecial(tx, call[0], "__eq__"_py), call[0], call.dropFirst()));
+  if (typeOf(tx, equal)->type() == Py_TYPE(Py_NotImplemented))
+    return equal;
+  return tx.boolean(!VT_TRY(truth(tx, equal)));
+}
+
+} // namespace
+
+void addTypeModels(ModelTable &table) {
+  table.addAttributes(&PyType_Type, {{"__name__", getName, rename},
+                                     {"__qualname__", getIntrinsic, rename},
+                                     {"__module__", getStored, setStored},
+                                     {"__doc__", getStored, setStored},
+                                     {"__abstractmethods__", getStored, setStored},
+                                     {"__annotations__", getStored, setStored},
+                                     {"__mro__", getMro},
+                                     {"__bases__", getBases},
+                                     {"__dict__", getDict},
+                                     {"__flags__", getFlags}});
+  for (const char *name : {"__base__", "__basicsize__", "__itemsize__", "__dictoffset__", "__weakrefoffset__", "__text_signature__"})
+    table.addAttributes(&PyType_Type, {{name, getIntrinsic}});
+  table.addMethods(
+      &PyType_Type,
+      {{"mro", computeMro, 1, 1},
+       {"__subclasses__", listSubclasses, 1, 1},
+       {"__instancecheck__", [](Trace &tx, const Call &call) { return isInstanceByType(tx, call[1], call[0]); }, 2, 2},
+       {"__subclasscheck__", [](Trace &tx, const Call &call) { return isSubclassByMro(tx, call[1], call[0]); }, 2, 2},
+       helperRow("__dir__", "objects.names_of_class", 1, 1)});
+
+  table.addAttributes(&PyBaseObject_Type, {{"__class__", getClass, setClass}});
+  table.addMethods(&PyBaseObject_Type, {{"__eq__", objectEquals, 2, 2},
+                                        {"__ne__", objectDiffers, 2, 2},
+                                        {"__subclasshook__", notImplemented, 1},
+                                        helperRow("__dir__", "objects.names_of_object", 1, 1)});
+  for (const char *name : {"__lt__", "__le__", "__gt__", "__ge__"})
+    table.addMethods(&PyBaseObject_Type, {{name, notImplemented, 2, 2}});
+}
+
+} // namespace vartrack

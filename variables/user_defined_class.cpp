@@ -1,0 +1,225 @@
+#include "variables/user_defined_class.h"
+
+#include "guards/guard.h"
+#include "side_effects/rebuilder.h"
+#include "support/cpython.h"
+#include "support/cpython_classes.h"
+#include "variables/builtin.h"
+#include "variables/objects/construction.h"
+#include "variables/protocols.h"
+#include "variables/trace.h"
+
+#include <llvm/ADT/DenseSet.h>
+
+namespace vartrack {
+namespace {
+
+// The names that the trace has set or deleted on any real class. For all others, one lookup
+// through the real MRO gives the answer.
+struct WrittenNames {
+  explicit WrittenNames(Trace &) {}
+  llvm::SmallDenseSet<PyObject *, 4> names;
+};
+
+const Source *memberOfType(Trace &tx, const Source *type, std::size_t offset, PyObject *name) {
+  return tx.sources().member(type, &PyType_Type, static_cast<Py_ssize_t>(offset), name);
+}
+
+const Source *dictOfType(Trace &tx, const Source *type) {
+  return memberOfType(tx, type, offsetof(PyTypeObject, tp_dict), "__dict__"_py);
+}
+
+class MakeClass final : public Computation {
+public:
+  PyRef run(llvm::ArrayRef<PyObject *> args) const override {
+    return cpython::makeBareClass(args[0], args[1], args[2], args[3]);
+  }
+  std::string describe(llvm::ArrayRef<std::string> args) const override {
+    return fmt::format("type.__new__({}, {}, {}, {{}})", args[0], args[1], args[2]);
+  }
+};
+
+// Takes the class, a tuple of names, and their values.
+class DefineClass final : public Computation {
+public:
+  PyRef run(llvm::ArrayRef<PyObject *> args) const override {
+    const llvm::ArrayRef<PyObject *> names(PySequence_Fast_ITEMS(args[1]), args.size() - 2);
+    return PyRef::borrow(cpython::defineClass(asType(args[0]), names, args.drop_front(2)) ? Py_None : nullptr);
+  }
+  std::string describe(llvm::ArrayRef<std::string> args) const override {
+    return fmt::format("define({}, {})", args[0], args[1]);
+  }
+};
+
+} // namespace
+
+UserDefinedClassVariable::UserDefinedClassVariable(UserDefinedClassVariable *metaclass,
+                                                   PyTypeObject *standIn, llvm::ArrayRef<Var> bases,
+                                                   PyObject *layout)
+    : VariableTracker(Kind::Class, metaclass->type()), type_(standIn), metaclass_(metaclass),
+      bases_(bases), layout_(layout) {}
+
+UserDefinedClassVariable *UserDefinedClassVariable::classOf(Trace &tx) {
+  if (!metaclass_) {
+    if (!cpython::isImmutableType(type_))
+      tx.guards().hasType(source(), pythonType());
+    metaclass_ = tx.classFor(pythonType());
+  }
+  return metaclass_;
+}
+
+Var UserDefinedClassVariable::lookup(Trace &tx, PyObject *name) {
+  Var found = lookupLazily(tx, name);
+  return found ? found->realized() : nullptr;
+}
+
+Var UserDefinedClassVariable::lookupLazily(Trace &tx, PyObject *name) {
+  const auto &written = tx.state<WrittenNames>().names;
+  if (isVirtual() || (!written.empty() && written.contains(name)))
+    return lookupThroughWrites(tx, name);
+  if (const auto known = found_.find(name); known != found_.end())
+    return known->second;
+  PyObject *value = cpython::typeLookup(type_, name);
+  Var found = nullptr;
+  if (!cpython::isImmutableType(type_))
+    found = tx.wrapIfPresent(value, tx.sources().typeAttr(source(), name));
+  else if (value)
+    found = tx.pinned(value);
+  return found_[tx.arena().keep(name)] = found;
+}
+
+Var UserDefinedClassVariable::lookupThroughWrites(Trace &tx, PyObject *name) {
+  for (UserDefinedClassVariable *ancestor : mro(tx))
+    if (Var entry = ancestor->ownEntry(tx, name))
+      return entry;
+  return nullptr;
+}
+
+Var UserDefinedClassVariable::ownEntry(Trace &tx, PyObject *name) {
+  if (const auto written = written_.find(name); written != written_.end())
+    return written->second;
+  if (isVirtual())
+    return nullptr;
+  PyObject *value = PyDict_GetItem(cpython::typeDict(type_), name);
+  if (cpython::isImmutableType(type_))
+    return value ? tx.pinned(value) : nullptr;
+  return tx.wrapIfPresent(value, tx.sources().dictItem(dictOfType(tx, source()), name));
+}
+
+Result<llvm::SmallVector<PyObject *, 16>> UserDefinedClassVariable::ownNames(Trace &tx) {
+  llvm::SmallVector<PyObject *, 16> names;
+  PyObject *dict = cpython::typeDict(type_);
+  PyObject *name = nullptr;
+  for (Py_ssize_t position = 0; !isVirtual() && PyDict_Next(dict, &position, &name, nullptr);) {
+    if (!PyUnicode_CheckExact(name) || !PyUnicode_CHECK_INTERNED(name))
+      return tx.unsupported(BreakReason::OpaqueObject, "{} has a key that is no name", describe());
+    names.push_back(tx.arena().keep(name));
+  }
+  if (!isVirtual() && !cpython::isImmutableType(type_))
+    tx.guards().hasKeys(dictOfType(tx, source()), tupleOf(names).get());
+  for (const auto &[written, value] : written_)
+    if (isVirtual() || !PyDict_GetItem(dict, written))
+      names.push_back(written);
+  llvm::erase_if(names, [&](PyObject *key) { return written_.count(key) && !written_[key]; });
+  return names;
+}
+
+void UserDefinedClassVariable::setOwnEntry(Trace &tx, PyObject *name, Var value) {
+  tx.noteWrite(this);
+  const auto known = written_.find(name);
+  const bool isNew = known == written_.end();
+  if (isNew)
+    tx.undo().onRollback([this] { written_.pop_back(); });
+  else if (known->second)
+    tx.undo().onRollback([this, name, old = known->second] { written_[name] = old; });
+  else
+    tx.undo().save(written_);
+  // A name that comes back after its deletion goes to the end.
+  if (!isNew && !known->second)
+    written_.erase(known);
+  written_[tx.arena().keep(name)] = value;
+  if (isVirtual())
+    return;
+  tx.state<WrittenNames>().names.insert(name);
+  effect::Invoke store = {cpython::typeLookup(&PyType_Type, value ? "__setattr__"_py : "__delattr__"_py),
+                          {this, tx.pinned(name)}};
+  if (value)
+    store.args.push_back(value);
+  tx.effects().record(std::move(store));
+}
+
+llvm::ArrayRef<UserDefinedClassVariable *> UserDefinedClassVariable::mro(Trace &tx) {
+  if (!mro_.empty())
+    return mro_;
+  const Py_ssize_t size = PyTuple_GET_SIZE(type_->tp_mro);
+  const auto classes = tx.arena().array<UserDefinedClassVariable *>(size);
+  for (Py_ssize_t i = 0; i < size; ++i)
+    classes[i] = tx.classFor(asType(PyTuple_GET_ITEM(type_->tp_mro, i)));
+  mro_ = classes;
+  for (Var base : bases_)
+    llvm::cast<UserDefinedClassVariable>(base)->mro(tx);
+  if (!isVirtual() && !cpython::isImmutableType(type_)) {
+    const Source *path = memberOfType(tx, source(), offsetof(PyTypeObject, tp_mro), "__mro__"_py);
+    tx.guards().hasLength(path, size);
+    for (Py_ssize_t i = 0; i < size; ++i)
+      tx.guards().isObject(tx.sources().item(path, i), classes[i]->real());
+  }
+  return mro_;
+}
+
+bool UserDefinedClassVariable::derivesFrom(Trace &tx, UserDefinedClassVariable *base) {
+  return base == this || base->type_ == &PyBaseObject_Type || llvm::is_contained(mro(tx), base);
+}
+
+std::string_view UserDefinedClassVariable::messageName(Trace &tx) {
+  if (!isVirtual() && !cpython::isImmutableType(type_))
+    tx.guards().equals(memberOfType(tx, source(), offsetof(PyHeapTypeObject, ht_name), "__name__"_py),
+                       reinterpret_cast<PyHeapTypeObject *>(type_)->ht_name);
+  return type_->tp_name;
+}
+
+Outcome UserDefinedClassVariable::call_function(Trace &tx, CallArgs args) {
+  if (classOf(tx)->type() == &PyType_Type)
+    return construct(tx, this, args);
+  return VariableTracker::call_function(tx, args);
+}
+
+std::string UserDefinedClassVariable::describe() const { return type_->tp_name; }
+
+Result<ValueId> UserDefinedClassVariable::allocate(Rebuilder &out) {
+  const auto *standIn = reinterpret_cast<PyHeapTypeObject *>(type_);
+  const PyRef layout = PyRef::steal(PyDict_Copy(layout_));
+  if (!layout || PyDict_SetItem(layout.get(), "__qualname__"_py, standIn->ht_qualname) < 0)
+    PyErr_Clear();
+  const ValueId metaclass = VT_TRY(out.value(metaclass_));
+  llvm::SmallVector<ValueId, 4> bases;
+  // A class inherits its slots when it is made, and its ancestors' later changes after that.
+  for (Var base : bases_)
+    bases.push_back(VT_TRY(out.value(base)));
+  const ValueId self = out.compute(
+      std::make_shared<MakeClass>(),
+      {metaclass, out.constant(standIn->ht_name), out.tuple(bases), out.constant(layout.get())});
+  out.fillLater(this, self);
+  return self;
+}
+
+Status UserDefinedClassVariable::fill(Rebuilder &out, ValueId self) {
+  llvm::SmallVector<PyObject *, 16> names;
+  llvm::SmallVector<ValueId, 16> args = {self, out.nothing()};
+  for (const auto &[name, value] : written_) {
+    if (!value)
+      continue;
+    // The real class has descriptors of its own for its slots.
+    const bool ofStandIn = llvm::isa<BuiltinVariable>(value) && !value->source() &&
+                           PyDict_GetItem(cpython::typeDict(type_), name) == value->real();
+    names.push_back(name);
+    args.push_back(ofStandIn ? out.nothing() : VT_TRY(out.value(value)));
+  }
+  args[1] = out.constant(tupleOf(names).get());
+  out.compute(std::make_shared<DefineClass>(), args);
+  return done;
+}
+
+std::string_view typeName(Trace &tx, Var object) { return typeOf(tx, object)->messageName(tx); }
+
+} // namespace vartrack

@@ -1,0 +1,201 @@
+#include "variables/user_defined_object.h"
+
+#include "guards/guard.h"
+#include "side_effects/rebuilder.h"
+#include "support/cpython.h"
+#include "variables/builder.h"
+#include "variables/containers/dict.h"
+#include "variables/trace.h"
+#include "variables/user_defined_class.h"
+
+#include <structmember.h>
+
+namespace vartrack {
+namespace {
+
+constexpr SideEffects::Index kNoEffect = UINT32_MAX;
+
+PyObject *assignClass(PyObject *, PyObject *const *args, Py_ssize_t) {
+  PyObject *descriptor = cpython::typeLookup(&PyBaseObject_Type, "__class__"_py);
+  const int status = Py_TYPE(descriptor)->tp_descr_set(descriptor, args[0], args[1]);
+  return status < 0 ? nullptr : Py_NewRef(Py_None);
+}
+
+PyObject *assignDict(PyObject *, PyObject *const *args, Py_ssize_t) {
+  return PyObject_GenericSetDict(args[0], args[1], nullptr) < 0 ? nullptr : Py_NewRef(Py_None);
+}
+
+// One of the setters above, which run no override, as a callable for replay.
+template <auto Function> PyObject *setterFor(const char *name) {
+  static PyMethodDef definition = {
+      name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(Function)), METH_FASTCALL};
+  static PyObject *const setter = PyCFunction_New(&definition, nullptr);
+  return setter;
+}
+
+} // namespace
+
+Member Member::of(PyTypeObject *type, PyObject *name) {
+  const auto *descriptor =
+      reinterpret_cast<PyMemberDescrObject *>(PyDict_GetItem(cpython::typeDict(type), name));
+  assert(descriptor && Py_IS_TYPE(descriptor, &PyMemberDescr_Type));
+  return {type, descriptor->d_member->offset, name};
+}
+
+UserDefinedObjectVariable::UserDefinedObjectVariable(UserDefinedClassVariable *cls, Kind kind)
+    : VariableTracker(kind, cls->type()), class_(cls) {}
+
+UserDefinedClassVariable *UserDefinedObjectVariable::classOf(Trace &tx) {
+  if (!class_) {
+    class_ = tx.classFor(pythonType());
+    tx.noteRead(this, 0);
+  }
+  return class_;
+}
+
+Var UserDefinedObjectVariable::payload(Trace &tx) {
+  if (!payload_ && source()) {
+    Var part = buildPayload(tx, real(), source());
+    payload_ = part ? part : this;
+    if (part && part->source())
+      part->setOwner(this);
+  }
+  return payload_ ? payload_ : this;
+}
+
+void UserDefinedObjectVariable::setPayload(Var payload) { payload_ = payload; }
+
+bool UserDefinedObjectVariable::hasAsDict(const VariableTracker *part) const {
+  return part != payload_ && llvm::isa<DictVariable>(part);
+}
+
+DictVariable *UserDefinedObjectVariable::instanceDict(Trace &tx) {
+  if (dict_ || !cpython::hasInstanceDict(pythonType()))
+    return dict_;
+  if (source()) {
+    if (PyObject *dict = cpython::instanceDict(real()))
+      dict_ = DictVariable::wrapStorage(tx, dict, tx.sources().instanceDict(source()));
+  } else {
+    dict_ = DictVariable::create(tx);
+    dict_->setOwner(this);
+  }
+  return dict_;
+}
+
+UserDefinedObjectVariable::MemberState *UserDefinedObjectVariable::findMember(Py_ssize_t offset) {
+  auto *found = llvm::find_if(members_, [&](auto &state) { return state.member.offset == offset; });
+  return found == members_.end() ? nullptr : found;
+}
+
+Var UserDefinedObjectVariable::member(Trace &tx, Member member) {
+  if (const MemberState *state = findMember(member.offset))
+    return state->value;
+  if (!source())
+    return nullptr;
+  const Source *path = tx.sources().member(source(), member.owner, member.offset, member.name);
+  Var value = tx.wrapIfPresent(cpython::memberAt(real(), member.offset), path);
+  tx.noteRead(this, member.offset);
+  assumeMember(member, value);
+  return value;
+}
+
+void UserDefinedObjectVariable::assumeMember(Member member, Var value) {
+  if (MemberState *state = findMember(member.offset))
+    state->value = value;
+  else
+    members_.push_back({member, value, false, kNoEffect});
+}
+
+void UserDefinedObjectVariable::initializeMember(Member member, Var value) {
+  assumeMember(member, value);
+  findMember(member.offset)->written = true;
+}
+
+void UserDefinedObjectVariable::setMember(Trace &tx, Member member, Var value) {
+  tx.noteWrite(this, member.offset);
+  MemberState *state = findMember(member.offset);
+  const std::optional<MemberState> old = state ? std::optional(*state) : std::nullopt;
+  tx.undo().onRollback([this, old, offset = member.offset] {
+    if (old)
+      *findMember(offset) = *old;
+    else
+      members_.erase(findMember(offset));
+  });
+  if (!state)
+    state = &members_.emplace_back(MemberState{member, nullptr, false, kNoEffect});
+  state->value = value;
+  state->written = true;
+  if (!source())
+    return;
+  const effect::SetMember store = {this, member.offset, member.name, value};
+  if (state->effect == kNoEffect)
+    state->effect = tx.effects().record(store);
+  else
+    tx.effects().replace(state->effect, store);
+}
+
+void UserDefinedObjectVariable::constructWith(Trace &tx, PyObject *callable,
+                                              llvm::ArrayRef<Var> args) {
+  constructor_ = tx.arena().keep(callable);
+  constructorArgs_ = tx.arena().copy(args);
+}
+
+void UserDefinedObjectVariable::setClass(Trace &tx, UserDefinedClassVariable *cls) {
+  payload(tx);
+  tx.noteWrite(this);
+  tx.undo().onRollback([this, old = classOf(tx), args = constructorArgs_] {
+    class_ = old;
+    constructorArgs_ = args;
+    setPythonType(old->type());
+  });
+  if (source()) {
+    tx.effects().record(effect::Invoke{setterFor<assignClass>("set_class"), {this, cls}});
+  } else if (!constructorArgs_.empty()) {
+    const llvm::MutableArrayRef<Var> args = tx.arena().copy(constructorArgs_);
+    args[0] = cls;
+    constructorArgs_ = args;
+  }
+  class_ = cls;
+  setPythonType(cls->type());
+}
+
+void UserDefinedObjectVariable::replaceDict(Trace &tx, DictVariable *dict) {
+  DictVariable *old = instanceDict(tx);
+  if (old == dict)
+    return;
+  tx.noteWrite(this);
+  tx.undo().onRollback([this, old, owner = old->owner(), replaced = dictReplaced_] {
+    dict_ = old;
+    dictReplaced_ = replaced;
+    old->setOwner(owner);
+  });
+  if (old->owner() == this && !dictReplaced_)
+    old->setOwner(nullptr);
+  dict_ = dict;
+  dictReplaced_ = true;
+  if (source())
+    tx.effects().record(effect::Invoke{setterFor<assignDict>("set_dict"), {this, dict}});
+}
+
+Result<ValueId> UserDefinedObjectVariable::allocate(Rebuilder &out) {
+  if (!constructor_)
+    return out.cannotRebuild(describe());
+  const ValueId self = out.call(constructor_, VT_TRY(out.values(constructorArgs_)));
+  out.fillLater(this, self);
+  return self;
+}
+
+Status UserDefinedObjectVariable::fill(Rebuilder &out, ValueId self) {
+  for (const MemberState &state : members_)
+    if (state.written)
+      out.setMember(self, state.member.offset, state.member.name, VT_TRY(out.value(state.value)));
+  if (dictReplaced_)
+    out.call(setterFor<assignDict>("set_dict"), {self, VT_TRY(out.value(dict_))});
+  else if (dict_ && dict_->isWritten())
+    VT_TRY(dict_->fill(out, out.instanceDict(self)));
+  if (payload_ && payload_->owner() == this)
+    VT_TRY(payload_->fill(out, self));
+  return done;
+}
+
+} // namespace vartrack
