@@ -1,3 +1,8 @@
 frontend_sources = files(
   'backend.cpp',
+  'cache.cpp',
+  'capture.cpp',
+  'compile_lock.cpp',
+  'driver.cpp',
+  'real_stack.cpp',
 )

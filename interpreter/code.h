@@ -152,11 +152,14 @@ struct Code {
     return instruction.handler == Instruction::kNone ? nullptr : &handlers[instruction.handler];
   }
   bool isGenerator() const { return (object->co_flags & CO_GENERATOR) != 0; }
+  // Fills in what the handlers and the returns may do.
+  void analyzeHandlers();
 
   PyCodeObject *object = nullptr;
   std::vector<Instruction> instructions;
   std::vector<Handler> handlers;
   std::vector<std::uint32_t> cells; // The locals that are put in cells on entry.
+  std::uint32_t entry = 0;          // The first instruction after those that set a frame up.
   std::uint32_t localCount = 0;
   std::uint32_t freeCount = 0;
   // Whether every return gives None or False, as an __exit__ that never swallows does.

@@ -131,6 +131,7 @@ private:
   bool unwind(Failure &failure);
   bool endIteration(Failure failure);
   void complete(Var value);
+  void exhaust(Var value);
   void rollBackHiddenFrames();
   void noteLine(const Instruction &instruction);
   void noteBreakLocation();
@@ -143,6 +144,7 @@ private:
   Result<Var> settle(Outcome outcome);
   Status pushFrame(Frame *frame, const Code &code, std::uint32_t ip, GeneratorVariable *generator);
   void popFrame();
+  void nameArguments(const Frame &frame);
   bool handlerMaySwallow(const Code &code, const Frame &frame, std::uint32_t ip);
   bool exitMaySwallow(Var exit);
 
@@ -162,6 +164,7 @@ private:
   bool cutPending_ = false;
   bool startedUnderHandler_ = false;
   llvm::DenseSet<Var> mortal_;
+  llvm::SmallVector<Var, 4> unnamedArguments_;
   std::vector<GeneratorVariable *> generators_;
   std::vector<SourceLocation> breakLocation_;
   llvm::DenseSet<std::pair<PyCodeObject *, int>> lines_;

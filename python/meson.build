@@ -2,6 +2,9 @@ binding_sources = files(
   'inference_bindings.cpp',
   'no_terminal.c',
   'rules_bindings.cpp',
+  'cache_bindings.cpp',
+  'compiled_function.cpp',
+  'module.cpp',
 )
 
 nanobind_query = run_command(python, '-c', 'import nanobind; print(nanobind.__path__[0])', check: false)

@@ -21,7 +21,7 @@ public:
   template <class T, class... Args> T *make(Args &&...args) {
     T *object = new (allocate(sizeof(T), alignof(T))) T(std::forward<Args>(args)...);
     if constexpr (!std::is_trivially_destructible_v<T>)
-      cleanups_.push_back({object, [](void *dead) { static_cast<T *>(dead)->~T(); }});
+      cleanups_.push_back({object, [](void *dead) { static_cast<T *>(dead)->T::~T(); }});
     return object;
   }
 

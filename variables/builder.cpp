@@ -4,6 +4,7 @@
 #include "support/cpython.h"
 #include "variables/builtin.h"
 #include "variables/constant.h"
+#include "variables/containers/named_tuple.h"
 #include "variables/containers/set.h"
 #include "variables/containers/tuple.h"
 #include "variables/lazy.h"
@@ -88,6 +89,8 @@ const TypeRow *inheritedRow(PyTypeObject *type) {
 Var buildInstance(Trace &tx, PyObject *value, const Source *source, const TypeRow *row) {
   if (!row || !row->wrap) {
     row = inheritedRow(Py_TYPE(value));
+    if (PyTuple_Check(value) && hasNamedFields(Py_TYPE(value)))
+      return tx.make<NamedTupleVariable>(value, source);
     if (!row || !row->coversSubclasses)
       return tx.make<UserDefinedObjectVariable>(value, source);
   }

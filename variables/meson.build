@@ -25,6 +25,7 @@ prelude_modules = files(
   'prelude/loggers.py',
   'prelude/containers.py',
   'prelude/objects.py',
+  'prelude/patterns.py',
   'prelude/torch_autograd.py',
   'prelude/torch_graph.py',
   'prelude/torch_numpy.py',

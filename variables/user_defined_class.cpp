@@ -157,7 +157,7 @@ llvm::ArrayRef<UserDefinedClassVariable *> UserDefinedClassVariable::mro(Trace &
     classes[i] = tx.classFor(asType(PyTuple_GET_ITEM(type_->tp_mro, i)));
   mro_ = classes;
   for (Var base : bases_)
-    llvm::cast<UserDefinedClassVariable>(base)->mro(tx);
+    static_cast<void>(llvm::cast<UserDefinedClassVariable>(base)->mro(tx)); // For its guards.
   if (!isVirtual() && !cpython::isImmutableType(type_)) {
     const Source *path = memberOfType(tx, source(), offsetof(PyTypeObject, tp_mro), "__mro__"_py);
     tx.guards().hasLength(path, size);

@@ -137,7 +137,7 @@ Result<Class *> makeStandIn(Trace &tx, Class *metaclass, PyObject *name, llvm::A
     auto *cls = as<Class>(base);
     if (!cls)
       return unusual(tx, "a base that is no class");
-    cls->mro(tx);
+    static_cast<void>(cls->mro(tx)); // For its guards.
     bases.push_back(cls);
     types.push_back(asObject(cls->type()));
   }

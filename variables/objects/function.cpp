@@ -31,6 +31,8 @@ const Source *sourceOf(Trace &tx, const Source *function, Member member) {
   return tx.sources().member(function, member.owner, member.offset, member.name);
 }
 
+bool isPinned(const Source *source) { return get_if<step::Pinned>(&source->step) != nullptr; }
+
 DictVariable *dictMember(Trace &tx, Var function, Member member) {
   return DictVariable::wrapStorage(tx, cpython::memberAt(function->real(), member.offset),
                                    sourceOf(tx, function->source(), member));
@@ -98,7 +100,7 @@ template <class T> Var wrapAs(Trace &tx, PyObject *value, const Source *source) 
 FunctionVariable::FunctionVariable(PyObject *value, const Source *source)
     : UserDefinedObjectVariable(value, source, Kind::Function),
       code_(reinterpret_cast<PyCodeObject *>(asFunction(value)->func_code)) {
-  if (get_if<step::Pinned>(&source->step) && isPreludeGlobals(asFunction(value)->func_globals))
+  if (isPreludeGlobals(asFunction(value)->func_globals))
     preludeGlobals_ = asFunction(value)->func_globals;
 }
 
@@ -117,7 +119,7 @@ FunctionVariable::FunctionVariable(Trace &tx, PyCodeObject *code, FunctionVariab
 PyCodeObject *FunctionVariable::guardedCode(Trace &tx) {
   if (!codeSource_) {
     codeSource_ = tx.sources().pinned(tx.arena().keep(asObject(code_)));
-    if (!isHidden())
+    if (!isHidden() || !isPinned(source()))
       tx.guards().isObject(sourceOf(tx, source(), codeMember()), asObject(code_));
   }
   return code_;
@@ -150,7 +152,7 @@ Var FunctionVariable::lookupGlobal(Trace &tx, PyObject *name) {
 }
 
 Var FunctionVariable::part(Trace &tx, Member wanted) {
-  if (!isHidden() || !real())
+  if (!isHidden() || !real() || !isPinned(source()))
     return member(tx, wanted);
   PyObject *value = cpython::memberAt(real(), wanted.offset);
   return value ? tx.pinned(value) : nullptr;

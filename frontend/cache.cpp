@@ -1,0 +1,162 @@
+#include "frontend/cache.h"
+
+#include "frontend/compile_lock.h"
+
+#include <llvm/ADT/DenseSet.h>
+#include <llvm/ADT/STLExtras.h>
+
+#include <chrono>
+
+namespace vartrack {
+namespace {
+
+// Regions whose classes or code have died do not count against the limit, up to this factor.
+constexpr std::size_t kDeadRegionsPerLimit = 8;
+
+llvm::DenseSet<Cache *> &allCaches() {
+  static auto *const caches = new llvm::DenseSet<Cache *>;
+  return *caches;
+}
+
+Place placeOf(PyCodeObject *code, int line) { return {PyRef::borrow(code->co_filename), line, PyRef::borrow(code->co_qualname)}; }
+
+// The function that a user thinks of as compiled: a module's forward, or the callable's own code.
+Place placeOfTarget(PyObject *target) {
+  PyObject *function = PyMethod_Check(target) ? PyMethod_GET_FUNCTION(target) : target;
+  for (PyObject *name : {"forward"_py, "__call__"_py})
+    if (PyObject *method = PyFunction_Check(function) ? nullptr : _PyType_Lookup(Py_TYPE(target), name))
+      function = method;
+  if (!PyFunction_Check(function))
+    return {stringOf("<builtin>"), 0, stringOf(show(target))};
+  auto *code = reinterpret_cast<PyCodeObject *>(PyFunction_GET_CODE(function));
+  return placeOf(code, code->co_firstlineno);
+}
+
+std::string describeCall(std::size_t slots, PyObject *keywordNames) {
+  const std::size_t named = keywordNames ? PyTuple_GET_SIZE(keywordNames) : 0;
+  return fmt::format("{} positional arguments and the keywords {}", slots - 1 - named, named > 0 ? show(keywordNames) : "()");
+}
+
+std::vector<Mismatch> mismatchesAt(const ResumePoint &point, const RegionInputs &inputs) {
+  std::vector<Mismatch> mismatches;
+  for (const RegionRef &region : std::vector(point.regions)) {
+    if (!fitsCallShape(*region, inputs)) {
+      mismatches.push_back({"the call has " + describeCall(region->slotCount, region->keywordNames.get()),
+                            describeCall(inputs.slots.size(), inputs.keywordNames), point.place});
+    } else if (const Guard *guard = region->program.lastFailure()) {
+      const Reliance &line = guard->reliance;
+      mismatches.push_back({describe(*guard, region->sources), describeFound(*guard, inputs.slots),
+                            line.file ? Place{PyRef::borrow(line.file), line.line} : point.place});
+    }
+  }
+  return mismatches;
+}
+
+} // namespace
+
+Cache::Cache(CaptureSettings settings, Reporter &reporter)
+    : settings_(std::move(settings)), reporter_(reporter), contents_(new Contents) {
+  allCaches().insert(this);
+}
+
+Cache::~Cache() { allCaches().erase(this); }
+
+void Cache::clear() { contents_ = new Contents; }
+
+void Cache::clearAll() {
+  // Freeing regions can run finalizers, which can make or drop caches.
+  std::vector<llvm::IntrusiveRefCntPtr<Contents>> old;
+  for (Cache *cache : allCaches())
+    old.push_back(std::exchange(cache->contents_, new Contents));
+}
+
+void Cache::setStance(Stance stance) { stance_ = stance; }
+
+void Cache::forEachRegion(llvm::function_ref<void(const ResumePoint &, Region &)> visit) const {
+  const auto contents = contents_;
+  for (const ResumePoint *point : std::vector(contents->inOrder))
+    for (const RegionRef &region : std::vector(point->regions))
+      visit(*point, *region);
+}
+
+int Cache::traverse(visitproc visit, void *arg) const {
+  Py_VISIT(settings_.compiler.get());
+  for (const ResumePoint *point : contents_->inOrder)
+    for (const RegionRef &region : point->regions)
+      if (const int stop = region->traverse(visit, arg))
+        return stop;
+  return 0;
+}
+
+ResumePoint &Cache::Contents::at(llvm::ArrayRef<FramePosition> frames) {
+  std::vector<std::uintptr_t> key;
+  for (const FramePosition &frame : frames)
+    key.insert(key.end(), {reinterpret_cast<std::uintptr_t>(frame.code->object), frame.ip, frame.size});
+  const auto [found, isNew] = resumePoints.try_emplace(std::move(key));
+  ResumePoint &point = found->second;
+  if (isNew)
+    inOrder.push_back(&point);
+  else if (llvm::all_of(point.code, [](const WeakRef &code) { return code.get(); }))
+    return point;
+
+  const ResumePoint stale = std::exchange(point, {});
+  for (const FramePosition &frame : frames) {
+    point.code.emplace_back(asObject(frame.code->object));
+    if (!frame.hidden || !point.place.file)
+      point.place = placeOf(frame.code->object, frame.instruction().line);
+  }
+  return point;
+}
+
+Cache::Miss Cache::handleMiss(ResumePoint &point, std::size_t seen, const RegionInputs &inputs) {
+  if (stance_ == Stance::EagerOnRecompile)
+    return Miss::UseCPython;
+  if (stance_ == Stance::FailOnRecompile) {
+    const std::vector<Mismatch> mismatches = mismatchesAt(point, inputs);
+    PyErr_Format(PyExc_RuntimeError, "Detected recompile when torch.compile stance is 'fail_on_recompile': %s",
+                 mismatches.empty() ? "nothing is compiled yet" : mismatches.front().fact.c_str());
+    return Miss::Error;
+  }
+  if (!point.place.file)
+    point.place = placeOfTarget(inputs.slots[0]);
+  const std::vector<RegionRef> before = point.regions;
+  llvm::erase_if(point.regions, [](const RegionRef &region) { return region->program.isDead(); });
+  const auto overLimit = [&] {
+    return point.regions.size() >= settings_.recompileLimit || point.captures / kDeadRegionsPerLimit >= settings_.recompileLimit;
+  };
+  if (overLimit() && point.captures == seen)
+    return refuseOverLimit(point, inputs);
+
+  const CompileLock lock;
+  if (point.captures != seen)
+    return Miss::Retry;
+  const auto start = std::chrono::steady_clock::now();
+  std::vector<Mismatch> mismatches = mismatchesAt(point, inputs);
+  Capture capture = captureRegion(settings_, point.history, inputs);
+  if (capture.refused)
+    reporter_.refuse(*capture.region->reason);
+  if (!capture.region || capture.refused)
+    return Miss::Error;
+
+  // One that leaves the call to CPython may have no guards, so it must not hide the others.
+  const bool captured = capture.region->exit != Region::Exit::CPython;
+  point.regions.insert(captured ? point.regions.begin() : point.regions.end(), capture.region);
+  ++point.captures;
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+  return reporter_.compiled(*this, {point, capture, std::move(mismatches), elapsed.count()}) ? Miss::Captured : Miss::Error;
+}
+
+Cache::Miss Cache::refuseOverLimit(ResumePoint &point, const RegionInputs &inputs) {
+  if (!settings_.fullgraph) {
+    const bool told = std::exchange(point.warned, true) ||
+                      reporter_.limitReached(point, settings_.recompileLimit, mismatchesAt(point, inputs));
+    return told ? Miss::UseCPython : Miss::Error;
+  }
+  std::string detail = fmt::format("the limit is {}", settings_.recompileLimit);
+  if (const std::vector<Mismatch> mismatches = mismatchesAt(point, inputs); !mismatches.empty())
+    detail += fmt::format("; expected {}, found {}", mismatches.front().fact, mismatches.front().found);
+  reporter_.refuse({BreakReason::RecompileLimit, std::move(detail), {point.place}});
+  return Miss::Error;
+}
+
+} // namespace vartrack

@@ -1,0 +1,82 @@
+// frontend/cache.h: the regions compiled for one function, and the loop that runs them.
+#pragma once
+
+#include "frontend/capture.h"
+
+#include <map>
+
+namespace vartrack {
+
+class Cache;
+
+// Why an older region did not fit.
+struct Mismatch {
+  std::string fact;
+  std::string found;
+  Place place;
+};
+
+struct CompileEvent {
+  const ResumePoint &point;
+  Capture &capture;
+  std::vector<Mismatch> mismatches;
+  double seconds; // The backend's included.
+};
+
+// Tells users what happened. A method that gives false leaves an error pending.
+class Reporter {
+public:
+  virtual bool compiled(Cache &cache, const CompileEvent &event) = 0;
+  virtual bool limitReached(const ResumePoint &point, std::size_t limit, llvm::ArrayRef<Mismatch> mismatches) = 0;
+  // Always leaves an error: fullgraph is set, and the call cannot be one graph.
+  virtual void refuse(const BreakRecord &reason) = 0;
+
+protected:
+  ~Reporter() = default;
+};
+
+enum class Stance : std::uint8_t { Default, ForceEager, EagerOnRecompile, FailOnRecompile };
+
+class Cache {
+public:
+  Cache(CaptureSettings settings, Reporter &reporter);
+  Cache(const Cache &) = delete;
+  Cache &operator=(const Cache &) = delete;
+  ~Cache();
+
+  // Calls `target` as vectorcall would, through compiled regions.
+  PyObject *call(PyObject *target, PyObject *const *args, std::size_t count, PyObject *keywordNames);
+
+  void clear();
+  static void clearAll();
+  static void setStance(Stance stance);
+  void forEachRegion(llvm::function_ref<void(const ResumePoint &, Region &)> visit) const;
+  int traverse(visitproc visit, void *arg) const;
+
+private:
+  friend class Driver;
+
+  // Replaced as a whole by clear(), so that calls under way keep their resume points.
+  struct Contents : llvm::RefCountedBase<Contents> {
+    ResumePoint entry;
+    std::map<std::vector<std::uintptr_t>, ResumePoint> resumePoints;
+    std::vector<const ResumePoint *> inOrder = {&entry};
+
+    ResumePoint &at(llvm::ArrayRef<FramePosition> frames);
+  };
+
+  enum class Miss : std::uint8_t { Captured, Retry, UseCPython, Error };
+  // Called when no region fits; `seen` is the resume point's count of captures before the search.
+  Miss handleMiss(ResumePoint &point, std::size_t seen, const RegionInputs &inputs);
+  Miss refuseOverLimit(ResumePoint &point, const RegionInputs &inputs);
+
+  static inline Stance stance_ = Stance::Default;
+  CaptureSettings settings_;
+  Reporter &reporter_;
+  llvm::IntrusiveRefCntPtr<Contents> contents_;
+};
+
+// Whether a region was captured for a call with as many arguments and the same keywords.
+bool fitsCallShape(const Region &region, const RegionInputs &inputs);
+
+} // namespace vartrack

@@ -1,0 +1,200 @@
+// frontend/driver.cpp: the call path. One loop runs region after region, in constant space.
+#include "frontend/cache.h"
+
+#include <llvm/ADT/STLExtras.h>
+
+namespace vartrack {
+namespace {
+
+// Other threads may keep adding regions that do not fit; this call then goes on without them.
+constexpr int kMostSearches = 16;
+
+bool isWorthRepeating(PyObject *error) {
+  return PyErr_GivenExceptionMatches(error, PyExc_Exception) && !PyErr_GivenExceptionMatches(error, PyExc_MemoryError) &&
+         !llvm::StringRef(Py_TYPE(error)->tp_name).endswith("OutOfMemoryError");
+}
+
+} // namespace
+
+bool fitsCallShape(const Region &region, const RegionInputs &inputs) {
+  PyObject *expected = region.keywordNames.get();
+  if (region.slotCount != inputs.slots.size())
+    return false;
+  return expected == inputs.keywordNames || sameConstant(expected, inputs.keywordNames);
+}
+
+class Driver {
+public:
+  Driver(Cache &cache, llvm::ArrayRef<PyObject *> slots, PyObject *keywordNames)
+      : cache_(cache), contents_(cache.contents_), inputs_{slots, {}, keywordNames} {}
+
+  PyObject *run() {
+    for (ResumePoint *point = &contents_->entry; point;) {
+      point = runAt(*point);
+      inputs_ = {stack_.slots(), stack_.frames()};
+    }
+    return result_;
+  }
+
+private:
+  // Each of these gives the next resume point, or null once `result_` is final.
+
+  ResumePoint *runAt(ResumePoint &point) {
+    std::size_t capturedHere = SIZE_MAX;
+    for (int search = 0; search < kMostSearches; ++search) {
+      const std::size_t seen = point.captures;
+      for (std::size_t i = 0; i < point.regions.size(); ++i) {
+        const RegionRef region = point.regions[i];
+        if (const std::optional<ResumePoint *> next = tryRegion(point, i, *region))
+          return *next;
+      }
+      // The heap changed while it was being traced, so that even the new region does not fit.
+      if (seen == capturedHere)
+        break;
+      switch (cache_.handleMiss(point, seen, inputs_)) {
+      case Cache::Miss::Captured: capturedHere = point.captures; break;
+      case Cache::Miss::Retry: break;
+      case Cache::Miss::UseCPython: return finishInCPython();
+      case Cache::Miss::Error: return fail(fetchError());
+      }
+    }
+    return finishInCPython();
+  }
+
+  // Empty if the region does not fit.
+  std::optional<ResumePoint *> tryRegion(ResumePoint &point, std::size_t index, Region &region) {
+    if (!fitsCallShape(region, inputs_))
+      return std::nullopt;
+    Region::Exit exit = region.exit;
+    {
+      // It ends before the next instruction runs, so that only the frames hold their values.
+      Replay replay(region.plan);
+      if (!region.program.check(inputs_.slots, replay.loadRegisters()))
+        return std::nullopt;
+      replay.loaded();
+      if (exit != Region::Exit::CPython) {
+        promote(point, index, region);
+        exit = runPlan(region, replay);
+      }
+    }
+    if (error_)
+      return fail(std::move(error_));
+    switch (exit) {
+    case Region::Exit::Return: return nullptr;
+    case Region::Exit::Raise: restoreError(PyRef::steal(std::exchange(result_, nullptr))); return nullptr;
+    case Region::Exit::Continue: return successor(region, false);
+    case Region::Exit::Step: return step(region);
+    case Region::Exit::CPython: break;
+    }
+    return finishInCPython();
+  }
+
+  // The region that fitted last is tried first.
+  static void promote(ResumePoint &point, std::size_t index, const Region &region) {
+    if (index == 0 || index >= point.regions.size() || point.regions[index] != &region)
+      return;
+    const auto place = point.regions.begin() + static_cast<std::ptrdiff_t>(index);
+    std::rotate(point.regions.begin(), place, place + 1);
+  }
+
+  // Gives how to go on, unless it sets `error_`.
+  Region::Exit runPlan(Region &region, Replay &replay) {
+    const bool prepared = replay.runBeforeGraph();
+    if (prepared && region.graph.callable) {
+      const PyRef saved = region.recovery ? region.recovery->save() : PyRef();
+      if (!replay.runGraph(region.graph.callable.get()))
+        return recover(region, replay, saved.get());
+      if (saved)
+        region.recovery->release(saved.get());
+    }
+    if (!prepared || !replay.runAfterGraph()) {
+      error_ = fetchError();
+    } else if (region.frames.empty()) {
+      result_ = Py_NewRef(replay.result(0));
+      stack_.clear();
+    } else {
+      stack_.assign(region.frames, replay);
+    }
+    return region.exit;
+  }
+
+  // No effect has been replayed yet, so a graph that changed nothing outside itself can be left
+  // to CPython, which then raises in the right place.
+  Region::Exit recover(Region &region, Replay &replay, PyObject *saved) {
+    PyRef error = fetchError();
+    const bool repeat = region.graph.repeatable && isWorthRepeating(error.get());
+    if (region.recovery)
+      region.recovery->restore(saved, repeat);
+    if (!repeat) {
+      error_ = std::move(error);
+      return region.exit;
+    }
+    const PyRef savedAgain = region.recovery ? region.recovery->save() : PyRef();
+    const bool backendAtFault = replay.runGraph(region.graph.module.get());
+    PyErr_Clear();
+    if (region.recovery)
+      region.recovery->restore(savedAgain.get(), true);
+    replay.undoDraws();
+    if (backendAtFault && PyErr_WarnFormat(PyExc_RuntimeWarning, 1,
+                                           "vartrack: the backend's code raised %R, which the graph itself does not; "
+                                           "running this call in CPython", error.get()) < 0)
+      error_ = fetchError();
+    return Region::Exit::CPython;
+  }
+
+  ResumePoint *step(Region &region) {
+    const RealStack::Step outcome = stack_.step(region.step);
+    return outcome == RealStack::Step::Raised ? afterUnwinding() : successor(region, outcome == RealStack::Step::Jumped);
+  }
+
+  ResumePoint *successor(Region &region, bool jumped) {
+    ResumePoint *&known = region.successors[jumped ? 1 : 0];
+    if (!known)
+      known = &contents_->at(stack_.frames());
+    return known;
+  }
+
+  ResumePoint *fail(PyRef error) {
+    stack_.raise(std::move(error));
+    return afterUnwinding();
+  }
+
+  ResumePoint *afterUnwinding() {
+    if (!stack_.frames().empty())
+      return &contents_->at(stack_.frames());
+    result_ = stack_.takeResult();
+    return nullptr;
+  }
+
+  ResumePoint *finishInCPython() {
+    if (inputs_.frames.empty()) {
+      const std::size_t named = inputs_.keywordNames ? PyTuple_GET_SIZE(inputs_.keywordNames) : 0;
+      result_ = PyObject_Vectorcall(inputs_.slots[0], inputs_.slots.data() + 1, inputs_.slots.size() - 1 - named, inputs_.keywordNames);
+      return nullptr;
+    }
+    stack_.finish();
+    return afterUnwinding();
+  }
+
+  Cache &cache_;
+  const llvm::IntrusiveRefCntPtr<Cache::Contents> contents_;
+  RegionInputs inputs_;
+  RealStack stack_;
+  PyObject *result_ = nullptr;
+  PyRef error_;
+};
+
+PyObject *Cache::call(PyObject *target, PyObject *const *args, std::size_t count, PyObject *keywordNames) {
+  if (stance_ == Stance::ForceEager)
+    return PyObject_Vectorcall(target, args, count, keywordNames);
+  const std::size_t named = keywordNames ? PyTuple_GET_SIZE(keywordNames) : 0;
+  llvm::SmallVector<PyObject *, 16> slots = {target};
+  slots.append(args, args + PyVectorcall_NARGS(count) + named);
+  if (Py_EnterRecursiveCall("") != 0)
+    return nullptr;
+  PyObject *result = Driver(*this, slots, named > 0 ? keywordNames : nullptr).run();
+  Py_LeaveRecursiveCall();
+  return result;
+}
+
+} // namespace vartrack

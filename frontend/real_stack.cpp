@@ -1,0 +1,254 @@
+#include "frontend/real_stack.h"
+
+#include "side_effects/plan.h"
+
+#include <llvm/ADT/STLExtras.h>
+
+namespace vartrack {
+namespace {
+
+using cpython::RealFrame;
+
+bool isStopIteration(PyObject *exception) { return PyErr_GivenExceptionMatches(exception, PyExc_StopIteration) != 0; }
+
+void dropFirstTracebackEntry(PyObject *exception) {
+  const PyRef first = PyRef::steal(PyException_GetTraceback(exception));
+  PyObject *rest = first ? asObject(reinterpret_cast<PyTracebackObject *>(first.get())->tb_next) : nullptr;
+  PyException_SetTraceback(exception, rest ? rest : Py_None);
+}
+
+} // namespace
+
+// While it lives, the frames below the innermost one are on the thread's real stack.
+class RealStack::Callers {
+public:
+  explicit Callers(const RealStack &stack) {
+    std::size_t base = 0;
+    for (const FramePosition &position : stack.frames().drop_back()) {
+      if (!position.hidden) {
+        RealFrame frame(stack.imageAt(base, position));
+        if (frame)
+          frames_.emplace_back(std::move(frame)).enter();
+        PyErr_Clear();
+      }
+      base += kHeaderSlots + position.size;
+    }
+  }
+  Callers(const Callers &) = delete;
+  Callers &operator=(const Callers &) = delete;
+  ~Callers() {
+    for (; !frames_.empty(); frames_.pop_back())
+      frames_.back().leave();
+  }
+
+private:
+  llvm::SmallVector<RealFrame, 8> frames_;
+};
+
+void RealStack::truncate(std::size_t size) {
+  while (slots_.size() > size)
+    Py_XDECREF(slots_.pop_back_val());
+}
+
+void RealStack::resizeFrame(std::uint32_t size) {
+  truncate(base() + kHeaderSlots + size);
+  frames_.back().size = size;
+}
+
+void RealStack::push(PyObject *newReference) {
+  slots_.push_back(newReference);
+  ++frames_.back().size;
+}
+
+void RealStack::assign(llvm::ArrayRef<FramePosition> frames, const Replay &replay) {
+  // The replay holds whatever is still needed, so this only frees what the region dropped.
+  truncate(0);
+  frames_.assign(frames.begin(), frames.end());
+  slots_.resize_for_overwrite(replay.resultCount());
+  for (std::size_t i = 0; i < slots_.size(); ++i)
+    slots_[i] = Py_XNewRef(replay.result(i));
+}
+
+cpython::FrameImage RealStack::imageAt(std::size_t base, const FramePosition &position) const {
+  const llvm::ArrayRef<PyObject *> own = slots().slice(base, kHeaderSlots + position.size);
+  return {own[kFunction], own[kCode], own[kNames], own[kHandled], own.drop_front(kHeaderSlots),
+          static_cast<int>(position.instruction().unit) + 1};
+}
+
+// Moves the innermost frame's values into a real frame, so that they die when they would in
+// eager code. The bottom of the stack is only copied, for the sake of a handler.
+RealFrame RealStack::handOver(PyObject *code, int unit, std::uint32_t keptStack) {
+  cpython::FrameImage image = imageAt(base(), frames_.back());
+  image.code = code;
+  image.nextUnit = unit;
+  RealFrame frame(image);
+  if (!frame)
+    return frame;
+  const std::uint32_t locals = frames_.back().code->localCount;
+  resizeFrame(locals + keptStack);
+  for (PyObject *&local : llvm::MutableArrayRef<PyObject *>(slots_).slice(base() + kHeaderSlots, locals))
+    Py_CLEAR(local);
+  Py_SETREF(slots_[base() + kHandled], Py_NewRef(Py_None));
+  return frame;
+}
+
+RealStack::Step RealStack::step(const StepCode &code) {
+  FramePosition &position = frames_.back();
+  const Instruction &instruction = position.instruction();
+  const Handler *handler = position.code->handlerOf(instruction);
+  const std::size_t first = base();
+  PyRef outcome;
+  bool jumped = false;
+  RealFrame::Ending ending = RealFrame::Ending::Raised;
+  {
+    const Callers callers(*this);
+    RealFrame frame = handOver(code.object.get(), code.firstUnit, handler ? std::min(handler->depth, position.size - position.code->localCount) : 0);
+    if (frame) {
+      ending = frame.run(outcome);
+      const cpython::FrameImage image = frame.image();
+      jumped = image.nextUnit == code.unitAfterJump;
+      if (ending != RealFrame::Ending::Raised) {
+        resizeFrame(0);
+        position.size = static_cast<std::uint32_t>(image.slots.size());
+        slots_.resize(first + kHeaderSlots + position.size);
+      }
+      llvm::transform(image.slots, slots_.begin() + first + kHeaderSlots, [](PyObject *v) { return Py_XNewRef(v); });
+      Py_XSETREF(slots_[first + kNames], Py_XNewRef(image.names));
+      Py_SETREF(slots_[first + kHandled], Py_NewRef(image.handled ? image.handled : Py_None));
+      frame.showAs(slots_[first + kCode], static_cast<int>(instruction.unit) + 1);
+    } else {
+      outcome = fetchError();
+    }
+  }
+  if (ending == RealFrame::Ending::Raised) {
+    if (position.hidden && instruction.op != Op::Reraise)
+      dropFirstTracebackEntry(outcome.get());
+    raise(std::move(outcome), true);
+    return Step::Raised;
+  }
+  position.ip = jumped ? instruction.target : position.ip + 1;
+  return jumped ? Step::Jumped : Step::FellThrough;
+}
+
+void RealStack::finish() {
+  while (!frames_.empty()) {
+    const FramePosition position = frames_.back();
+    const PyRef generator = PyRef::borrow(slots_[base() + kGenerator]);
+    PyRef outcome;
+    RealFrame::Ending ending = RealFrame::Ending::Raised;
+    {
+      const Callers callers(*this);
+      RealFrame frame = handOver(slots_[base() + kCode], static_cast<int>(position.instruction().firstUnit), 0);
+      if (frame)
+        ending = frame.run(outcome);
+      else
+        outcome = fetchError();
+      if (ending == RealFrame::Ending::Yielded) {
+        cpython::writeGenerator(generator.get(), cpython::GeneratorState::Suspended, frame.image());
+        Py_CLEAR(slots_[base() + kGenerator]);
+      }
+    }
+
+    if (ending == RealFrame::Ending::Raised) {
+      if (position.hidden)
+        dropFirstTracebackEntry(outcome.get());
+      raise(leaveWithError(std::move(outcome)));
+      continue;
+    }
+    popFrame();
+    if (!generator || ending == RealFrame::Ending::Yielded) {
+      complete(std::move(outcome));
+    } else {
+      PyRef stop = callObject(PyExc_StopIteration, llvm::SmallVector<PyObject *, 1>(outcome.get() == Py_None ? 0 : 1, outcome.get()));
+      raise(stop ? std::move(stop) : fetchError());
+    }
+  }
+}
+
+void RealStack::complete(PyRef value) {
+  if (frames_.empty()) {
+    result_ = std::move(value);
+    return;
+  }
+  const Completion completion = frames_.back().instruction().completion;
+  if (completion == Completion::PushAfterNull)
+    push(nullptr);
+  if (completion != Completion::Discard)
+    push(value.release());
+  ++frames_.back().ip;
+}
+
+void RealStack::raise(PyRef exception, bool hasTracebackEntry) {
+  for (; !frames_.empty(); hasTracebackEntry = false) {
+    if (!hasTracebackEntry && endIteration(exception.get()))
+      return;
+    FramePosition &position = frames_.back();
+    if (!hasTracebackEntry && !position.hidden)
+      addTracebackEntry(exception.get());
+    const Handler *handler = position.code->handlerOf(position.instruction());
+    if (handler && position.size >= position.code->localCount + handler->depth) {
+      resizeFrame(position.code->localCount + handler->depth);
+      if (handler->pushesUnit)
+        push(PyLong_FromLong(position.instruction().unit));
+      push(exception.release());
+      position.ip = handler->target;
+      return;
+    }
+    exception = leaveWithError(std::move(exception));
+  }
+  error_ = std::move(exception);
+}
+
+bool RealStack::endIteration(PyObject *exception) {
+  FramePosition &position = frames_.back();
+  const Instruction &instruction = position.instruction();
+  const bool delegates = instruction.completion == Completion::Delegate;
+  if ((!delegates && instruction.completion != Completion::Iterate) || !isStopIteration(exception))
+    return false;
+  resizeFrame(position.size - 1);
+  if (PyObject *value = reinterpret_cast<PyStopIterationObject *>(exception)->value; delegates)
+    push(Py_NewRef(value ? value : Py_None));
+  position.ip = instruction.target;
+  return true;
+}
+
+void RealStack::addTracebackEntry(PyObject *exception) {
+  const Instruction &instruction = frames_.back().instruction();
+  cpython::FrameImage image = imageAt(base(), frames_.back());
+  image.slots = image.slots.take_front(frames_.back().code->localCount);
+  const RealFrame frame(image);
+  const PyRef object = frame ? frame.frameObject() : PyRef();
+  const PyRef next = PyRef::steal(PyException_GetTraceback(exception));
+  const PyRef entry = PyRef::steal(object ? PyObject_CallFunction(asObject(&PyTraceBack_Type), "OOIi", next ? next.get() : Py_None,
+                                                                  object.get(), instruction.unit * 2, instruction.line) : nullptr);
+  if (!entry || PyException_SetTraceback(exception, entry.get()) < 0)
+    PyErr_Clear();
+}
+
+void RealStack::popFrame() {
+  if (PyObject *generator = slots_[base() + kGenerator])
+    cpython::writeGenerator(generator, cpython::GeneratorState::Finished, {});
+  truncate(base());
+  frames_.pop_back();
+}
+
+// Pops the frame, and gives the exception that its caller sees.
+PyRef RealStack::leaveWithError(PyRef exception) {
+  const bool wasGenerator = frames_.back().code->isGenerator();
+  popFrame();
+  if (!wasGenerator || !isStopIteration(exception.get()))
+    return exception;
+  PyErr_SetString(PyExc_RuntimeError, "generator raised StopIteration");
+  PyRef replacement = fetchError();
+  PyException_SetContext(replacement.get(), Py_NewRef(exception.get()));
+  PyException_SetCause(replacement.get(), exception.release());
+  return replacement;
+}
+
+PyObject *RealStack::takeResult() {
+  if (error_)
+    restoreError(std::move(error_));
+  return result_.release();
+}
+
+} // namespace vartrack

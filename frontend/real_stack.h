@@ -1,0 +1,77 @@
+// frontend/real_stack.h: the frames of a call between two regions, as real objects.
+//
+// Invariant: the innermost frame is about to run its instruction; each of the others is inside
+// its instruction, with the operands popped.
+#pragma once
+
+#include "interpreter/code.h"
+#include "support/cpython_frames.h"
+
+#include <llvm/ADT/SmallVector.h>
+
+namespace vartrack {
+
+class Replay;
+
+struct FramePosition {
+  const Code *code; // Its code object is held by the frame's slots.
+  std::uint32_t ip;
+  std::uint32_t size; // Locals and stack.
+  bool hidden;
+
+  const Instruction &instruction() const { return code->instructions[ip]; }
+};
+
+// A frame's slots are these, then its locals and its stack.
+enum HeaderSlot : std::uint8_t { kFunction, kCode, kNames, kHandled, kGenerator, kHeaderSlots };
+
+class RealStack {
+public:
+  RealStack() = default;
+  RealStack(const RealStack &) = delete;
+  RealStack &operator=(const RealStack &) = delete;
+  ~RealStack() { clear(); }
+
+  void clear() {
+    truncate(0);
+    frames_.clear();
+  }
+
+  llvm::ArrayRef<FramePosition> frames() const { return frames_; }
+  llvm::ArrayRef<PyObject *> slots() const { return slots_; }
+  // Takes the state in which a region ended.
+  void assign(llvm::ArrayRef<FramePosition> frames, const Replay &replay);
+
+  enum class Step : std::uint8_t { FellThrough, Jumped, Raised };
+  // Has CPython run the next instruction. After an error, the frames stand at its handler.
+  Step step(const StepCode &code);
+  // Raises an exception at the next instruction, and unwinds to its handler.
+  void raise(PyRef exception, bool hasTracebackEntry = false);
+  // Has CPython run the rest of the call.
+  void finish();
+
+  // Once there are no frames: the call's result, or null with its exception pending.
+  PyObject *takeResult();
+
+private:
+  class Callers;
+
+  std::size_t base() const { return slots_.size() - kHeaderSlots - frames_.back().size; }
+  cpython::FrameImage imageAt(std::size_t base, const FramePosition &position) const;
+  cpython::RealFrame handOver(PyObject *code, int unit, std::uint32_t keptStack);
+  void truncate(std::size_t size);
+  void resizeFrame(std::uint32_t size);
+  void push(PyObject *newReference);
+  void complete(PyRef value);
+  bool endIteration(PyObject *exception);
+  void addTracebackEntry(PyObject *exception);
+  void popFrame();
+  PyRef leaveWithError(PyRef exception);
+
+  llvm::SmallVector<FramePosition, 4> frames_;
+  llvm::SmallVector<PyObject *, 32> slots_; // Owned.
+  PyRef result_;
+  PyRef error_;
+};
+
+} // namespace vartrack

@@ -1,0 +1,79 @@
+// frontend/region.h: compiled regions, and the resume points at which they start.
+#pragma once
+
+#include "frontend/backend.h"
+#include "frontend/real_stack.h"
+#include "guards/program.h"
+#include "side_effects/plan.h"
+#include "variables/torch/region.h"
+#include "variables/trace.h"
+
+#include <llvm/ADT/IntrusiveRefCntPtr.h>
+
+#include <optional>
+
+namespace vartrack {
+
+struct ResumePoint;
+
+struct Place {
+  PyRef file;
+  int line = 0;
+  PyRef function;
+};
+
+struct BreakRecord {
+  BreakReason reason;
+  std::string detail;
+  std::vector<Place> stack; // Outermost first.
+};
+
+// What a region starts from: the call's target and arguments, or the frames after a break.
+struct RegionInputs {
+  llvm::ArrayRef<PyObject *> slots;
+  llvm::ArrayRef<FramePosition> frames;
+  PyObject *keywordNames = nullptr; // Of the last slots of a call.
+};
+
+// Counted under the GIL, so that a running call keeps its region through a reset.
+struct Region : llvm::RefCountedBase<Region> {
+  enum class Exit : std::uint8_t {
+    Return,
+    Raise,
+    Step,     // CPython runs one instruction, and another region follows.
+    Continue, // Another region follows.
+    CPython,  // Nothing was captured: CPython runs the rest of the call.
+  };
+
+  SourceTable sources;
+  GuardSet guards{sources};
+  GuardProgram program;
+  // The shape of the call, for the region that starts one.
+  std::size_t slotCount = 0;
+  PyRef keywordNames;
+
+  Plan plan;
+  CompiledGraph graph;
+  std::unique_ptr<GraphRecovery> recovery;
+
+  Exit exit = Exit::CPython;
+  std::vector<FramePosition> frames; // Where it ends. The plan's results are their slots.
+  StepCode step;
+  ResumePoint *successors[2] = {}; // After falling through, and after jumping.
+  std::optional<BreakRecord> reason;
+
+  int traverse(visitproc visit, void *arg) const;
+};
+
+using RegionRef = llvm::IntrusiveRefCntPtr<Region>;
+
+struct ResumePoint {
+  std::vector<RegionRef> regions;
+  History history;
+  std::vector<WeakRef> code; // Of its frames. Once one dies, its address may mean other code.
+  Place place;
+  std::size_t captures = 0; // Counting regions that have since died.
+  bool warned = false;
+};
+
+} // namespace vartrack

@@ -1,0 +1,100 @@
+// interpreter/control_instructions.cpp: the stack, jumps, loops, and leaving a frame.
+#include "interpreter/instructions.h"
+
+#include "variables/containers/iterator.h"
+#include "variables/protocols.h"
+
+namespace vartrack {
+namespace {
+
+Status nop(Interpreter &in, const Instruction &) { return in.next(); }
+
+Status pop(Interpreter &in, const Instruction &) {
+  in.drop(in.peek());
+  in.pop();
+  return in.next();
+}
+
+Status pushNull(Interpreter &in, const Instruction &) { return in.produce(0, nullptr); }
+
+Status copy(Interpreter &in, const Instruction &i) { return in.produce(0, in.peek(i.arg)); }
+
+Status swap(Interpreter &in, const Instruction &i) {
+  std::swap(in.peek(), in.peek(i.arg));
+  return in.next();
+}
+
+Status jump(Interpreter &in, const Instruction &i) { return in.jump(i); }
+
+template <bool Wanted, bool KeepsOnJump = false> Status jumpIf(Interpreter &in, const Instruction &i) {
+  const bool taken = VT_TRY(truth(in.tx(), in.peek())) == Wanted;
+  in.pop(taken && KeepsOnJump ? 0 : 1);
+  return taken ? in.jump(i) : in.next();
+}
+
+template <bool Wanted> Status jumpIfNone(Interpreter &in, const Instruction &i) {
+  const bool taken = isNone(in.tx(), in.peek()) == Wanted;
+  in.pop();
+  return taken ? in.jump(i) : in.next();
+}
+
+template <bool Yielding> Status leave(Interpreter &in, const Instruction &) {
+  Var value = in.peek();
+  in.pop();
+  return in.leave(value, Yielding);
+}
+
+Status send(Interpreter &in, const Instruction &) {
+  Trace &tx = in.tx();
+  Var receiver = in.peek(2);
+  if (auto *generator = as<GeneratorVariable>(receiver))
+    return in.deliver(1, generator->send(tx, in.peek()));
+  if (isNone(tx, in.peek()) && lookupSpecial(tx, receiver, "__next__"_py))
+    return in.deliver(1, advance(tx, receiver));
+  return in.deliver(1, callMethod(tx, receiver, "send"_py, {in.peekMany(1)}));
+}
+
+Status getIterator(Interpreter &in, const Instruction &) { return in.deliver(1, getIter(in.tx(), in.peek())); }
+
+Status getDelegate(Interpreter &in, const Instruction &i) {
+  if (hasBuiltinType(in.tx(), in.peek(), &PyCoro_Type))
+    return in.tx().unsupported(BreakReason::Coroutine, "yield from a coroutine");
+  return getIterator(in, i);
+}
+
+Status forIter(Interpreter &in, const Instruction &i) {
+  auto *builtin = as<IteratorVariable>(in.peek());
+  if (!builtin)
+    return in.deliver(0, advance(in.tx(), in.peek()));
+  if (Var item = VT_TRY(builtin->next(in.tx())))
+    return in.produce(0, item);
+  in.pop();
+  return in.jump(i);
+}
+
+constexpr InstructionRow kRows[] = {
+    {Op::Nop, nop},
+    {Op::Pop, pop},
+    {Op::PushNull, pushNull},
+    {Op::Copy, copy},
+    {Op::Swap, swap},
+    {Op::Jump, jump},
+    {Op::JumpIfTrue, jumpIf<true>},
+    {Op::JumpIfFalse, jumpIf<false>},
+    {Op::JumpIfTrueOrPop, jumpIf<true, true>},
+    {Op::JumpIfFalseOrPop, jumpIf<false, true>},
+    {Op::JumpIfNone, jumpIfNone<true>},
+    {Op::JumpIfNotNone, jumpIfNone<false>},
+    {Op::Return, leave<false>},
+    {Op::Yield, leave<true>},
+    {Op::Send, send},
+    {Op::GetIter, getIterator},
+    {Op::GetYieldFromIter, getDelegate},
+    {Op::ForIter, forIter},
+};
+
+} // namespace
+
+llvm::ArrayRef<InstructionRow> controlInstructions() { return kRows; }
+
+} // namespace vartrack

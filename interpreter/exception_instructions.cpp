@@ -1,0 +1,99 @@
+// interpreter/exception_instructions.cpp: raise, except and with.
+#include "interpreter/instructions.h"
+
+#include "variables/builtins/exception_group.h"
+#include "variables/containers/tuple.h"
+#include "variables/objects/exception.h"
+#include "variables/protocols.h"
+#include "variables/user_defined_class.h"
+
+namespace vartrack {
+namespace {
+
+Status raiseException(Interpreter &in, const Instruction &i) {
+  Trace &tx = in.tx();
+  if (i.arg == 0) {
+    Var handled = in.handledException();
+    return isNone(tx, handled) ? tx.raise(PyExc_RuntimeError, "No active exception to reraise") : in.reraise(handled);
+  }
+  ExceptionVariable *exception = VT_TRY(exceptionFrom(tx, in.peek(i.arg), "exceptions must derive from BaseException"));
+  if (i.arg == 2) {
+    const char *complaint = "exception causes must derive from BaseException";
+    exception->setCause(tx, isNone(tx, in.peek()) ? nullptr : VT_TRY(exceptionFrom(tx, in.peek(), complaint)));
+  }
+  return raiseInstance(tx, exception);
+}
+
+Status reraise(Interpreter &in, const Instruction &) { return in.reraise(in.peek()); }
+
+Status pushExcInfo(Interpreter &in, const Instruction &) {
+  Var exception = in.peek();
+  in.peek() = std::exchange(in.frame().handled, exception);
+  return in.produce(0, exception);
+}
+
+Status popExcept(Interpreter &in, const Instruction &) {
+  in.frame().handled = in.peek();
+  in.pop();
+  return in.next();
+}
+
+Status checkMatch(Interpreter &in, const Instruction &) {
+  return in.produce(1, in.tx().boolean(VT_TRY(exceptionMatches(in.tx(), in.peek(2), in.peek()))));
+}
+
+Status checkGroupMatch(Interpreter &in, const Instruction &) {
+  Trace &tx = in.tx();
+  const auto parts = as<TupleVariable>(VT_AWAIT(splitForExceptStar(tx, in.peek(2), in.peek())))->items(tx);
+  if (!isNone(tx, parts[0])) {
+    in.peek(2) = parts[1];
+    in.frame().handled = parts[0];
+  }
+  return in.produce(1, parts[0]);
+}
+
+Status prepareReraise(Interpreter &in, const Instruction &) {
+  return in.deliver(2, reraiseForExceptStar(in.tx(), in.peek(2), in.peek()));
+}
+
+Status beforeWith(Interpreter &in, const Instruction &) {
+  Trace &tx = in.tx();
+  Var manager = in.peek();
+  Var methods[2] = {};
+  for (const std::size_t index : {0, 1}) {
+    Var method = lookupSpecial(tx, manager, index == 0 ? "__enter__"_py : "__exit__"_py);
+    if (!method)
+      return tx.raise(PyExc_TypeError, "'{}' object does not support the context manager protocol{}",
+                      typeName(tx, manager), index == 0 ? "" : " (missed __exit__ method)");
+    methods[index] = VT_AWAIT(bindDescriptor(tx, method, manager, typeOf(tx, manager)));
+  }
+  // The call may yet be rolled back, from a hidden frame.
+  tx.undo().assign(in.peek(), methods[1]);
+  return in.deliver(0, call(tx, methods[0], {}));
+}
+
+// The stack holds __exit__, a code unit, the exception handled before, and this one.
+Status withExceptStart(Interpreter &in, const Instruction &) {
+  Trace &tx = in.tx();
+  auto *exception = as<ExceptionVariable>(in.peek());
+  Var traceback = exception->member(tx, ExceptionVariable::kTraceback);
+  return in.deliver(0, call(tx, in.peek(4), {{exception->classOf(tx), exception, traceback ? traceback : tx.none()}}));
+}
+
+constexpr InstructionRow kRows[] = {
+    {Op::Raise, raiseException},
+    {Op::Reraise, reraise},
+    {Op::PushExcInfo, pushExcInfo},
+    {Op::PopExcept, popExcept},
+    {Op::CheckExcMatch, checkMatch},
+    {Op::CheckGroupMatch, checkGroupMatch},
+    {Op::PrepareReraiseStar, prepareReraise},
+    {Op::BeforeWith, beforeWith},
+    {Op::WithExceptStart, withExceptStart},
+};
+
+} // namespace
+
+llvm::ArrayRef<InstructionRow> exceptionInstructions() { return kRows; }
+
+} // namespace vartrack

@@ -1,0 +1,27 @@
+// interpreter/instructions.h: one function for each Op, in files by family.
+//
+// Each either ends its instruction through the Interpreter, or fails with the frame unchanged.
+#pragma once
+
+#include "interpreter/interpreter.h"
+
+namespace vartrack {
+
+using Execute = Status (*)(Interpreter &, const Instruction &);
+
+struct InstructionRow {
+  Op op;
+  Execute execute;
+};
+
+llvm::ArrayRef<InstructionRow> controlInstructions();
+llvm::ArrayRef<InstructionRow> variableInstructions();
+llvm::ArrayRef<InstructionRow> objectInstructions();
+llvm::ArrayRef<InstructionRow> containerInstructions();
+llvm::ArrayRef<InstructionRow> patternInstructions();
+llvm::ArrayRef<InstructionRow> exceptionInstructions();
+
+// Fills a new frame's parameters, cells and free variables.
+Status bindArguments(Trace &tx, FunctionVariable *function, const Code &code, CallArgs args, Frame &frame);
+
+} // namespace vartrack

@@ -1,0 +1,296 @@
+// interpreter/interpreter.cpp: the loop, and how it ends.
+#include "interpreter/interpreter.h"
+
+#include "guards/guard.h"
+#include "interpreter/instructions.h"
+#include "variables/objects/exception.h"
+#include "variables/objects/function.h"
+#include "variables/protocols.h"
+
+#include <array>
+
+namespace vartrack {
+namespace {
+
+Status unknown(Interpreter &in, const Instruction &instruction) {
+  return in.tx().unsupported(BreakReason::Instruction, "the instruction at offset {}", instruction.unit * 2);
+}
+
+const auto &dispatchTable() {
+  static const auto table = [] {
+    std::array<Execute, static_cast<std::size_t>(Op::Unknown) + 1> all{};
+    all.fill(unknown);
+    for (const auto family : {controlInstructions, variableInstructions, objectInstructions,
+                              containerInstructions, patternInstructions, exceptionInstructions})
+      for (const InstructionRow &row : family())
+        all[static_cast<std::size_t>(row.op)] = row.execute;
+    return all;
+  }();
+  return table;
+}
+
+} // namespace
+
+struct Interpreter::Exit {
+  Var value = nullptr;
+  Failure failure; // With neither, the region is cut.
+};
+
+Interpreter::Interpreter(Trace &tx) : tx_(tx) { tx.setRunner(this); }
+
+Interpreter::~Interpreter() { tx_.setRunner(nullptr); }
+
+void Interpreter::restore(Activation activation) {
+  frame_ = activation.frame;
+  frame_->running = true;
+  stack_.push_back(activation);
+}
+
+Ending Interpreter::resume() {
+  startedUnderHandler_ = mayCatch();
+  return finishRegion(loop());
+}
+
+Ending Interpreter::start(Var callable, CallArgs args) {
+  unnamedArguments_ = {callable};
+  llvm::append_range(unnamedArguments_, args.positional);
+  Result<Var> result = settle(call(tx_, callable, args));
+  if (result.failed()) {
+    if (result.failure().isBreak())
+      tx_.undo().rollBack(0);
+    return finishRegion({nullptr, result.failure()});
+  }
+  return finishRegion(*result ? Exit{*result} : loop());
+}
+
+Ending Interpreter::finishRegion(Exit exit) {
+  using enum Ending::Kind;
+  if (!exit.failure)
+    return {exit.value ? Returned : Cut, exit.value};
+  if (exit.failure.isRaised())
+    return {Raised, exit.failure.exception()};
+  return {exit.failure.isBreak() ? Break : Fatal, nullptr, exit.failure};
+}
+
+Result<Var> Interpreter::run(const Request &request) {
+  VT_TRY(tx_.checkLimits());
+  const std::size_t outerFloor = std::exchange(floor_, stack_.size());
+  ++nesting_;
+  Result<Var> result = begin(request);
+  if (!result.failed() && !*result) {
+    const Exit exit = loop();
+    result = exit.failure ? Result<Var>(exit.failure) : exit.value;
+  }
+  --nesting_;
+  floor_ = outerFloor;
+  if (!stack_.empty())
+    noteLine(top().instruction());
+  return result;
+}
+
+Interpreter::Exit Interpreter::loop() {
+  const auto &table = dispatchTable();
+  while (stack_.size() > floor_) {
+    Status status = done;
+    if (thrown_) {
+      status = std::exchange(thrown_, {});
+    } else {
+      if (nesting_ == 0)
+        if (const std::optional<Exit> exit = interruption())
+          return *exit;
+      const Instruction &instruction = top().instruction();
+      ++executed_;
+      noteLine(instruction);
+      status = tx_.checkLimits();
+      if (!status.failed())
+        status = table[static_cast<std::size_t>(instruction.op)](*this, instruction);
+    }
+    if (status.failed())
+      if (const std::optional<Exit> exit = recover(status.failure()))
+        return *exit;
+  }
+  return {result_};
+}
+
+// Comes before each instruction that no other is waiting for in C++.
+std::optional<Interpreter::Exit> Interpreter::interruption() {
+  breakLocation_.clear();
+  if (top().origin) {
+    tx_.setStep(top().origin->step);
+    return std::nullopt;
+  }
+  if (origins_ == 0)
+    tx_.undo().commit();
+  mark_ = tx_.undo().mark();
+  tx_.setStep(++step_);
+  if (stop_ && stop_->step == step_ && StepCode::canRun(top().instruction())) {
+    noteBreakLocation();
+    return Exit{nullptr, Failure::graphBreak(tx_.arena(), stop_->reason, stop_->detail)};
+  }
+  // A region that has done nothing yet would only start over.
+  if (step_ > 1 && (cutPending_ || (stop_ && stop_->step == step_)))
+    return Exit{};
+  return std::nullopt;
+}
+
+std::optional<Interpreter::Exit> Interpreter::recover(Failure failure) {
+  if (failure.isRaised() && unwind(failure))
+    return std::nullopt;
+  if (failure.isBreak())
+    noteBreakLocation();
+  if (nesting_ > 0) {
+    while (stack_.size() > floor_)
+      popFrame();
+  } else if (failure.isBreak() && !stack_.empty()) {
+    rollBackHiddenFrames();
+  }
+  return Exit{nullptr, failure};
+}
+
+// Undoes the instruction under way, in the innermost frame at which the region can end.
+void Interpreter::rollBackHiddenFrames() {
+  UndoLog::Mark mark = mark_;
+  while (!stack_.empty() && top().origin) {
+    const Activation::Origin origin = *top().origin;
+    popFrame();
+    mark = origin.mark;
+    if (!stack_.empty())
+      frame_->size = origin.callerSize;
+  }
+  tx_.undo().rollBack(mark);
+}
+
+// Finds the handler, and gives false if there is none above the floor. The failure may change.
+bool Interpreter::unwind(Failure &failure) {
+  for (bool hasEntry = std::exchange(reraising_, false); stack_.size() > floor_; hasEntry = false) {
+    if (endIteration(failure))
+      return true;
+    Activation &current = top();
+    const Instruction &instruction = current.instruction();
+    if (!hasEntry && !current.hidden)
+      addTracebackEntry(tx_, failure.exception(), frame_, static_cast<int>(instruction.unit), instruction.line);
+    if (const Handler *handler = current.code->handlerOf(instruction)) {
+      frame_->size = current.code->localCount + handler->depth;
+      if (handler->pushesUnit)
+        push(tx_.integer(instruction.unit));
+      push(failure.exception());
+      current.ip = handler->target;
+      return true;
+    }
+    GeneratorVariable *generator = current.generator;
+    popFrame();
+    if (!generator)
+      continue;
+    generator->setState(tx_, GeneratorVariable::State::Finished);
+    if (tx_.matches(failure, PyExc_StopIteration)) {
+      Var cause = failure.exception();
+      failure = tx_.raise(PyExc_RuntimeError, "generator raised StopIteration");
+      if (!failure.isRaised())
+        return false;
+      as<ExceptionVariable>(failure.exception())->setCause(tx_, cause);
+      as<ExceptionVariable>(failure.exception())->setMember(tx_, ExceptionVariable::kContext, cause);
+    }
+  }
+  return false;
+}
+
+bool Interpreter::endIteration(Failure failure) {
+  const Completion completion = top().instruction().completion;
+  if ((completion != Completion::Iterate && completion != Completion::Delegate) ||
+      !tx_.matches(failure, PyExc_StopIteration))
+    return false;
+  exhaust(completion == Completion::Delegate ? stopIterationValue(tx_, failure.exception()) : nullptr);
+  return true;
+}
+
+void Interpreter::exhaust(Var value) {
+  const Instruction &instruction = top().instruction();
+  pop();
+  if (instruction.completion == Completion::Delegate)
+    push(value);
+  top().ip = instruction.target;
+}
+
+void Interpreter::complete(Var value) {
+  const Completion completion = top().instruction().completion;
+  if (completion == Completion::PushAfterNull)
+    push(nullptr);
+  if (completion != Completion::Discard)
+    push(value);
+  ++top().ip;
+}
+
+Status Interpreter::next() {
+  ++top().ip;
+  return done;
+}
+
+Status Interpreter::jump(const Instruction &instruction) {
+  top().ip = instruction.target;
+  return done;
+}
+
+Status Interpreter::produce(std::uint32_t operands, Var value) {
+  pop(operands);
+  push(value);
+  return next();
+}
+
+Status Interpreter::deliver(std::uint32_t operands, Outcome outcome) {
+  Frame *caller = frame_;
+  Result<Var> result = settle(outcome);
+  if (result.failed() && !result.failure().isRaised())
+    return result.failure();
+  caller->size -= operands;
+  if (Var value = VT_TRY(result))
+    complete(value);
+  return done;
+}
+
+Status Interpreter::leave(Var value, bool yielding) {
+  const Activation finished = top();
+  if (yielding)
+    frame_->nextUnit = finished.code->instructions[finished.ip + 1].firstUnit;
+  else
+    llvm::for_each(frame_->values(), [&](Var local) { drop(local); });
+  popFrame();
+  if (finished.generator)
+    finished.generator->setState(tx_, yielding ? GeneratorVariable::State::Suspended : GeneratorVariable::State::Finished);
+
+  const bool hasCaller = stack_.size() > floor_;
+  if (finished.generator && !yielding) {
+    if (!hasCaller || top().instruction().target == Instruction::kNone)
+      return tx_.raiseWith(PyExc_StopIteration, llvm::makeArrayRef(&value, isNone(tx_, value) ? 0 : 1));
+    exhaust(value);
+  } else if (hasCaller) {
+    complete(value);
+  } else {
+    result_ = value;
+  }
+  return done;
+}
+
+Failure Interpreter::reraise(Var exception) {
+  reraising_ = true;
+  return Failure::raised(tx_.arena(), exception->realized());
+}
+
+FunctionVariable *Interpreter::function() { return as<FunctionVariable>(frame_->function); }
+
+void Interpreter::noteLine(const Instruction &instruction) {
+  if (top().hidden || (instruction.line == lastLine_.line && frame_->code == lastLine_.code))
+    return;
+  lastLine_ = {frame_->code, instruction.line};
+  lines_.insert({frame_->code, instruction.line});
+  tx_.guards().setReliance(frame_->code->co_filename, instruction.line);
+}
+
+void Interpreter::noteBreakLocation() {
+  if (!breakLocation_.empty())
+    return;
+  for (const Activation &activation : stack_)
+    if (!activation.hidden)
+      breakLocation_.push_back({activation.frame->code, activation.instruction().line});
+}
+
+} // namespace vartrack

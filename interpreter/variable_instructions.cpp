@@ -1,0 +1,204 @@
+// interpreter/variable_instructions.cpp: constants, locals, cells, globals, names and imports.
+#include "interpreter/instructions.h"
+
+#include "guards/guard.h"
+#include "support/cpython.h"
+#include "variables/containers/dict.h"
+#include "variables/lazy.h"
+#include "variables/objects/exception.h"
+#include "variables/objects/function.h"
+#include "variables/objects/module.h"
+#include "variables/protocols.h"
+
+namespace vartrack {
+namespace {
+
+PyObject *nameOf(Interpreter &in, const Instruction &i) { return cpython::localName(in.frame().code, static_cast<int>(i.arg)); }
+
+Failure nameError(Trace &tx, PyObject *name, const std::string &message) {
+  static const Member kName = Member::of(asType(PyExc_NameError), "name"_py);
+  const Failure failure = tx.raise(PyExc_NameError, "{}", message);
+  if (failure.isRaised())
+    as<ExceptionVariable>(failure.exception())->setMember(tx, kName, tx.pinned(name));
+  return failure;
+}
+
+Failure undefined(Trace &tx, PyObject *name) { return nameError(tx, name, fmt::format("name '{}' is not defined", textOf(name))); }
+
+Failure unbound(Interpreter &in, const Instruction &i) {
+  const Code &code = *in.top().code;
+  const std::string_view name = textOf(nameOf(in, i));
+  if (i.arg < code.localCount - code.freeCount)
+    return in.tx().raise(PyExc_UnboundLocalError, "cannot access local variable '{}' where it is not associated with a value", name);
+  return nameError(in.tx(), nameOf(in, i),
+                   fmt::format("cannot access free variable '{}' where it is not associated with a value in enclosing scope", name));
+}
+
+// Null if the local is unbound. Whether one of a real frame is bound is guarded only here.
+Var local(Interpreter &in, const Instruction &i) {
+  Var value = in.frame().slots[i.arg];
+  if (!value || !llvm::isa<LazyVariable>(value) || !value->source())
+    return value;
+  const Step &step = value->source()->step;
+  if (!value->real())
+    in.tx().guards().absent(value->source());
+  else if (get_if<step::Slot>(&step) || get_if<step::Derived>(&step))
+    in.tx().guards().present(value->source());
+  return value->real() ? value : nullptr;
+}
+
+CellVariable *cell(Interpreter &in, const Instruction &i) { return as<CellVariable>(in.frame().slots[i.arg]); }
+
+Status loadConst(Interpreter &in, const Instruction &i) { return in.produce(0, in.tx().pinned(i.operand)); }
+
+Status loadFast(Interpreter &in, const Instruction &i) {
+  Var value = local(in, i);
+  return value ? in.produce(0, value) : unbound(in, i);
+}
+
+Status storeFast(Interpreter &in, const Instruction &i) {
+  in.drop(std::exchange(in.frame().slots[i.arg], in.peek()));
+  in.pop();
+  return in.next();
+}
+
+Status deleteFast(Interpreter &in, const Instruction &i) {
+  if (!local(in, i))
+    return unbound(in, i);
+  in.drop(std::exchange(in.frame().slots[i.arg], nullptr));
+  return in.next();
+}
+
+Status loadClosure(Interpreter &in, const Instruction &i) { return in.produce(0, in.frame().slots[i.arg]); }
+
+Status loadDeref(Interpreter &in, const Instruction &i) {
+  Var value = cell(in, i)->contents(in.tx());
+  return value ? in.produce(0, value) : unbound(in, i);
+}
+
+Status storeDeref(Interpreter &in, const Instruction &i) {
+  cell(in, i)->setContents(in.tx(), in.peek());
+  in.pop();
+  return in.next();
+}
+
+Status deleteDeref(Interpreter &in, const Instruction &i) {
+  if (!cell(in, i)->contents(in.tx()))
+    return unbound(in, i);
+  cell(in, i)->setContents(in.tx(), nullptr);
+  return in.next();
+}
+
+Result<Var> global(Interpreter &in, PyObject *name) {
+  Trace &tx = in.tx();
+  FunctionVariable *function = in.function();
+  if (!function->isHidden())
+    if (PyObject *globals = function->globals(tx)->real(); !PyDict_CheckExact(globals) || !function->builtins(tx))
+      return tx.unsupported(BreakReason::OpaqueObject, "globals or builtins that are no plain dict");
+  Var value = function->lookupGlobal(tx, name);
+  return value ? Result<Var>(value) : undefined(tx, name);
+}
+
+Status loadGlobal(Interpreter &in, const Instruction &i) {
+  Var value = VT_TRY(global(in, i.operand));
+  if (i.arg != 0)
+    in.push(nullptr);
+  return in.produce(0, value);
+}
+
+Status storeGlobal(Interpreter &in, const Instruction &i) {
+  in.function()->globals(in.tx())->storeName(in.tx(), i.operand, in.peek());
+  in.pop();
+  return in.next();
+}
+
+Status deleteGlobal(Interpreter &in, const Instruction &i) {
+  const bool erased = in.function()->globals(in.tx())->eraseName(in.tx(), i.operand);
+  return erased ? in.next() : undefined(in.tx(), i.operand);
+}
+
+// An entry of a class body's namespace; null if there is none.
+Result<Var> entry(Interpreter &in, PyObject *name) {
+  Trace &tx = in.tx();
+  if (auto *dict = as<DictVariable>(in.frame().names))
+    return dict->lookupName(tx, name);
+  Result<Var> value = tx.await(getItem(tx, in.frame().names, tx.pinned(name)));
+  return value.failed() && tx.matches(value.failure(), PyExc_KeyError) ? static_cast<Var>(nullptr) : value;
+}
+
+Status loadName(Interpreter &in, const Instruction &i) {
+  Var value = VT_TRY(entry(in, i.operand));
+  return in.produce(0, value ? value : VT_TRY(global(in, i.operand)));
+}
+
+Status loadClassDeref(Interpreter &in, const Instruction &i) {
+  Var value = VT_TRY(entry(in, nameOf(in, i)));
+  return value ? in.produce(0, value) : loadDeref(in, i);
+}
+
+Status storeName(Interpreter &in, const Instruction &i) {
+  return in.deliver(1, setItem(in.tx(), in.frame().names, in.tx().pinned(i.operand), in.peek()));
+}
+
+Status deleteName(Interpreter &in, const Instruction &i) {
+  Trace &tx = in.tx();
+  const Result<Var> result = tx.await(setItem(tx, in.frame().names, tx.pinned(i.operand), nullptr));
+  if (!result.failed())
+    return in.next();
+  return result.failure().isRaised() ? undefined(tx, i.operand) : result.failure();
+}
+
+Status setupAnnotations(Interpreter &in, const Instruction &) {
+  Trace &tx = in.tx();
+  if (!VT_TRY(entry(in, "__annotations__"_py)))
+    VT_AWAIT(setItem(tx, in.frame().names, tx.pinned("__annotations__"_py), DictVariable::create(tx)));
+  return in.next();
+}
+
+Result<Var> builtin(Interpreter &in, PyObject *name) {
+  DictVariable *builtins = in.function()->builtins(in.tx());
+  if (Var value = builtins ? builtins->lookupName(in.tx(), name) : nullptr)
+    return value;
+  return in.tx().unsupported(BreakReason::OpaqueObject, "builtins without {}", textOf(name));
+}
+
+Status loadBuildClass(Interpreter &in, const Instruction &) { return in.produce(0, VT_TRY(builtin(in, "__build_class__"_py))); }
+
+Status loadAssertionError(Interpreter &in, const Instruction &) { return in.produce(0, in.tx().pinned(PyExc_AssertionError)); }
+
+Status importModule(Interpreter &in, const Instruction &i) {
+  Trace &tx = in.tx();
+  const Var args[] = {tx.pinned(i.operand), in.function()->globals(tx), tx.none(), in.peek(), in.peek(2)};
+  return in.deliver(2, call(tx, VT_TRY(builtin(in, "__import__"_py)), {args}));
+}
+
+Status importMember(Interpreter &in, const Instruction &i) { return in.deliver(0, importName(in.tx(), in.peek(), i.operand)); }
+
+constexpr InstructionRow kRows[] = {
+    {Op::LoadConst, loadConst},
+    {Op::LoadFast, loadFast},
+    {Op::StoreFast, storeFast},
+    {Op::DeleteFast, deleteFast},
+    {Op::LoadClosure, loadClosure},
+    {Op::LoadDeref, loadDeref},
+    {Op::StoreDeref, storeDeref},
+    {Op::DeleteDeref, deleteDeref},
+    {Op::LoadClassDeref, loadClassDeref},
+    {Op::LoadGlobal, loadGlobal},
+    {Op::StoreGlobal, storeGlobal},
+    {Op::DeleteGlobal, deleteGlobal},
+    {Op::LoadName, loadName},
+    {Op::StoreName, storeName},
+    {Op::DeleteName, deleteName},
+    {Op::SetupAnnotations, setupAnnotations},
+    {Op::LoadBuildClass, loadBuildClass},
+    {Op::LoadAssertionError, loadAssertionError},
+    {Op::ImportName, importModule},
+    {Op::ImportFrom, importMember},
+};
+
+} // namespace
+
+llvm::ArrayRef<InstructionRow> variableInstructions() { return kRows; }
+
+} // namespace vartrack

@@ -1,0 +1,34 @@
+// python/module.cpp: vartrack._C.
+#include "python/compiled_function.h"
+
+#include "frontend/capture.h"
+
+#include <nanobind/stl/string_view.h>
+
+namespace nb = nanobind;
+
+namespace vartrack {
+
+void bindCache(nb::module_ &module);
+void bindInference(nb::module_ &module);
+void bindRules(nb::module_ &module);
+
+} // namespace vartrack
+
+NB_MODULE(_C, module) {
+  using namespace vartrack;
+  // Caches that modules hold may well outlive the interpreter's last collection.
+  nb::set_leak_warnings(false);
+  bindCache(module);
+  bindCompiledFunction(module);
+  bindInference(module);
+  bindRules(module);
+  module.def("break_reasons", [] {
+    nb::list reasons;
+    for (const BreakReasonInfo &info : breakReasons())
+      reasons.append(nb::make_tuple(info.id, info.explanation, info.hint));
+    return reasons;
+  });
+  module.def("force_break_at", forceBreakAt);
+  module.def("cross_check_guards", &GuardProgram::setCrossChecking);
+}
