@@ -19,7 +19,7 @@ Result<Var> awaitHelper(Trace &tx, llvm::StringRef name, CallArgs args) {
 
 void addTorchModels(ModelTable &table) {
   addTensorModels(table);
-  addOperatorModels(table);
+  addTensorOperatorModels(table);
   addRegistryModels(table);
   addOverrideModels(table);
   addModeModels(table);

@@ -232,7 +232,7 @@ Outcome torchOperator(Trace &tx, const Call &call) {
   return recordOperator(tx, op, call);
 }
 
-void addOperatorModels(ModelTable &table) {
+void addTensorOperatorModels(ModelTable &table) {
   addSlots(table);
   table.addFunctions("torch._C._nn", {{"scaled_dot_product_attention", overridable<attention>, 0,
                                        kAnyNumber, true}});

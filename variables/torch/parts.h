@@ -7,7 +7,7 @@
 namespace vartrack {
 
 void addTensorModels(ModelTable &table);
-void addOperatorModels(ModelTable &table);
+void addTensorOperatorModels(ModelTable &table);
 void addRegistryModels(ModelTable &table);
 void addOverrideModels(ModelTable &table);
 void addModeModels(ModelTable &table);
