@@ -104,7 +104,8 @@ def test_own_backend_imports_neither_dynamo_nor_sympy():
     script = (
         "import sys, torch, vartrack\n"
         "f = vartrack.compile(lambda x, rate: x.view(len(x), -1) * rate, backend=lambda module, inputs: module)\n"
-        "print([f(torch.ones(n), n / 2).sum().item() for n in (2, 3, 4)], {'torch._dynamo', 'sympy'} & set(sys.modules))"
+        "sums = [f(torch.ones(n), n / 2).sum().item() for n in (2, 3, 4)]\n"
+        "print(sums, {'torch._dynamo', 'sympy'} & set(sys.modules))"
     )
     assert run_python("-c", script).stdout == "[2.0, 4.5, 8.0] set()\n"
 

@@ -150,7 +150,7 @@ class BackendCall:
         return self._examples.is_in_use() and self._examples.mirror.hides_hints
 
     def float_pins(self, error: Exception) -> list[Form]:
-        """Conditions that pin the floats that AOTAutograd could not turn into tensors, if that is what the error says."""
+        """Conditions that pin the floats that AOTAutograd could not turn into tensors, if the error says so."""
         if "torch._dynamo" not in sys.modules or not self._examples.is_in_use():
             return []
         if not isinstance(error, private("torch._dynamo.exc", "TensorifyScalarRestartAnalysis")):

@@ -8,7 +8,7 @@ A value travels as None if it is unknown, or as one of these forms (see `sizes` 
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import torch
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
@@ -83,7 +83,7 @@ class Converter:
             if form.storage in self._storages or form.offset != 0:
                 meta = torch.empty(0, dtype=form.dtype, device="meta")
                 storage = self._storages.get(form.storage, meta.untyped_storage())
-                meta.set_(storage, self._number(form.offset), sizes, strides)  # type: ignore[call-overload]
+                meta.set_(storage, self._number(form.offset), sizes, strides)
             else:
                 meta = torch.empty_strided(sizes, strides, dtype=form.dtype, device="meta")
             self._remember(meta.untyped_storage(), form.storage)
@@ -96,8 +96,7 @@ class Converter:
         if form.is_leaf or not form.requires_grad:
             return fake
         with torch.inference_mode(False), torch.enable_grad():
-            result: FakeTensor = torch._C._functions.DelayedError("a fake has no history", 1)(fake)
-            return result
+            return cast(FakeTensor, torch._C._functions.DelayedError("a fake has no history", 1)(fake))
 
     def _remember(self, storage: torch.UntypedStorage, number: int) -> int:
         self._storages.setdefault(number, storage)
@@ -155,7 +154,7 @@ def converter_for_trace(shared: dict[bool, Any], has_symbols: bool, facts: tuple
     """A converter for one operator. `shared` keeps the mode and the symbols from one operator to the next."""
     if has_symbols not in shared:
         mirror = _new_mirror(allow_data=False) if has_symbols else None
-        shared[has_symbols] = FakeTensorMode(shape_env=mirror and mirror.shape_env, static_shapes=True), mirror
+        shared[has_symbols] = FakeTensorMode(shape_env=mirror.shape_env if mirror else None, static_shapes=True), mirror
     mode, mirror = shared[has_symbols]
     if facts:
         mirror.assume(facts)
