@@ -40,6 +40,16 @@ def exit_device(device: torch.device, kind: Any, error: Any, traceback: Any) -> 
     _pop_torch_function_stack()
 
 
+def make_legacy_tensor(dtype: torch.dtype | None, *args: Any) -> Tensor:
+    """These classes take sizes or a sequence of data, and ignore the default device."""
+    if all(type(size) is int for size in args):
+        return torch.empty(args, dtype=dtype, device="cpu")
+    (data,) = args
+    if type(data) not in (list, tuple):
+        raise TypeError
+    return torch.tensor(data, dtype=dtype or torch.get_default_dtype(), device="cpu")
+
+
 def size_repr(size: torch.Size) -> str:
     return f"torch.Size({list(size)})"
 

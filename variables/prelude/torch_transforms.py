@@ -18,6 +18,14 @@ def flat_branch(function: Callable[..., Any], operands: Sequence[Any]) -> tuple[
     return tuple([leaf.clone(memory_format=torch.contiguous_format) for leaf in leaves]), layout
 
 
+def call_modifier(function: Callable[..., Any], *scalars: Tensor) -> Any:
+    """Indexing with a scalar tensor must gather, where eager would read the scalar's value."""
+    from torch._dynamo._trace_wrapped_higher_order_op import TransformGetItemToIndex
+
+    with TransformGetItemToIndex():
+        return function(*scalars)
+
+
 def unflatten(leaves: Sequence[Any], layout: Any) -> Any:
     return tree_unflatten(leaves, layout)
 

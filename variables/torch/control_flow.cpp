@@ -148,6 +148,8 @@ Outcome cond(Trace &tx, const Call &call) {
 } // namespace
 
 void addControlFlowModels(ModelTable &table) {
+  table.addFunctions("torch._ops", {{"HigherOrderOperator.__call__", breaks<BreakReason::Subgraph>,
+                                     1, kAnyNumber, true}});
   table.addFunctions("torch.utils.checkpoint", {{"checkpoint", checkpoint, 1, kAnyNumber, true}});
   table.addFunctions("torch._higher_order_ops.cond", {{"CondOp.__call__", cond, 5, 5}});
 }

@@ -1,4 +1,5 @@
 // What libraries ask torch about the compiler and the machine, and how they state what must hold.
+#include "graph/tensor_meta.h"
 #include "guards/tensor_fields.h"
 #include "variables/constant.h"
 #include "variables/numbers/number.h"
@@ -24,6 +25,21 @@ Outcome graphBreak(Trace &tx, const Call &call) {
       return tx.none();
   }
   return tx.unsupported(Requested, "torch._dynamo.graph_break()");
+}
+
+// In traced code it pins sizes to their present values.
+Outcome markStatic(Trace &tx, const Call &call) {
+  auto *tensor = as<TensorVariable>(call.find(0, "t"));
+  Var index = call.find(1, "index");
+  if (!tensor)
+    return refuse(tx, UnmodelledArguments, call.callee);
+  const auto &sizes = VT_TRY(tensor->meta(tx))->sizes;
+  const auto rank = static_cast<std::int64_t>(sizes.size());
+  const std::optional<std::int64_t> only = index ? constantInt(index) : std::nullopt;
+  for (std::int64_t dim = 0; dim < rank; ++dim)
+    if (!only || *only == dim || *only == dim - rank)
+      VT_TRY(specialize(sizes[dim]));
+  return tx.none();
 }
 
 // _check_with(error_type, condition, message). CPython raises the error of one that fails.
@@ -111,7 +127,8 @@ void addLibraryModels(ModelTable &table) {
                          {"autograd.profiler.record_function.__enter__", enterProfilerRange, 1, 1},
                      });
   table.whenImported("torch._dynamo", [](ModelTable &later) {
-    later.addFunctions("torch._dynamo", {{"graph_break", graphBreak, 0, 1, true}});
+    later.addFunctions("torch._dynamo", {{"graph_break", graphBreak, 0, 1, true},
+                                         {"mark_static", markStatic, 1, 2, true}});
   });
 }
 

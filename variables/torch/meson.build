@@ -4,6 +4,7 @@ library_sources += files(
   'autograd_function.cpp',
   'control_flow.cpp',
   'dispatch_keys.cpp',
+  'flex_attention.cpp',
   'inputs.cpp',
   'library_models.cpp',
   'mode_models.cpp',

@@ -28,6 +28,7 @@ void addTorchModels(ModelTable &table) {
   addAutogradFunctionModels(table);
   addControlFlowModels(table);
   addTransformModels(table);
+  addFlexAttentionModels(table);
   addHookModels(table);
   addNumpyModels(table);
 }

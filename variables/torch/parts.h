@@ -16,6 +16,7 @@ void addLibraryModels(ModelTable &table);
 void addAutogradFunctionModels(ModelTable &table);
 void addControlFlowModels(ModelTable &table);
 void addTransformModels(ModelTable &table);
+void addFlexAttentionModels(ModelTable &table);
 void addHookModels(ModelTable &table);
 void addNumpyModels(ModelTable &table);
 

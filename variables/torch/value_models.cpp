@@ -63,27 +63,40 @@ Outcome floatInfo(Trace &tx, const Call &call) {
   return pureFunction(tx, call);
 }
 
-void addConstantType(ModelTable &table, PyObject *type,
-                     std::initializer_list<const char *> attributes) {
-  if (!type)
-    return;
-  table.addType(asType(type), {.constant = true});
-  for (const char *name : attributes)
-    table.addAttributes(asType(type), {{name, readAttribute}});
+// --- The classes from before dtypes, such as torch.FloatTensor, and torch.Tensor as one of them.
+
+Outcome callLegacyClass(Trace &tx, const Call &call) {
+  const bool hasDtype = call.callee != "Tensor"_torch;
+  VarList args = {hasDtype ? tx.pinned(PyRef::steal(PyObject_GetAttr(call.callee, "dtype"_py)))
+                           : tx.none()};
+  llvm::append_range(args, call.positional);
+  return awaitHelper(tx, "torch_protocols.make_legacy_tensor", {args});
+}
+
+Outcome isLegacyInstance(Trace &tx, const Call &call) {
+  if (!hasBuiltinType(tx, call[1], asType("Tensor"_torch)))
+    return tx.boolean(false);
+  return compare(tx, CompareOp::Equal, VT_AWAIT(callMethod(tx, call[1], "type"_py)),
+                 tx.string(asType(call[0]->real())->tp_name));
+}
+
+void addLegacyClasses(ModelTable &table) {
+  for (const char *name :
+       {"Tensor", "FloatTensor", "DoubleTensor", "HalfTensor", "BFloat16Tensor", "LongTensor",
+        "IntTensor", "ShortTensor", "CharTensor", "ByteTensor", "BoolTensor"})
+    table.addFunctions("torch", {{name, callLegacyClass, 1}});
+  if (PyObject *legacy = "FloatTensor"_torch)
+    table.addMethods(Py_TYPE(legacy), {{"__instancecheck__", isLegacyInstance, 2, 2}});
 }
 
 } // namespace
 
 void addValueModels(ModelTable &table) {
-  addConstantType(table, "dtype"_torch,
-                  {"is_floating_point", "is_complex", "is_signed", "itemsize", "abbr"});
-  addConstantType(table, "device"_torch, {"type", "index"});
-  addConstantType(table, "finfo"_torch,
-                  {"bits", "eps", "max", "min", "smallest_normal", "tiny", "resolution", "dtype"});
-  addConstantType(table, "iinfo"_torch, {"bits", "max", "min", "dtype"});
-  for (PyObject *type :
-       {"layout"_torch, "memory_format"_torch, "qscheme"_torch, "_C._SDPBackend"_torch})
-    addConstantType(table, type, {});
+  for (const char *name : {"dtype", "device", "finfo", "iinfo", "layout", "memory_format",
+                           "qscheme", "_C._SDPBackend"})
+    if (PyObject *type = torchObject(name))
+      table.addType(asType(type), {.constant = true});
+  addLegacyClasses(table);
 
   table.addFunctions(
       "torch",
