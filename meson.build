@@ -5,7 +5,14 @@ project(
   version: '0.1.0',
   license: 'BSD-3-Clause',
   meson_version: '>=1.3',
-  default_options: ['cpp_std=c++20', 'c_std=c11', 'warning_level=2', 'buildtype=release', 'b_ndebug=if-release'],
+  default_options: [
+    'cpp_std=c++20',
+    'c_std=c11',
+    'warning_level=2',
+    'buildtype=release',
+    'b_ndebug=if-release',
+    'pkgconfig.relocatable=true',
+  ],
 )
 
 cpp = meson.get_compiler('cpp')
@@ -35,21 +42,20 @@ libvartrack = static_library(
   cpp_pch: 'support/pch.h',
   gnu_symbol_visibility: 'inlineshidden',
   pic: true,
-  install: get_option('install_library'),
+  install: true,
 )
 vartrack_dep = declare_dependency(link_with: libvartrack, include_directories: '.', dependencies: dependencies)
 meson.override_dependency('vartrack', vartrack_dep)
 
-if get_option('install_library')
-  headers = run_command(python, files('packaging/list_headers.py'), layers, check: true).stdout().split()
-  install_headers(headers, subdir: 'vartrack', preserve_path: true)
-  import('pkgconfig').generate(
-    libvartrack,
-    description: 'Traces Python code into graphs, guards and side effects',
-    subdirs: 'vartrack',
-    extra_cflags: ['-isystem' + llvm_include_dir, '-isystem' + python.get_path('include')],
-  )
-endif
+# Meson tags these and the library as `devel`, which wheels leave out.
+headers = run_command(python, files('packaging/list_headers.py'), layers, check: true).stdout().split()
+install_headers(headers, subdir: 'vartrack', preserve_path: true)
+import('pkgconfig').generate(
+  libvartrack,
+  description: 'Traces Python code into graphs, guards and side effects',
+  subdirs: 'vartrack',
+  extra_cflags: ['-isystem' + llvm_include_dir, '-isystem' + python.get_path('include')],
+)
 
 # A project that brings its own frontend wants the library alone.
 if get_option('frontend').disable_auto_if(meson.is_subproject()).allowed()

@@ -26,13 +26,13 @@ class Settings:
     """The arguments of one `compile()` call, which a copy or an unpickled twin is compiled with again."""
 
     backend: str | Callable[..., Any]
-    mode: str | None
-    options: dict[str, Any] | None
-    fullgraph: bool
-    dynamic: bool | None
-    name: str | None
     recompile_limit: int
-    isolate_recompiles: bool
+    mode: str | None = None
+    options: dict[str, Any] | None = None
+    fullgraph: bool = False
+    dynamic: bool | None = None
+    name: str | None = None
+    isolate_recompiles: bool = False
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Settings":
         return self

@@ -2,15 +2,15 @@
 
 import contextlib
 import dataclasses
-import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 
-from vartrack import _events
-from vartrack._compile import compile
+from vartrack import _C, _events
+from vartrack._caches import Settings, cache_for
 from vartrack._records import CompileEvent, Frame, GraphBreak, GuardFailure, section
+from vartrack._torch import controls
 
 
 @dataclasses.dataclass(frozen=True)
@@ -142,13 +142,12 @@ def _run_unchanged(module: "torch.fx.GraphModule", example_inputs: list[Any]) ->
 
 def explain(model: Callable[..., Any], *, dynamic: bool | None = None) -> Callable[..., Explanation]:
     """`explain(f)(*args)` calls `f` once, compiled afresh in a cache of its own, and says what was captured."""
+    settings = Settings(_run_unchanged, controls.recompile_limit(), dynamic=dynamic, isolate_recompiles=True)
 
     def explained(*args: Any, **kwargs: Any) -> Explanation:
-        # As a partial, a module or a class is one more plain callable, which compile() leaves unchanged.
-        target: Any = functools.partial(model)
-        compiled = compile(target, backend=_run_unchanged, dynamic=dynamic, isolate_recompiles=True)
-        with _collecting(lambda event: event["cache"] is compiled.cache) as explanation:
-            compiled(*args, **kwargs)
+        cache = cache_for(model, settings)
+        with _collecting(lambda event: event["cache"] is cache) as explanation:
+            _C.CompiledFunction(model, cache)(*args, **kwargs)
         return explanation
 
     return explained
