@@ -140,11 +140,14 @@ def problem(name: str) -> str:
     """Why the architecture is not captured whole and equal to eager; empty if it is."""
     eager, job = build(name), build(name)
     expected = [eager.play(eager.target, seed) for seed in range(2)]
+    # Some models take a lock on their first call, to install their hooks.
+    job.play(job.target, 0)
     compiled = vartrack.compile(job.target, backend="eager", fullgraph=True)
     try:
         differences = [difference(wanted, job.play(compiled, seed)) for seed, wanted in enumerate(expected)]
     except vartrack.Unsupported as error:
-        return str(error)
+        lines = str(error).splitlines()
+        return "\n".join([lines[0], *lines[1:][-3:]])
     return next(filter(None, differences), "")
 
 

@@ -10,6 +10,40 @@
 #include "variables/protocols.h"
 
 namespace vartrack {
+
+namespace {
+
+// Whether `at` starts an `except Name:` for a builtin class that GeneratorExit does not match.
+bool isClauseForErrors(Trace &tx, const Frame &frame, const Instruction *at) {
+  if (at[0].op != Op::LoadGlobal || at[1].op != Op::CheckExcMatch || at[2].op != Op::JumpIfFalse)
+    return false;
+  auto *function = as<FunctionVariable>(frame.function);
+  Var name = function ? function->lookupGlobal(tx, at[0].operand) : nullptr;
+  PyObject *type = name ? name->realized()->real() : nullptr;
+  return type && PyExceptionClass_Check(type) &&
+         !PyType_IsSubtype(asType(PyExc_GeneratorExit), asType(type));
+}
+
+// Whether GeneratorExit would pass every handler around a suspended frame without running its body.
+bool closesUnnoticed(Trace &tx, const Frame &frame) {
+  const Code &code = Code::of(frame.code);
+  const Instruction *const first = code.instructions.data();
+  const Instruction *at = first + code.indexAt(frame.nextUnit) - 1;
+  while (const Handler *handler = code.handlerOf(*at)) {
+    at = first + handler->target;
+    if (at->op == Op::Copy && at[1].op == Op::PopExcept) {
+      at += 2;
+    } else if (at->op == Op::PushExcInfo) {
+      for (++at; isClauseForErrors(tx, frame, at);)
+        at = first + at[2].target;
+    }
+    if (at->op != Op::Reraise)
+      return false;
+  }
+  return true;
+}
+
+} // namespace
 namespace {
 
 bool firstIsInCell(const Code &code) { return !code.cells.empty() && code.cells[0] == 0; }
@@ -24,7 +58,8 @@ void Interpreter::frames(llvm::SmallVectorImpl<FrameView> &out) const {
     Var first = frame.code->co_argcount > 0 ? frame.slots[0] : nullptr;
     if (first && firstIsInCell(*activation.code))
       first = first->source() ? nullptr : llvm::cast<CellVariable>(first)->contents(tx_);
-    out.push_back({asObject(frame.code), activation.instruction().line, frame.function, first, &frame});
+    out.push_back(
+        {asObject(frame.code), activation.instruction().line, frame.function, first, &frame});
   }
 }
 
@@ -41,16 +76,19 @@ Result<std::pair<Var, Var>> Interpreter::superArguments() {
   const Code &code = *top().code;
   if (code.object->co_argcount == 0)
     return tx_.raise(PyExc_RuntimeError, "super(): no arguments");
-  Var self = firstIsInCell(code) ? as<CellVariable>(frame_->slots[0])->contents(tx_) : frame_->slots[0];
+  Var self =
+      firstIsInCell(code) ? as<CellVariable>(frame_->slots[0])->contents(tx_) : frame_->slots[0];
   if (!self || !self->pythonType())
-    return tx_.unsupported(BreakReason::FrameAccess, "super() after its first argument was deleted");
+    return tx_.unsupported(BreakReason::FrameAccess,
+                           "super() after its first argument was deleted");
   for (std::uint32_t i = code.localCount - code.freeCount; i < code.localCount; ++i)
     if (cpython::localName(code.object, static_cast<int>(i)) == "__class__"_py) {
       Var cls = as<CellVariable>(frame_->slots[i])->contents(tx_);
       if (!cls)
         return tx_.raise(PyExc_RuntimeError, "super(): empty __class__ cell");
       if (!hasBuiltinType(tx_, cls, &PyType_Type))
-        return tx_.unsupported(BreakReason::FrameAccess, "super() with a __class__ that is no class");
+        return tx_.unsupported(BreakReason::FrameAccess,
+                               "super() with a __class__ that is no class");
       return std::pair(cls, self);
     }
   return tx_.raise(PyExc_RuntimeError, "super(): __class__ cell not found");
@@ -60,7 +98,8 @@ Result<std::pair<Var, Var>> Interpreter::superArguments() {
 // was open then counts until the region ends.
 bool Interpreter::mayCatch() {
   return startedUnderHandler_ || llvm::any_of(stack_, [&](const Activation &activation) {
-           return !activation.hidden && handlerMaySwallow(*activation.code, *activation.frame, activation.ip);
+           return !activation.hidden &&
+                  handlerMaySwallow(*activation.code, *activation.frame, activation.ip);
          });
 }
 
@@ -68,7 +107,8 @@ bool Interpreter::handlerMaySwallow(const Code &code, const Frame &frame, std::u
   const Handler *handler = code.handlerOf(code.instructions[ip]);
   for (std::size_t steps = 0; handler && steps < code.handlers.size(); ++steps) {
     const std::uint32_t exitSlot = code.localCount + handler->depth - 1;
-    if (handler->maySwallow || (handler->isWith && exitSlot < frame.size && exitMaySwallow(frame.slots[exitSlot])))
+    if (handler->maySwallow ||
+        (handler->isWith && exitSlot < frame.size && exitMaySwallow(frame.slots[exitSlot])))
       return true;
     handler = code.handlerOf(code.instructions[handler->target]);
   }
@@ -86,7 +126,8 @@ bool Interpreter::exitMaySwallow(Var exit) {
   if (textOf(function->code()->co_qualname) != "_GeneratorContextManager.__exit__")
     return true;
   DictVariable *attributes = method->receiver()->realized()->instanceDict(tx_);
-  auto *generator = attributes ? as<GeneratorVariable>(attributes->lookupName(tx_, "gen"_py)) : nullptr;
+  auto *generator =
+      attributes ? as<GeneratorVariable>(attributes->lookupName(tx_, "gen"_py)) : nullptr;
   if (!generator || generator->state(tx_) != GeneratorVariable::State::Suspended)
     return !generator;
   const Frame &frame = *generator->frame(tx_);
@@ -98,9 +139,7 @@ GeneratorVariable *Interpreter::abandonedGenerator(const Rebuilder &out) {
   for (GeneratorVariable *generator : generators_) {
     if (out.isRebuilt(generator) || generator->state(tx_) != GeneratorVariable::State::Suspended)
       continue;
-    const Frame &frame = *generator->frame(tx_);
-    const Code &code = Code::of(frame.code);
-    if (code.handlerOf(code.instructions[code.indexAt(frame.nextUnit) - 1]))
+    if (!closesUnnoticed(tx_, *generator->frame(tx_)))
       return generator;
   }
   return nullptr;

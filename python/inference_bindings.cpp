@@ -1,10 +1,11 @@
-#include "python/inference_bindings.h"
-
+// python/inference_bindings.cpp: inference on its own, for tests and for measuring the rules'
+// reach.
 #include "graph/rules/rule.h"
 #include "graph/rules/table.h"
 #include "support/arena.h"
 #include "support/undo_log.h"
 
+#include <nanobind/nanobind.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 

@@ -75,7 +75,7 @@ template <std::size_t Spatial> bool upsample(Call &call) {
 template <bool Enlarges> bool shufflePixels(Call &call) {
   const Sym factor = call[1].number;
   Sizes sizes = call.self().sizes;
-  VT_NEED(sizes.size() >= 3 && !isEmpty(sizes) && factor.value() > 0);
+  VT_NEED(sizes.size() >= 3 && VT_GET(settle(product(sizes).gt(0))) && factor.value() > 0);
   for (std::size_t dim = sizes.size() - 3; dim < sizes.size(); ++dim) {
     const bool isChannels = dim == sizes.size() - 3;
     const Sym ratio = isChannels ? factor * factor : factor;

@@ -4,6 +4,7 @@ import contextlib
 import warnings
 
 import torch
+
 from graph.sampling import Size
 from vartrack import _C
 
@@ -109,13 +110,14 @@ class Comparison:
             assert self.value(seen) == real
 
     def check_tensor(self, seen, real):
-        inferred = {name: seen[name] for name in ("dtype", "device", "requires_grad", "is_leaf")}
+        inferred = {name: seen[name] for name in ("dtype", "device")}
         actual = {name: getattr(real, name) for name in inferred}
         inferred["sizes"], actual["sizes"] = self.value(seen["sizes"]), tuple(real.shape)
         if self.layouts:
             inferred["layout"] = layout(inferred["sizes"], self.value(seen["strides"]), self.value(seen["offset"]))
             actual["layout"] = layout(real.shape, real.stride(), real.storage_offset())
-            inferred["is_inference"], actual["is_inference"] = seen["is_inference"], real.is_inference()
+            inferred["autograd"] = seen["requires_grad"], seen["is_leaf"], seen["is_inference"]
+            actual["autograd"] = real.requires_grad, real.is_leaf, real.is_inference()
             storages = [tensor.untyped_storage()._cdata for tensor in (*self.tensors, real)]
             inferred["storage"] = min(seen["storage"], len(storages))
             actual["storage"] = storages.index(storages[-1]) + 1
@@ -133,7 +135,7 @@ def shown(value):
 
 
 def compare(operator, args, kwargs, mode="plain", sizes="static", resized=(), fallback=True):
-    """Checks the call and those of `resized`, (args, kwargs) pairs, that the answer claims to cover. Gives the report."""
+    """Checks the call and those of `resized`, (args, kwargs) pairs, that the answer claims to cover."""
     with MODES[mode]():
         report = _C.infer(operator, tuple(args), kwargs, sizes, fallback)
         for index, call in enumerate([(args, kwargs), *resized] if report else []):

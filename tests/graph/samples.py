@@ -8,6 +8,7 @@ import dataclasses
 import math
 
 import torch
+
 from graph.sampling import Size
 
 FORMATS = [torch.contiguous_format, torch.preserve_format, torch.channels_last, torch.channels_last_3d]

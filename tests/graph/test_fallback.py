@@ -10,9 +10,9 @@ import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from vartrack import _C
 
 from graph.differential import MODES, compare
+from vartrack import _C
 
 Tensor = torch._C.TensorBase
 

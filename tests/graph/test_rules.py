@@ -6,6 +6,7 @@ import types
 
 import pytest
 import torch
+
 from graph.differential import compare
 from graph.samples import draw, parameters_of
 from graph.sampling import Sampler, Size
