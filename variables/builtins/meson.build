@@ -5,6 +5,7 @@ library_sources += files(
   'byte_array.cpp',
   'context_variables.cpp',
   'copying.cpp',
+  'dynamic_code.cpp',
   'emulated.cpp',
   'environment.cpp',
   'exception_group.cpp',

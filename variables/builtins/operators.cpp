@@ -40,7 +40,7 @@ Outcome concatenate(Trace &tx, const Call &call) {
 
 Outcome store(Trace &tx, const Call &call) {
   return tx.then(setItem(tx, call[0], call[1], call.size() == 3 ? call[2] : nullptr),
-                 "callables.discard");
+                 "objects.discard");
 }
 
 Outcome lengthHint(Trace &tx, const Call &call) {

@@ -11,6 +11,7 @@ void addBuiltinModels(ModelTable &table) {
   addByteArrayModels(table);
   addContextVariableModels(table);
   addCopyingModels(table);
+  addDynamicCodeModels(table);
   addEnvironmentModels(table);
   addExceptionGroupModels(table);
   addFrameModels(table);

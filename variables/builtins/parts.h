@@ -11,6 +11,7 @@ void addArithmeticModels(ModelTable &table);
 void addByteArrayModels(ModelTable &table);
 void addContextVariableModels(ModelTable &table);
 void addCopyingModels(ModelTable &table);
+void addDynamicCodeModels(ModelTable &table);
 void addEnvironmentModels(ModelTable &table);
 void addExceptionGroupModels(ModelTable &table);
 void addFrameModels(ModelTable &table);

@@ -4,6 +4,7 @@
 #include "variables/builtins/modelling.h"
 #include "variables/builtins/parts.h"
 #include "variables/containers/dict.h"
+#include "variables/objects/attributes.h"
 #include "variables/user_defined_class.h"
 #include "variables/user_defined_object.h"
 
@@ -42,15 +43,21 @@ private:
   DictVariable *threadDict_ = nullptr;
 };
 
-Outcome accessAttribute(Trace &tx, const Call &call) {
+Outcome getAttribute(Trace &tx, const Call &call) {
+  PyObject *name = VT_TRY(attributeName(tx, call[1]));
   DictVariable *dict = call[0]->instanceDict(tx);
-  const bool wantsDict = constantName(tx, call[1]) == "__dict__"_py;
-  const llvm::StringRef method = static_cast<const char *>(call.data);
-  if (!dict || (wantsDict && method != "__getattribute__"))
+  if (!dict)
     return notCovered(tx, call);
-  if (wantsDict)
-    return dict;
-  return callModel(tx, _PyType_Lookup(&PyBaseObject_Type, intern(method)), call);
+  const MaybeOutcome found = name == "__dict__"_py ? MaybeOutcome(dict) : findInObject(tx, call[0], name);
+  return found ? *found : missingAttribute(tx, call[0], name);
+}
+
+Outcome setAttribute(Trace &tx, const Call &call) {
+  PyObject *name = VT_TRY(attributeName(tx, call[1]));
+  if (!call[0]->instanceDict(tx) || name == "__dict__"_py)
+    return notCovered(tx, call);
+  const Outcome outcome = storeInObject(tx, call[0], name, call.size() > 2 ? call[2] : nullptr);
+  return outcome.request() ? tx.then(outcome, "objects.discard") : outcome;
 }
 
 Outcome newLock(Trace &tx, const Call &call) {
@@ -70,9 +77,7 @@ void addThreadModels(ModelTable &table) {
   };
   table.addType(localType(), {.wrap = wrap, .coversSubclasses = true});
   table.addMethods(localType(),
-                   {{"__getattribute__", accessAttribute, 2, 2, false, "__getattribute__"},
-                    {"__setattr__", accessAttribute, 3, 3, false, "__setattr__"},
-                    {"__delattr__", accessAttribute, 2, 2, false, "__delattr__"}});
+                   {{"__getattribute__", getAttribute, 2, 2}, {"__setattr__", setAttribute, 3, 3}, {"__delattr__", setAttribute, 2, 2}});
   table.addFunctions("_thread", {{"allocate_lock", newLock, 0, 0}, {"RLock", newLock, 0, 0}});
 }
 

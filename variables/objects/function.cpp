@@ -116,6 +116,11 @@ FunctionVariable::FunctionVariable(Trace &tx, PyCodeObject *code, FunctionVariab
     assumeMember(moduleMember(), globals(tx)->lookupName(tx, "__name__"_py));
 }
 
+FunctionVariable::FunctionVariable(Trace &tx, PyCodeObject *code, DictVariable *globals,
+                                   DictVariable *builtins)
+    : UserDefinedObjectVariable(tx.classFor(&PyFunction_Type), Kind::Function), code_(code),
+      codeSource_(tx.sources().pinned(asObject(code))), globals_(globals), builtins_(builtins) {}
+
 PyCodeObject *FunctionVariable::guardedCode(Trace &tx) {
   if (!codeSource_) {
     codeSource_ = tx.sources().pinned(tx.arena().keep(asObject(code_)));
@@ -173,6 +178,8 @@ Outcome FunctionVariable::inlineCall(Trace &tx, CallArgs args, Var names) {
 std::string FunctionVariable::describe() const { return std::string(textOf(code_->co_qualname)); }
 
 Result<ValueId> FunctionVariable::allocate(Rebuilder &out) {
+  if (!parent_)
+    return out.call(asObject(&PyFunction_Type), {out.load(codeSource_), VT_TRY(out.value(globals_))});
   const ValueId self = out.compute(std::make_shared<MakeFunction>(), {out.load(codeSource_), VT_TRY(out.value(parent_))});
   out.fillLater(this, self);
   return self;

@@ -13,6 +13,8 @@ public:
   FunctionVariable(PyObject *value, const Source *source);
   // What MAKE_FUNCTION makes inside `parent`.
   FunctionVariable(Trace &tx, PyCodeObject *code, FunctionVariable *parent);
+  // The body of what exec() runs, which has namespaces of its own.
+  FunctionVariable(Trace &tx, PyCodeObject *code, DictVariable *globals, DictVariable *builtins);
   static bool classof(const VariableTracker *v) { return v->kind() == Kind::Function; }
 
   // Set when the model table is built.

@@ -84,5 +84,4 @@ def describe_partial(name: str, partial: Any) -> str:
     return f"{name}({', '.join(parts)})"
 
 
-def discard(pending: Function) -> None:
-    pending()
+
