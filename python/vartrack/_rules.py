@@ -130,7 +130,7 @@ def _module_paths(module: ModuleType | str) -> list[str]:
         file = getattr(sys.modules.get(module) if isinstance(module, str) else module, "__file__", None)
         return [file] if file else []
     if spec.origin == "frozen":
-        return [f"<frozen {spec.name}>"]
+        return [f"<frozen {getattr(spec.loader_state, 'origname', spec.name)}>"]
     return list(spec.submodule_search_locations or ([spec.origin] if spec.has_location and spec.origin else []))
 
 

@@ -42,6 +42,12 @@ Outcome builtinFormat(Trace &tx, const Call &call) {
   return formatValue(tx, call[0], 0, call.size() == 2 ? call[1] : nullptr);
 }
 
+// The result is for the caller to check.
+Outcome objectStr(Trace &tx, const Call &call) {
+  Var method = lookupSpecial(tx, call[0], "__repr__"_py);
+  return method ? callSpecial(tx, method, call[0]) : notCovered(tx, call);
+}
+
 Outcome objectFormat(Trace &tx, const Call &call) {
   PyObject *spec = constantPayload(tx, call[1]);
   if (!spec || !PyUnicode_Check(spec))
@@ -141,7 +147,7 @@ void addTextModels(ModelTable &table) {
        {"ascii", [](Trace &tx, const Call &call) { return toAscii(tx, call[0]); }, 1, 1},
        {"format", builtinFormat, 1, 2}});
   table.addMethods(&PyBaseObject_Type,
-                   {{"__str__", repr, 1, 1}, {"__format__", objectFormat, 2, 2}});
+                   {{"__str__", objectStr, 1, 1}, {"__format__", objectFormat, 2, 2}});
   for (PyTypeObject *type : {&PyUnicode_Type, &PyLong_Type, &PyFloat_Type, &PyComplex_Type})
     table.addMethods(type, {{"__format__", scalarFormat, 2, 2}});
   table.addMethods(&PyUnicode_Type, {{"join", stringJoin, 2, 2}});

@@ -29,15 +29,18 @@ Outcome newException(Trace &tx, const Call &call) {
 }
 
 // Sets `args`, and the members that the keywords name among `allowed`.
-Status initialize(Trace &tx, const Call &call, std::initializer_list<std::string_view> allowed = {}) {
+Status initialize(Trace &tx, const Call &call,
+                  std::initializer_list<std::string_view> allowed = {}) {
   Exception *self = exceptionOf(call[0]);
   if (allowed.size() == 0 && !call.keywords.empty())
     return tx.raise(PyExc_TypeError, "{}() takes no keyword arguments", typeName(tx, self));
   for (const Keyword &keyword : call.keywords) {
     if (!llvm::is_contained(allowed, textOf(keyword.name)))
-      return tx.unsupported(BreakReason::UnmodelledArguments, "{} with these keywords", show(call.callee));
+      return tx.unsupported(BreakReason::UnmodelledArguments, "{} with these keywords",
+                            show(call.callee));
     PyObject *descriptor = cpython::typeLookup(PyDescr_TYPE(call.callee), keyword.name);
-    self->setMember(tx, Member::of(PyDescr_TYPE(descriptor), PyDescr_NAME(descriptor)), keyword.value);
+    self->setMember(tx, Member::of(PyDescr_TYPE(descriptor), PyDescr_NAME(descriptor)),
+                    keyword.value);
   }
   self->setMember(tx, Exception::kArgs, TupleVariable::create(tx, call.positional.drop_front()));
   return done;
@@ -76,7 +79,8 @@ Outcome initNameError(Trace &tx, const Call &call) {
 
 Outcome initImportError(Trace &tx, const Call &call) {
   VT_TRY(initialize(tx, call, {"name", "path"}));
-  exceptionOf(call[0])->setMember(tx, Member::of(asType(PyExc_ImportError), "msg"_py), call.size() == 2 ? call[1] : nullptr);
+  exceptionOf(call[0])->setMember(tx, Member::of(asType(PyExc_ImportError), "msg"_py),
+                                  call.size() == 2 ? call[1] : nullptr);
   return tx.none();
 }
 
@@ -95,7 +99,8 @@ Outcome withTraceback(Trace &tx, const Call &call) {
 Status setArgs(Trace &tx, Var self, PyObject *, Var value) {
   if (!value)
     return tx.raise(PyExc_TypeError, "args may not be deleted");
-  exceptionOf(self)->setMember(tx, Exception::kArgs, TupleVariable::create(tx, VT_TRY(unpack(tx, value))));
+  exceptionOf(self)->setMember(tx, Exception::kArgs,
+                               TupleVariable::create(tx, VT_TRY(unpack(tx, value))));
   return done;
 }
 
@@ -119,7 +124,9 @@ Status setLink(Trace &tx, Var self, PyObject *descriptor, Var value) {
   return done;
 }
 
-Outcome getSuppression(Trace &tx, Var self, PyObject *) { return tx.boolean(exceptionOf(self)->suppressesContext(tx)); }
+Outcome getSuppression(Trace &tx, Var self, PyObject *) {
+  return tx.boolean(exceptionOf(self)->suppressesContext(tx));
+}
 
 Status setSuppression(Trace &tx, Var self, PyObject *, Var value) {
   if (!value || !hasBuiltinType(tx, value, &PyBool_Type))
@@ -130,19 +137,25 @@ Status setSuppression(Trace &tx, Var self, PyObject *, Var value) {
 
 // Hands a helper the exception and its real arguments, whatever a subclass makes of `args`.
 Outcome withArgs(Trace &tx, const Call &call) {
-  return tx.callHelper(static_cast<const char *>(call.data), {{call[0], memberOrNone(tx, call[0], Exception::kArgs)}});
+  return tx.callHelper(static_cast<const char *>(call.data),
+                       {{call[0], memberOrNone(tx, call[0], Exception::kArgs)}});
 }
 
 Outcome exceptionInfo(Trace &tx, const Call &) {
   auto *handled = as<Exception>(tx.runner().handledException());
   if (!handled)
     return TupleVariable::create(tx, {tx.none(), tx.none(), tx.none()});
-  return TupleVariable::create(tx, {handled->classOf(tx), handled, memberOrNone(tx, handled, Exception::kTraceback)});
+  return TupleVariable::create(
+      tx, {handled->classOf(tx), handled, memberOrNone(tx, handled, Exception::kTraceback)});
 }
 
 // Every builtin exception repeats, under its own name, the slots of one of a few others.
 void addRowsBySlot(ModelTable &table, PyTypeObject *type) {
-  struct Init { PyObject *like; Model model; int most; };
+  struct Init {
+    PyObject *like;
+    Model model;
+    int most;
+  };
   const Init inits[] = {{PyExc_BaseException, initPlain, kAnyNumber},
                         {PyExc_StopIteration, initStopIteration, kAnyNumber},
                         {PyExc_SystemExit, initSystemExit, kAnyNumber},
@@ -150,14 +163,16 @@ void addRowsBySlot(ModelTable &table, PyTypeObject *type) {
                         {PyExc_NameError, initNameError, kAnyNumber},
                         {PyExc_ImportError, initImportError, kAnyNumber},
                         {PyExc_SyntaxError, initSyntaxError, 2},
+                        {PyExc_BaseExceptionGroup, initPlain, kAnyNumber},
                         {PyExc_OSError, initPlain, 2}};
   for (const Init &init : inits)
     if (type->tp_init == asType(init.like)->tp_init)
       table.addMethods(type, {{"__init__", init.model, 1, init.most, true}});
-  const std::pair<PyObject *, const char *> texts[] = {{PyExc_BaseException, "objects.exception_text"},
-                                                       {PyExc_KeyError, "objects.key_error_text"},
-                                                       {PyExc_ImportError, "objects.import_error_text"},
-                                                       {PyExc_OSError, "objects.os_error_text"}};
+  const std::pair<PyObject *, const char *> texts[] = {
+      {PyExc_BaseException, "objects.exception_text"},
+      {PyExc_KeyError, "objects.key_error_text"},
+      {PyExc_ImportError, "objects.import_error_text"},
+      {PyExc_OSError, "objects.os_error_text"}};
   for (const auto &[like, helper] : texts)
     if (type->tp_str == asType(like)->tp_str)
       table.addMethods(type, {{"__str__", withArgs, 1, 1, false, helper}});
@@ -175,7 +190,9 @@ void addExceptionModels(ModelTable &table) {
   Exception::kContext = {base, offsetof(PyBaseExceptionObject, context), "__context__"_py};
   Exception::kCause = {base, offsetof(PyBaseExceptionObject, cause), "__cause__"_py};
 
-  const auto wrap = [](Trace &tx, PyObject *value, const Source *source) -> Var { return tx.make<Exception>(value, source); };
+  const auto wrap = [](Trace &tx, PyObject *value, const Source *source) -> Var {
+    return tx.make<Exception>(value, source);
+  };
   table.addType(base, {.wrap = wrap, .coversSubclasses = true});
   const PyRef builtins = importFrom("builtins", "__dict__");
   PyObject *value = nullptr;
@@ -193,7 +210,9 @@ void addExceptionModels(ModelTable &table) {
                              {"__context__", getMember<Exception::kContext>, setLink},
                              {"__cause__", getMember<Exception::kCause>, setLink},
                              {"__suppress_context__", getSuppression, setSuppression}});
-  const Model handled = [](Trace &tx, const Call &) -> Outcome { return tx.runner().handledException(); };
+  const Model handled = [](Trace &tx, const Call &) -> Outcome {
+    return tx.runner().handledException();
+  };
   table.addFunctions("sys", {{"exc_info", exceptionInfo, 0, 0}, {"exception", handled, 0, 0}});
 }
 
