@@ -49,20 +49,22 @@ class _PendingSymNode:
 
 
 class _PendingContext(TracingContext):
-    def __init__(self, prepare: Callable[[], Any]) -> None:
+    """Takes its fake mode from the examples, when somebody asks for it."""
+
+    def __init__(self, examples: Examples) -> None:
         super().__init__(None)
-        self._prepare: Callable[[], Any] | None = prepare
+        self.examples: Examples | None = examples
 
     @property
     def fake_mode(self) -> Any:
-        if self._prepare:
-            prepare, self._prepare = self._prepare, None
-            self._fake_mode = prepare()
+        if self.examples:
+            examples, self.fake_mode = self.examples, self.examples.mode
+            examples.start_use()
         return self._fake_mode
 
     @fake_mode.setter
     def fake_mode(self, mode: Any) -> None:
-        self._fake_mode, self._prepare = mode, None
+        self._fake_mode, self.examples = mode, None
 
 
 class BackendCall:
@@ -86,7 +88,7 @@ class BackendCall:
         leaf, examples = form[1], self._examples
         if form[0] == "scalar":
             return float_tensor(0.5 if leaf[3] is None else leaf[3])
-        return torch.SymInt(_PendingSymNode(lambda: examples.mirror.number(leaf).node))
+        return torch.SymInt(_PendingSymNode(lambda: examples.number(leaf).node))
 
     def run(self, backend: Callable[..., Any], settings: dict[str, Any]) -> Any:
         try:
@@ -98,15 +100,15 @@ class BackendCall:
 
     @contextlib.contextmanager
     def _context(self) -> Iterator[None]:
-        context = _PendingContext(self._prepare)
+        context, self._examples.on_first_use = _PendingContext(self._examples), self._prepare
         with tracing(context):
             try:
                 yield
             finally:
-                # Leaving the context reads the mode, and the backend may keep the context.
-                context._prepare = None
+                # Leaving the context reads the mode, and the hook would keep the real inputs alive.
+                context.examples = self._examples.on_first_use = None
 
-    def _prepare(self) -> Any:
+    def _prepare(self) -> None:
         """Gives every input its fake. Torch's backends draw random numbers, which the program must not notice."""
         mode, mirror = self._examples.mode, self._examples.mirror
         with undisturbed(mirror):
@@ -119,7 +121,6 @@ class BackendCall:
             for group in self._tensors_by_storage():
                 self._make_fakes(group, converter)
         mirror.assume(self._facts)
-        return mode
 
     def _tensors_by_storage(self) -> list[list[Input]]:
         groups: dict[int, list[Input]] = defaultdict(list)

@@ -174,6 +174,7 @@ class Examples:
 
     def __init__(self) -> None:
         self.reveals_hints = False
+        self.on_first_use: Callable[[], None] | None = None
         self.notes: list[fx.Note] = []  # Of the outermost graph, which is finished last.
 
     @functools.cached_property
@@ -184,10 +185,21 @@ class Examples:
     def mode(self) -> FakeTensorMode:
         return FakeTensorMode(shape_env=self.mirror.shape_env)
 
+    def start_use(self) -> None:
+        """Comes before any symbolic work, in the middle of which torch may ask for the mode and its inputs."""
+        hook, self.on_first_use = self.on_first_use, None
+        if hook:
+            hook()
+
+    def number(self, form: Form) -> Any:
+        self.start_use()
+        return self.mirror.number(form)
+
     def is_in_use(self) -> bool:
         return "mirror" in vars(self)
 
     def values(self, forms: Sequence[Form]) -> list[Any]:
+        self.start_use()
         converter = Converter(self.mode, self.mirror)
         with undisturbed(self.mirror):
             return [converter.make(form) for form in forms]
