@@ -108,6 +108,14 @@ Outcome setDefaultRow(Trace &tx, const Call &call) {
   return entry->value();
 }
 
+// OrderedDict's own methods spread a tuple over the error's arguments.
+Failure raiseMissing(Trace &tx, DictVariable *dict, Var key) {
+  auto *tuple = dict->isOrdered() ? payloadAs<TupleVariable>(tx, key) : nullptr;
+  if (dict->isOrdered() && isNone(tx, key))
+    return tx.raiseWith(PyExc_KeyError, {});
+  return tx.raiseWith(PyExc_KeyError, tuple ? tuple->items(tx) : key);
+}
+
 Outcome popKey(Trace &tx, DictVariable *dict, Var key, Var fallback) {
   Result<Key> hashed = keyOf(tx, key);
   // An empty dict does not hash the key.
@@ -118,7 +126,7 @@ Outcome popKey(Trace &tx, DictVariable *dict, Var key, Var fallback) {
     dict->assign(tx, entry, key, nullptr);
     return value;
   }
-  return fallback ? Outcome(fallback) : tx.raiseWith(PyExc_KeyError, key);
+  return fallback ? Outcome(fallback) : raiseMissing(tx, dict, key);
 }
 
 Outcome popRow(Trace &tx, const Call &call) {
@@ -148,7 +156,7 @@ Outcome moveToEndRow(Trace &tx, const Call &call) {
   const bool last = VT_TRY(optionalFlag(tx, call.find(2, "last")));
   DictEntry *entry = VT_TRY(dict->find(tx, VT_TRY(keyOf(tx, key))));
   if (!entry->value())
-    return tx.raiseWith(PyExc_KeyError, key);
+    return raiseMissing(tx, dict, key);
   // A move that changes nothing leaves iterators valid.
   if (VT_TRY(dict->orderedTable(tx))->outermost(tx, last) != entry)
     dict->moveToEnd(tx, entry, last);

@@ -51,6 +51,12 @@ void addComparisonRows(ModelTable &table, PyTypeObject *type, Model model) {
     table.addMethods(type, {{name, model, 2, 2, false, &op}});
 }
 
+Outcome callNewOnly(Trace &tx, const Call &call) {
+  VarList arguments = {tx.pinned(call.callee)};
+  llvm::append_range(arguments, call.positional);
+  return callModel(tx, methodOf(asType(call.callee), "__new__"_py), {arguments, call.keywords});
+}
+
 PyObject *methodOf(PyTypeObject *type, PyObject *name) {
   return PyDict_GetItem(type->tp_dict, name);
 }

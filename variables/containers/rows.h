@@ -45,6 +45,10 @@ constexpr ModelRow helperRow(const char *name, const char *helper, int least, in
   return {name, preludeFunction, least, most, keywords, helper};
 }
 
+// The call of an immutable type, which is that of its __new__ alone. As one request, it lets a
+// graph break pass through.
+Outcome callNewOnly(Trace &tx, const Call &call);
+
 // The C method, or other entry, that a builtin type has under a name.
 PyObject *methodOf(PyTypeObject *type, PyObject *name);
 

@@ -353,6 +353,7 @@ void addSetModels(ModelTable &table) {
     addComparisonRows(table, type, compareRow);
   }
   table.addMethods(&PySet_Type, kMutableRows);
+  table.addFunctions("builtins", {{"frozenset", callNewOnly, 0, kAnyNumber, true}});
   table.addMethods(&PyFrozenSet_Type, {{"__new__", newFrozenRow, 1, 2, true}});
 }
 

@@ -51,6 +51,7 @@ Var pinnedTuple(Trace &tx, PyObject *tuple) {
 void addTupleModels(ModelTable &table) {
   table.addType(&PyTuple_Type, {.wrap = wrapTuple, .byValue = true});
   addSequenceRows(table, &PyTuple_Type);
+  table.addFunctions("builtins", {{"tuple", callNewOnly, 0, kAnyNumber, true}});
   table.addMethods(&PyTuple_Type, {{"__new__", newRow, 1, 2, true}});
 }
 
