@@ -32,7 +32,8 @@ bool diesWithSlot(PyObject *value) {
 
 bool recursesDeeply(llvm::ArrayRef<Activation> stack) {
   llvm::SmallDenseMap<const Instruction *, std::size_t, 32> visits;
-  return llvm::any_of(stack, [&](const Activation &a) { return ++visits[&a.instruction()] > kMostRepeatedFrames; });
+  return llvm::any_of(
+      stack, [&](const Activation &a) { return ++visits[&a.instruction()] > kMostRepeatedFrames; });
 }
 
 class Attempt {
@@ -46,6 +47,8 @@ public:
   std::optional<Capture> run(std::optional<Stop> &stop, bool mayRetry) {
     interpreter_.stopAt(stop);
     const Ending ending = inputs_.frames.empty() ? traceCall() : traceFrames();
+    if (ending.kind != Ending::Kind::Fatal && mustTraceAgain(tx_))
+      return std::nullopt;
     Status status = ending.failure ? Status(ending.failure) : Status(done);
     if (ending.kind == Ending::Kind::Break && canStep())
       noteBreak(std::exchange(status, done).failure());
@@ -103,7 +106,9 @@ private:
   void restoreFrame(const FramePosition &position, std::size_t base, bool innermost) {
     PyCodeObject *code = position.code->object;
     const std::string_view title = textOf(code->co_name);
-    const auto header = [&](HeaderSlot which, const char *name) { return slot(base + which, fmt::format("frame({}).{}", title, name)); };
+    const auto header = [&](HeaderSlot which, const char *name) {
+      return slot(base + which, fmt::format("frame({}).{}", title, name));
+    };
     Frame *frame = Frame::make(tx_, code, header(kFunction, "function"));
     frame->names = header(kNames, "names");
     frame->handled = header(kHandled, "exception");
@@ -113,13 +118,18 @@ private:
       const bool isLocal = i < position.code->localCount;
       const bool mortal = diesWithSlot(inputs_.slots[index]);
       const std::string owner = innermost ? "L" : fmt::format("frame({}).L", title);
-      Var value = slot(index, isLocal ? fmt::format("{}[{}]", owner, show(cpython::localName(code, static_cast<int>(i))))
-                                      : fmt::format("frame({}).stack[{}]", title, i - position.code->localCount));
+      Var value =
+          slot(index,
+               isLocal ? fmt::format("{}[{}]", owner,
+                                     show(cpython::localName(code, static_cast<int>(i))))
+                       : fmt::format("frame({}).stack[{}]", title, i - position.code->localCount));
       frame->slots[i] = isLocal ? value : tx_.wrapIfPresent(value->real(), value->source());
       if (mortal)
         interpreter_.cutAfterDropping(frame->slots[i]);
     }
-    auto *generator = position.code->isGenerator() ? as<GeneratorVariable>(header(kGenerator, "generator")) : nullptr;
+    auto *generator = position.code->isGenerator()
+                          ? as<GeneratorVariable>(header(kGenerator, "generator"))
+                          : nullptr;
     if (generator)
       generator->adopt(frame);
     interpreter_.restore({frame, position.code, position.ip, generator, position.hidden});
@@ -131,9 +141,11 @@ private:
   }
 
   void noteBreak(Failure failure) {
-    region_->reason = {failure.isBreak() ? failure.reason() : BreakReason::Instruction, std::string(failure.detail())};
+    region_->reason = {failure.isBreak() ? failure.reason() : BreakReason::Instruction,
+                       std::string(failure.detail())};
     for (const SourceLocation &location : interpreter_.breakLocation())
-      region_->reason->stack.push_back({PyRef::borrow(location.code->co_filename), location.line, PyRef::borrow(location.code->co_name)});
+      region_->reason->stack.push_back({PyRef::borrow(location.code->co_filename), location.line,
+                                        PyRef::borrow(location.code->co_name)});
   }
 
   Status compile(const Ending &ending) {
@@ -149,7 +161,8 @@ private:
     // CPython closes a generator when its last reference goes, which tracing cannot see.
     if (const GeneratorVariable *generator = interpreter_.abandonedGenerator(out)) {
       culpritStep_ = Trace::birthStep(generator);
-      return tx_.unsupported(BreakReason::Finalizer, "a generator is dropped inside a try or with block");
+      return tx_.unsupported(BreakReason::Finalizer,
+                             "a generator is dropped inside a try or with block");
     }
 
     std::optional<TorchFunctionOff> noOverrides;
@@ -169,8 +182,10 @@ private:
     llvm::SmallVector<ValueId, 4> slots;
     for (const Activation &activation : interpreter_.stack()) {
       const Frame &frame = *activation.frame;
-      slots.append({VT_TRY(out.value(frame.function)), out.load(tx_.sources().pinned(asObject(frame.code)))});
-      slots.append(VT_TRY(out.values<VariableTracker>({frame.names, frame.handled, activation.generator})));
+      slots.append({VT_TRY(out.value(frame.function)),
+                    out.load(tx_.sources().pinned(asObject(frame.code)))});
+      slots.append(
+          VT_TRY(out.values<VariableTracker>({frame.names, frame.handled, activation.generator})));
       slots.append(VT_TRY(out.values(frame.values())));
     }
     return slots;
@@ -178,7 +193,8 @@ private:
 
   Status setExit(const Ending &ending) {
     for (const Activation &activation : interpreter_.stack())
-      region_->frames.push_back({activation.code, activation.ip, activation.frame->size, activation.hidden});
+      region_->frames.push_back(
+          {activation.code, activation.ip, activation.frame->size, activation.hidden});
     switch (ending.kind) {
     case Ending::Kind::Returned: region_->exit = Region::Exit::Return; break;
     case Ending::Kind::Raised: region_->exit = Region::Exit::Raise; break;
@@ -235,7 +251,8 @@ private:
 
 } // namespace
 
-Capture captureRegion(const CaptureSettings &settings, History &history, const RegionInputs &inputs) {
+Capture captureRegion(const CaptureSettings &settings, History &history,
+                      const RegionInputs &inputs) {
   std::optional<Stop> stop;
   if (forcedBreak.step > 0 && (forcedBreak.everywhere || inputs.frames.empty()))
     stop = {forcedBreak.step, BreakReason::Requested, "forced by a test"};

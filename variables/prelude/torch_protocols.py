@@ -90,3 +90,12 @@ def init_handle(self: Any, identity: int, hooks_dict: Any, *, extra_dict: Any = 
     self.id = identity
     self.extra_dict_ref = tuple([ref(extra) for extra in extras])
     return self
+
+
+def initialize_lazy_module(module: Any, *sizes: int) -> bool:
+    """False if the sizes do not suit the module; its real call will say so."""
+    try:
+        module._infer_parameters(module, (torch.empty(sizes, device="meta"),))
+    except Exception:
+        return False
+    return True

@@ -18,15 +18,6 @@ namespace {
 
 using Runs = SubgraphTrial::Runs;
 
-// It stands in for the node of the autograd graph, and so must not outlive the trace.
-class ContextVariable final : public UserDefinedObjectVariable {
-public:
-  explicit ContextVariable(UserDefinedClassVariable *cls) : UserDefinedObjectVariable(cls) {}
-
-protected:
-  Result<ValueId> allocate(Rebuilder &out) override { return VariableTracker::allocate(out); }
-};
-
 // One call of Function.apply() that autograd records.
 class Application {
 public:
@@ -232,8 +223,9 @@ Outcome apply(Trace &tx, const Call &call) {
     if (isTensor && !isPlainTensorType(value->pythonType()))
       return refuse(tx, BreakReason::TensorKind, call.callee);
   }
-  Var context =
-      tx.make<ContextVariable>(tx.classFor(asType(preludeObject("torch_autograd.Context"))));
+  // With no constructor it cannot be rebuilt, as is right for a stand-in.
+  Var context = tx.make<UserDefinedObjectVariable>(
+      tx.classFor(asType(preludeObject("torch_autograd.Context"))));
   context->instanceDict(tx)->storeName(tx, "needs_input_grad"_py,
                                        TupleVariable::create(tx, needsGrad));
   if (modes.now().grad && llvm::is_contained(needsGrad, tx.boolean(true)))

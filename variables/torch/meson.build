@@ -6,6 +6,7 @@ library_sources += files(
   'dispatch_keys.cpp',
   'flex_attention.cpp',
   'inputs.cpp',
+  'lazy_modules.cpp',
   'library_models.cpp',
   'mode_models.cpp',
   'models.cpp',

@@ -174,6 +174,12 @@ Outcome makeInferenceScope(Trace &tx, const Call &call) {
                             : makeScope<ModeScope::Kind::NoInference>(tx, call);
 }
 
+// pybind11's classes have a metaclass of their own.
+Outcome callBoundClass(Trace &tx, const Call &call) {
+  PyObject *cls = call[0]->real();
+  return cls ? callModel(tx, cls, call.dropFirst()) : refuse(tx, UnknownCall, call.callee);
+}
+
 Outcome enterScope(Trace &tx, const Call &call) {
   auto *scope = as<ScopeVariable>(call[0]);
   if (!scope)
@@ -191,6 +197,8 @@ Outcome exitScope(Trace &tx, const Call &call) {
 
 void addModeModels(ModelTable &table) {
   addSettings(table);
+  table.addMethods(Py_TYPE("_C._InferenceMode"_torch),
+                   {{"__call__", callBoundClass, 1, kAnyNumber, true}});
   table.addFunctions(
       "torch._C",
       {

@@ -29,6 +29,7 @@ void addTorchModels(ModelTable &table) {
   addControlFlowModels(table);
   addTransformModels(table);
   addFlexAttentionModels(table);
+  addLazyModuleModels(table);
   addHookModels(table);
   addNumpyModels(table);
 }

@@ -17,6 +17,7 @@ void addAutogradFunctionModels(ModelTable &table);
 void addControlFlowModels(ModelTable &table);
 void addTransformModels(ModelTable &table);
 void addFlexAttentionModels(ModelTable &table);
+void addLazyModuleModels(ModelTable &table);
 void addHookModels(ModelTable &table);
 void addNumpyModels(ModelTable &table);
 

@@ -9,6 +9,9 @@
 
 namespace vartrack {
 
+// Whether a lazy module has been initialized, so that the trace describes a past state.
+bool mustTraceAgain(Trace &tx);
+
 // Leaves the graph's modes balanced, records their net change as effects, and guards how the
 // inputs that the graph mutates overlap. Comes once, when the region ends, before any rebuilding.
 Status finishTorchState(Trace &tx);

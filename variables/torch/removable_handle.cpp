@@ -1,6 +1,6 @@
 #include "variables/torch/removable_handle.h"
 
-#include "variables/containers/dict.h"
+#include "support/cpython.h"
 #include "variables/containers/tuple.h"
 #include "variables/numbers/number.h"
 #include "variables/objects/function.h"
@@ -11,6 +11,7 @@
 #include "variables/torch/parts.h"
 #include "variables/torch/tensor.h"
 #include "variables/trace.h"
+#include "variables/user_defined_class.h"
 
 namespace vartrack {
 namespace {
@@ -153,17 +154,15 @@ Outcome removeHook(Trace &tx, const Call &call) {
 RemovableHandleVariable::RemovableHandleVariable(Trace &tx, Hook hook)
     : UserDefinedObjectVariable(tx.classFor(asType("utils.hooks.RemovableHandle"_torch)),
                                 Kind::RemovableHandle),
-      hook_(hook) {}
+      hook_(hook) {
+  if (hook == Hook::InDict)
+    constructWith(tx, cpython::typeLookup(&PyBaseObject_Type, "__new__"_py), {classOf(tx)});
+}
 
 Outcome RemovableHandleVariable::var_getattr(Trace &tx, PyObject *name) {
   if (hook_ != Hook::InDict && textOf(name) != "remove" && textOf(name) != "__class__")
     return tx.unsupported(BreakReason::OpaqueObject, "{} of a tensor hook's handle", textOf(name));
   return UserDefinedObjectVariable::var_getattr(tx, name);
-}
-
-Result<ValueId> RemovableHandleVariable::allocate(Rebuilder &out) {
-  return hook_ == Hook::InDict ? UserDefinedObjectVariable::allocate(out)
-                               : VariableTracker::allocate(out);
 }
 
 void checkHooksInGraph(Trace &tx) {

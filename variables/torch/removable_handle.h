@@ -21,9 +21,6 @@ public:
   Hook hook() const { return hook_; }
   Outcome var_getattr(Trace &tx, PyObject *name) override;
 
-protected:
-  Result<ValueId> allocate(Rebuilder &out) override;
-
 private:
   Hook hook_;
 };

@@ -1,0 +1,58 @@
+// torch.nn's lazy modules, which make their parameters on their first call.
+//
+// That is the one effect of tracing: torch's own code really initializes the module, from empty
+// tensors of the right sizes, and the region is traced again over the ordinary module.
+#include "variables/prelude.h"
+#include "variables/protocols.h"
+#include "variables/torch/modes.h"
+#include "variables/torch/operators.h"
+#include "variables/torch/parts.h"
+#include "variables/torch/region.h"
+#include "variables/torch/tensor.h"
+#include "variables/trace.h"
+
+namespace vartrack {
+namespace {
+
+struct Initialized {
+  explicit Initialized(Trace &) {}
+  bool any = false;
+};
+
+bool isTorchsOwn(PyObject *module) {
+  const PyRef name = PyRef::steal(PyObject_GetAttrString("nn"_torch, Py_TYPE(module)->tp_name));
+  PyErr_Clear();
+  return name.get() == asObject(Py_TYPE(module));
+}
+
+// _infer_parameters(self, module, args, kwargs)
+Outcome inferParameters(Trace &tx, const Call &call) {
+  PyObject *module = call[1]->realized()->real();
+  const VarList args = VT_TRY(unpack(tx, call[2]));
+  auto *input = args.size() == 1 ? as<TensorVariable>(args[0]) : nullptr;
+  // The initializer draws random numbers, which must come after any that the graph draws.
+  const bool isFirstToDraw = tx.state<GraphConduct>().randomDevices().empty();
+  if (!module || !isTorchsOwn(module) || !input || !isFirstToDraw || VT_TRY(truth(tx, call[3])) ||
+      modesOf(tx).now().inference || !modesOf(tx).functionModes().empty())
+    return refuse(tx, BreakReason::SideEffectCall, call.callee);
+
+  llvm::SmallVector<PyObject *, 6> operands = {module};
+  for (const Sym size : VT_TRY(input->meta(tx))->sizes)
+    operands.push_back(tx.integer(VT_TRY(specialize(size)))->real());
+  const PyRef done = callObject(preludeObject("torch_protocols.initialize_lazy_module"), operands);
+  if (!done)
+    return tx.fatal();
+  tx.state<Initialized>().any |= done.get() == Py_True;
+  return refuse(tx, BreakReason::SideEffectCall, call.callee);
+}
+
+} // namespace
+
+bool mustTraceAgain(Trace &tx) { return tx.state<Initialized>().any; }
+
+void addLazyModuleModels(ModelTable &table) {
+  table.addFunctions("torch.nn.modules.lazy",
+                     {{"LazyModuleMixin._infer_parameters", inferParameters, 4, 4}});
+}
+
+} // namespace vartrack
