@@ -1,6 +1,7 @@
 """What a backend is given, and what becomes of its assumptions and errors."""
 
 import pickle
+from collections.abc import Mapping
 
 import pytest
 import torch
@@ -112,3 +113,19 @@ def test_own_backend_imports_neither_dynamo_nor_sympy():
 
 def test_recommender_example_trains_with_one_graph():
     assert run_python(ROOT / "examples/dlrm.py", "--backend", "aot_eager").stdout.endswith("Graphs: 1.\n")
+
+
+def test_backend_that_registers_an_unrelated_class_with_an_abc_causes_no_recompilation():
+    class Box:
+        pass
+
+    def backend(module, example_inputs):
+        # As the modules that a backend imports do.
+        Mapping.register(type("Unrelated", (), {}))
+        return module
+
+    f = vartrack.compile(lambda x, box: x + isinstance(box, Mapping), backend=backend)
+    assert [f(torch.zeros(()), Box()).item() for _ in range(3)] == [0, 0, 0]
+    assert vartrack.stats().graphs == 1
+    Mapping.register(Box)
+    assert f(torch.zeros(()), Box()).item() == 1

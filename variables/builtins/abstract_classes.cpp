@@ -1,8 +1,10 @@
 // The C half of abc.
 //
 // An ABC caches every answer. A yes stands for good, and a no until abc.get_cache_token() changes,
-// so an answer that is in the cache needs no other guard.
-#include "sources/source.h"
+// so an answer that is in the cache needs no other guard. Any import may change the token, so a
+// no is then confirmed from the registries instead of being traced again.
+#include "guards/guard.h"
+#include "support/cpython.h"
 #include "variables/builtins/modelling.h"
 #include "variables/builtins/parts.h"
 #include "variables/user_defined_class.h"
@@ -70,26 +72,111 @@ bool hasHarmlessHook(PyTypeObject *cls) {
   return hook && (Py_IS_TYPE(hook, &PyClassMethodDescr_Type) || isFromStandardLibrary(hook));
 }
 
-// Whether issubclass(..., cls) runs nothing but the standard library's own pure checks.
-bool checksHarmlessly(Trace &tx, PyTypeObject *root) {
-  llvm::SmallVector<PyObject *, 32> pending = {asObject(root)};
-  llvm::DenseSet<PyObject *> seen;
-  while (!pending.empty()) {
-    PyTypeObject *cls = asType(pending.pop_back_val());
-    PyObject *check = _PyType_Lookup(Py_TYPE(cls), "__subclasscheck__"_py);
-    if (!seen.insert(asObject(cls)).second ||
-        check == _PyType_Lookup(&PyType_Type, "__subclasscheck__"_py))
-      continue;
-    const PyRef dump = dumpOf(cls);
-    if ((check != abc().metaclassCheck && !isFromStandardLibrary(check)) || !dump ||
-        !hasHarmlessHook(cls) || _PyType_Lookup(cls, "__subclasses__"_py))
+PyObject *subclassCheckOf(PyTypeObject *cls) {
+  return _PyType_Lookup(Py_TYPE(cls), "__subclasscheck__"_py);
+}
+
+bool checksByInheritance(PyTypeObject *cls) {
+  return subclassCheckOf(cls) == subclassCheckOf(&PyBaseObject_Type);
+}
+
+// Whether the class's part in a check runs nothing but the standard library's own pure code.
+bool isHarmless(PyTypeObject *cls) {
+  PyObject *check = subclassCheckOf(cls);
+  return checksByInheritance(cls) ||
+         ((check == abc().metaclassCheck || isFromStandardLibrary(check)) && dumpOf(cls) &&
+          hasHarmlessHook(cls) && !_PyType_Lookup(cls, "__subclasses__"_py));
+}
+
+// Tests every class that issubclass(..., root) may consult. Runs no Python code.
+bool allConsulted(PyTypeObject *root, llvm::function_ref<bool(PyTypeObject *)> test) {
+  llvm::SmallVector<PyRef, 32> classes = {PyRef::borrow(asObject(root))};
+  llvm::DenseSet<PyObject *> seen = {asObject(root)};
+  const auto add = [&](PyObject *cls) {
+    if (seen.insert(cls).second)
+      classes.push_back(PyRef::borrow(cls));
+  };
+  for (std::size_t next = 0; next < classes.size(); ++next) {
+    PyTypeObject *cls = asType(classes[next].get());
+    if (!test(cls))
       return false;
-    llvm::append_range(pending, liveClasses(PyTuple_GET_ITEM(dump.get(), 0)));
-    PyObject *subclasses = tx.arena().keep(callObject(abc().subclasses, {asObject(cls)}));
-    for (Py_ssize_t i = 0; subclasses && i < PyList_GET_SIZE(subclasses); ++i)
-      pending.push_back(PyList_GET_ITEM(subclasses, i));
+    const PyRef dump = checksByInheritance(cls) ? PyRef() : dumpOf(cls);
+    if (!dump)
+      continue;
+    llvm::for_each(liveClasses(PyTuple_GET_ITEM(dump.get(), 0)), add);
+    const PyRef subclasses = callObject(abc().subclasses, {asObject(cls)});
+    for (Py_ssize_t i = 0; subclasses && i < PyList_GET_SIZE(subclasses.get()); ++i)
+      add(PyList_GET_ITEM(subclasses.get(), i));
   }
   return true;
+}
+
+// `not issubclass(values[1], values[0])`, for two pinned classes.
+class StaysUnrelated final : public Predicate {
+public:
+  StaysUnrelated(PyTypeObject *cls, PyTypeObject *subclass)
+      : token_(presentToken()), version_(assignedVersion(subclass)),
+        hooks_(hooksAmong(cls, subclass)) {}
+
+  bool holds(llvm::ArrayRef<PyObject *> values) const override {
+    const long token = presentToken();
+    if (token == token_)
+      return true;
+    PyTypeObject *subclass = asType(values[1]);
+    if (!hooks_ || version_ == 0 || cpython::typeVersion(subclass) != version_)
+      return false;
+    const std::optional<Hooks> hooks = hooksAmong(asType(values[0]), subclass);
+    const auto isOld = [&](const WeakRef &hook) {
+      return llvm::any_of(*hooks_, [&](const WeakRef &old) { return old.get() == hook.get(); });
+    };
+    if (!hooks || !llvm::all_of(*hooks, isOld))
+      return false;
+    token_ = token;
+    return true;
+  }
+
+  std::string describe(llvm::ArrayRef<std::string> paths) const override {
+    return fmt::format("not issubclass({}, {})", paths[1], paths[0]);
+  }
+
+private:
+  using Hooks = std::vector<WeakRef>;
+
+  // A lookup gives a version to a class that has none.
+  static std::uint64_t assignedVersion(PyTypeObject *cls) {
+    _PyType_Lookup(cls, "__class__"_py);
+    return cpython::typeVersion(cls);
+  }
+
+  static long presentToken() { return PyLong_AsLong(callObject(abc().token, {}).get()); }
+
+  // The consulted classes with a hook of their own: those that have said no once do so again.
+  // Empty if a consulted class is a base of `subclass`, or might run the user's code.
+  static std::optional<Hooks> hooksAmong(PyTypeObject *root, PyTypeObject *subclass) {
+    Hooks hooks;
+    const bool isUnrelated = allConsulted(root, [&](PyTypeObject *cls) {
+      if (!checksByInheritance(cls) && PyDict_GetItem(cls->tp_dict, "__subclasshook__"_py))
+        hooks.emplace_back(asObject(cls));
+      return isHarmless(cls) && !PyType_IsSubtype(subclass, cls);
+    });
+    return isUnrelated ? std::optional(std::move(hooks)) : std::nullopt;
+  }
+
+  mutable long token_;
+  std::uint64_t version_;
+  std::optional<Hooks> hooks_;
+};
+
+struct UnrelatedPairs {
+  explicit UnrelatedPairs(Trace &) {}
+  llvm::DenseSet<std::pair<PyTypeObject *, PyTypeObject *>> guarded;
+};
+
+void guardUnrelated(Trace &tx, PyTypeObject *cls, PyTypeObject *subclass) {
+  if (tx.state<UnrelatedPairs>().guarded.insert({cls, subclass}).second)
+    tx.guards().holds(
+        std::make_shared<StaysUnrelated>(cls, subclass),
+        {tx.sources().pinned(asObject(cls)), tx.sources().pinned(asObject(subclass))});
 }
 
 std::optional<bool> cachedAnswer(PyObject *dump, PyObject *subclass) {
@@ -103,15 +190,14 @@ std::optional<bool> cachedAnswer(PyObject *dump, PyObject *subclass) {
 }
 
 // The answer for two real classes, put in the cache now if that runs none of the user's code.
-std::optional<bool> settledAnswer(Trace &tx, PyObject *dump, PyTypeObject *cls,
-                                  PyTypeObject *subclass) {
+std::optional<bool> settledAnswer(PyObject *dump, PyTypeObject *cls, PyTypeObject *subclass) {
   if (const std::optional<bool> known = cachedAnswer(dump, asObject(subclass)))
     return known;
   PyTypeObject *metaclass = Py_TYPE(subclass);
   const bool plain = metaclass->tp_hash == PyType_Type.tp_hash &&
                      _PyType_Lookup(metaclass, "__getattribute__"_py) ==
                          _PyType_Lookup(&PyType_Type, "__getattribute__"_py);
-  if (!plain || !checksHarmlessly(tx, cls))
+  if (!plain || !allConsulted(cls, isHarmless))
     return std::nullopt;
   const PyRef answer = callObject(abc().check, {asObject(cls), asObject(subclass)});
   PyErr_Clear();
@@ -130,11 +216,12 @@ Outcome subclassCheck(Trace &tx, const Call &call) {
   if (dump) {
     const std::optional<bool> answer =
         subclass->isVirtual() ? std::nullopt
-                              : settledAnswer(tx, dump.get(), cls->type(), subclass->type());
-    if (answer != true)
-      guardToken(tx);
+                              : settledAnswer(dump.get(), cls->type(), subclass->type());
+    if (answer == false)
+      guardUnrelated(tx, cls->type(), subclass->type());
     if (answer)
       return tx.boolean(*answer);
+    guardToken(tx);
     auto classes = liveClasses(PyTuple_GET_ITEM(dump.get(), 0));
     llvm::stable_sort(classes, [](PyObject *a, PyObject *b) {
       return std::string_view(asType(a)->tp_name) < asType(b)->tp_name;
