@@ -28,13 +28,24 @@ constexpr std::string_view kOwnNames[] = {
     "__typing_unpacked_tuple_args__",
 };
 
-Outcome newAlias(Trace &tx, const Call &call) {
-  Var args = hasBuiltinType(tx, call[1], &PyTuple_Type) ? call[1] : newTuple(tx, {call[1]});
-  auto *alias = tx.make<UserDefinedObjectVariable>(tx.classFor(&Py_GenericAliasType));
-  alias->constructWith(tx, asObject(&Py_GenericAliasType), {call[0], args});
-  alias->assumeMember(Member::of(&Py_GenericAliasType, "__origin__"_py), call[0]);
+Var describeAlias(Trace &tx, UserDefinedObjectVariable *alias, Var origin, Var given) {
+  Var args = hasBuiltinType(tx, given, &PyTuple_Type) ? given : newTuple(tx, {given});
+  static PyObject *const make = libraryObject("types", "GenericAlias.__new__");
+  alias->constructWith(tx, make, {alias->classOf(tx), origin, args});
+  alias->assumeMember(Member::of(&Py_GenericAliasType, "__origin__"_py), origin);
   alias->assumeMember(Member::of(&Py_GenericAliasType, "__args__"_py), args);
   return alias;
+}
+
+Outcome newAlias(Trace &tx, const Call &call) {
+  return describeAlias(tx, tx.make<UserDefinedObjectVariable>(tx.classFor(&Py_GenericAliasType)),
+                       call[0], call[1]);
+}
+
+// collections.abc.Callable[...] is an instance of a subclass.
+Outcome newAliasOfClass(Trace &tx, const Call &call) {
+  Var alias = VT_TRY(instantiate(tx, call[0], &Py_GenericAliasType, nullptr));
+  return describeAlias(tx, llvm::cast<UserDefinedObjectVariable>(alias), call[1], call[2]);
 }
 
 bool classifySubscript(PyObject *callable, ModelRow &row) {
@@ -119,6 +130,7 @@ constexpr ModelRow kUnionOperators[] = {
 };
 
 constexpr ModelRow kAliasMethods[] = {
+    {"__new__", newAliasOfClass, 3, 3},
     {"__getattribute__", aliasAttribute, 2, 2},
     {"__call__", preludeFunction, 1, kAnyNumber, true, "type_hints.call_alias"},
     {"__eq__", preludeFunction, 2, 2, false, "type_hints.aliases_equal"},

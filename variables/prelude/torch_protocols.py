@@ -99,3 +99,20 @@ def initialize_lazy_module(module: Any, *sizes: int) -> bool:
     except Exception:
         return False
     return True
+
+
+def _scaled(operand: Tensor, factor: Tensor) -> Tensor:
+    """Only for a factor that eager takes as a number, and that cannot change the result's dtype."""
+    if factor.dim() != 0 or factor.requires_grad or factor.is_complex() or not operand.is_floating_point():
+        raise TypeError
+    return operand * (factor if operand.dim() else factor.to(operand.dtype))
+
+
+def scale(function: Any, factor: Tensor, first: Tensor, second: Tensor, *rest: Tensor) -> Any:
+    return function(first, _scaled(second, factor), *rest)
+
+
+def scale_each(function: Any, factors: Any, first: Any, second: Any, *rest: Any) -> Any:
+    if isinstance(factors, Tensor) and factors.dim() == 0:
+        factors = [factors] * len(second)
+    return function(first, [_scaled(*pair) for pair in zip(second, factors, strict=True)], *rest)

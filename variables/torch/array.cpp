@@ -68,6 +68,8 @@ Result<PyRef> ExampleCall::exampleOf(Var value, bool mayHoldArrays) {
     arrays_.emplace_back(VT_TRY(array->example(tx)), array);
     return PyRef::borrow(arrays_.back().first);
   }
+  if (value->realized()->pythonType() == asType("Size"_torch))
+    value = value->realized()->payload(tx);
   auto *sequence = as<SequenceVariable>(value);
   if (!sequence || isPlainData(tx, value))
     return reify(tx, value);

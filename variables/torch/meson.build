@@ -17,6 +17,7 @@ library_sources += files(
   'region.cpp',
   'registry_models.cpp',
   'removable_handle.cpp',
+  'scaled_operators.cpp',
   'subgraph.cpp',
   'tensor.cpp',
   'tensor_models.cpp',

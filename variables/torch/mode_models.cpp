@@ -1,5 +1,6 @@
 // The C functions and context managers that read and set torch's modes.
 #include "side_effects/rebuilder.h"
+#include "support/cpython.h"
 #include "variables/constant.h"
 #include "variables/containers/plain_data.h"
 #include "variables/torch/modes.h"
@@ -180,6 +181,10 @@ Outcome callBoundClass(Trace &tx, const Call &call) {
   return cls ? callModel(tx, cls, call.dropFirst()) : refuse(tx, UnknownCall, call.callee);
 }
 
+Outcome getFromBoundClass(Trace &tx, const Call &call) {
+  return callModel(tx, cpython::typeLookup(&PyType_Type, "__getattribute__"_py), call);
+}
+
 Outcome enterScope(Trace &tx, const Call &call) {
   auto *scope = as<ScopeVariable>(call[0]);
   if (!scope)
@@ -198,7 +203,8 @@ Outcome exitScope(Trace &tx, const Call &call) {
 void addModeModels(ModelTable &table) {
   addSettings(table);
   table.addMethods(Py_TYPE("_C._InferenceMode"_torch),
-                   {{"__call__", callBoundClass, 1, kAnyNumber, true}});
+                   {{"__call__", callBoundClass, 1, kAnyNumber, true},
+                    {"__getattribute__", getFromBoundClass, 2, 2}});
   table.addFunctions(
       "torch._C",
       {

@@ -20,6 +20,7 @@ Result<Var> awaitHelper(Trace &tx, llvm::StringRef name, CallArgs args) {
 void addTorchModels(ModelTable &table) {
   addTensorModels(table);
   addTensorOperatorModels(table);
+  addScaledOperatorModels(table);
   addRegistryModels(table);
   addOverrideModels(table);
   addModeModels(table);

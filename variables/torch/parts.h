@@ -8,6 +8,7 @@ namespace vartrack {
 
 void addTensorModels(ModelTable &table);
 void addTensorOperatorModels(ModelTable &table);
+void addScaledOperatorModels(ModelTable &table);
 void addRegistryModels(ModelTable &table);
 void addOverrideModels(ModelTable &table);
 void addModeModels(ModelTable &table);
