@@ -112,6 +112,7 @@ private:
     Frame *frame = Frame::make(tx_, code, header(kFunction, "function"));
     frame->names = header(kNames, "names");
     frame->handled = header(kHandled, "exception");
+    frame->object = header(kFrameObject, "object");
     frame->size = position.size;
     for (std::uint32_t i = 0; i < position.size; ++i) {
       const std::size_t index = base + kHeaderSlots + i;
@@ -186,7 +187,16 @@ private:
                     out.load(tx_.sources().pinned(asObject(frame.code)))});
       slots.append(
           VT_TRY(out.values<VariableTracker>({frame.names, frame.handled, activation.generator})));
+      slots.push_back(out.nothing());
       slots.append(VT_TRY(out.values(frame.values())));
+    }
+    // A frame object that tracing made is only needed if something else holds it.
+    std::size_t base = 0;
+    for (const Activation &activation : interpreter_.stack()) {
+      Var object = activation.frame->object;
+      if (object && (object->source() || out.isRebuilt(object)))
+        slots[base + kFrameObject] = VT_TRY(out.value(object));
+      base += kHeaderSlots + activation.frame->size;
     }
     return slots;
   }

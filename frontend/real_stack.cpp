@@ -9,11 +9,14 @@ namespace {
 
 using cpython::RealFrame;
 
-bool isStopIteration(PyObject *exception) { return PyErr_GivenExceptionMatches(exception, PyExc_StopIteration) != 0; }
+bool isStopIteration(PyObject *exception) {
+  return PyErr_GivenExceptionMatches(exception, PyExc_StopIteration) != 0;
+}
 
 void dropFirstTracebackEntry(PyObject *exception) {
   const PyRef first = PyRef::steal(PyException_GetTraceback(exception));
-  PyObject *rest = first ? asObject(reinterpret_cast<PyTracebackObject *>(first.get())->tb_next) : nullptr;
+  PyObject *rest =
+      first ? asObject(reinterpret_cast<PyTracebackObject *>(first.get())->tb_next) : nullptr;
   PyException_SetTraceback(exception, rest ? rest : Py_None);
 }
 
@@ -22,13 +25,12 @@ void dropFirstTracebackEntry(PyObject *exception) {
 // While it lives, the frames below the innermost one are on the thread's real stack.
 class RealStack::Callers {
 public:
-  explicit Callers(const RealStack &stack) {
+  explicit Callers(RealStack &stack) : stack_(stack) {
     std::size_t base = 0;
     for (const FramePosition &position : stack.frames().drop_back()) {
       if (!position.hidden) {
-        RealFrame frame(stack.imageAt(base, position));
-        if (frame)
-          frames_.emplace_back(std::move(frame)).enter();
+        if (RealFrame frame = stack.makeFrame(base, stack.imageAt(base, position)))
+          frames_.emplace_back(std::move(frame), base).first.enter();
         PyErr_Clear();
       }
       base += kHeaderSlots + position.size;
@@ -37,12 +39,16 @@ public:
   Callers(const Callers &) = delete;
   Callers &operator=(const Callers &) = delete;
   ~Callers() {
-    for (; !frames_.empty(); frames_.pop_back())
-      frames_.back().leave();
+    for (; !frames_.empty(); frames_.pop_back()) {
+      auto &[frame, base] = frames_.back();
+      frame.leave();
+      stack_.keepIdentity(base, frame);
+    }
   }
 
 private:
-  llvm::SmallVector<RealFrame, 8> frames_;
+  RealStack &stack_;
+  llvm::SmallVector<std::pair<RealFrame, std::size_t>, 8> frames_;
 };
 
 void RealStack::truncate(std::size_t size) {
@@ -71,8 +77,25 @@ void RealStack::assign(llvm::ArrayRef<FramePosition> frames, const Replay &repla
 
 cpython::FrameImage RealStack::imageAt(std::size_t base, const FramePosition &position) const {
   const llvm::ArrayRef<PyObject *> own = slots().slice(base, kHeaderSlots + position.size);
-  return {own[kFunction], own[kCode], own[kNames], own[kHandled], own.drop_front(kHeaderSlots),
+  return {own[kFunction],
+          own[kCode],
+          own[kNames],
+          own[kHandled],
+          own.drop_front(kHeaderSlots),
           static_cast<int>(position.instruction().unit) + 1};
+}
+
+// A frame object that the program holds on to stays the object of its frame, and up to date.
+RealFrame RealStack::makeFrame(std::size_t base, const cpython::FrameImage &image) {
+  RealFrame frame(image);
+  if (frame)
+    frame.takeOver(PyRef::steal(std::exchange(slots_[base + kFrameObject], nullptr)));
+  return frame;
+}
+
+void RealStack::keepIdentity(std::size_t base, const RealFrame &frame) {
+  slots_[base + kFrameObject] = frame.sharedObject().release();
+  Py_XSETREF(slots_[base + kNames], Py_XNewRef(frame.image().names));
 }
 
 // Moves the innermost frame's values into a real frame, so that they die when they would in
@@ -81,12 +104,13 @@ RealFrame RealStack::handOver(PyObject *code, int unit, std::uint32_t keptStack)
   cpython::FrameImage image = imageAt(base(), frames_.back());
   image.code = code;
   image.nextUnit = unit;
-  RealFrame frame(image);
+  RealFrame frame = makeFrame(base(), image);
   if (!frame)
     return frame;
   const std::uint32_t locals = frames_.back().code->localCount;
   resizeFrame(locals + keptStack);
-  for (PyObject *&local : llvm::MutableArrayRef<PyObject *>(slots_).slice(base() + kHeaderSlots, locals))
+  for (PyObject *&local :
+       llvm::MutableArrayRef<PyObject *>(slots_).slice(base() + kHeaderSlots, locals))
     Py_CLEAR(local);
   Py_SETREF(slots_[base() + kHandled], Py_NewRef(Py_None));
   return frame;
@@ -102,7 +126,9 @@ RealStack::Step RealStack::step(const StepCode &code) {
   RealFrame::Ending ending = RealFrame::Ending::Raised;
   {
     const Callers callers(*this);
-    RealFrame frame = handOver(code.object.get(), code.firstUnit, handler ? std::min(handler->depth, position.size - position.code->localCount) : 0);
+    RealFrame frame =
+        handOver(code.object.get(), code.firstUnit,
+                 handler ? std::min(handler->depth, position.size - position.code->localCount) : 0);
     if (frame) {
       ending = frame.run(outcome);
       const cpython::FrameImage image = frame.image();
@@ -112,8 +138,9 @@ RealStack::Step RealStack::step(const StepCode &code) {
         position.size = static_cast<std::uint32_t>(image.slots.size());
         slots_.resize(first + kHeaderSlots + position.size);
       }
-      llvm::transform(image.slots, slots_.begin() + first + kHeaderSlots, [](PyObject *v) { return Py_XNewRef(v); });
-      Py_XSETREF(slots_[first + kNames], Py_XNewRef(image.names));
+      llvm::transform(image.slots, slots_.begin() + first + kHeaderSlots,
+                      [](PyObject *v) { return Py_XNewRef(v); });
+      keepIdentity(first, frame);
       Py_SETREF(slots_[first + kHandled], Py_NewRef(image.handled ? image.handled : Py_None));
       frame.showAs(slots_[first + kCode], static_cast<int>(instruction.unit) + 1);
     } else {
@@ -138,7 +165,8 @@ void RealStack::finish() {
     RealFrame::Ending ending = RealFrame::Ending::Raised;
     {
       const Callers callers(*this);
-      RealFrame frame = handOver(slots_[base() + kCode], static_cast<int>(position.instruction().firstUnit), 0);
+      RealFrame frame =
+          handOver(slots_[base() + kCode], static_cast<int>(position.instruction().firstUnit), 0);
       if (frame)
         ending = frame.run(outcome);
       else
@@ -159,7 +187,9 @@ void RealStack::finish() {
     if (!generator || ending == RealFrame::Ending::Yielded) {
       complete(std::move(outcome));
     } else {
-      PyRef stop = callObject(PyExc_StopIteration, llvm::SmallVector<PyObject *, 1>(outcome.get() == Py_None ? 0 : 1, outcome.get()));
+      PyRef stop = callObject(
+          PyExc_StopIteration,
+          llvm::SmallVector<PyObject *, 1>(outcome.get() == Py_None ? 0 : 1, outcome.get()));
       raise(stop ? std::move(stop) : fetchError());
     }
   }
@@ -216,11 +246,16 @@ void RealStack::addTracebackEntry(PyObject *exception) {
   const Instruction &instruction = frames_.back().instruction();
   cpython::FrameImage image = imageAt(base(), frames_.back());
   image.slots = image.slots.take_front(frames_.back().code->localCount);
-  const RealFrame frame(image);
+  const RealFrame frame = makeFrame(base(), image);
   const PyRef object = frame ? frame.frameObject() : PyRef();
+  if (object)
+    keepIdentity(base(), frame);
   const PyRef next = PyRef::steal(PyException_GetTraceback(exception));
-  const PyRef entry = PyRef::steal(object ? PyObject_CallFunction(asObject(&PyTraceBack_Type), "OOIi", next ? next.get() : Py_None,
-                                                                  object.get(), instruction.unit * 2, instruction.line) : nullptr);
+  const PyRef entry =
+      PyRef::steal(object ? PyObject_CallFunction(asObject(&PyTraceBack_Type), "OOIi",
+                                                  next ? next.get() : Py_None, object.get(),
+                                                  instruction.unit * 2, instruction.line)
+                          : nullptr);
   if (!entry || PyException_SetTraceback(exception, entry.get()) < 0)
     PyErr_Clear();
 }

@@ -23,7 +23,15 @@ struct FramePosition {
 };
 
 // A frame's slots are these, then its locals and its stack.
-enum HeaderSlot : std::uint8_t { kFunction, kCode, kNames, kHandled, kGenerator, kHeaderSlots };
+enum HeaderSlot : std::uint8_t {
+  kFunction,
+  kCode,
+  kNames,
+  kHandled,
+  kGenerator,
+  kFrameObject,
+  kHeaderSlots
+};
 
 class RealStack {
 public:
@@ -58,6 +66,8 @@ private:
 
   std::size_t base() const { return slots_.size() - kHeaderSlots - frames_.back().size; }
   cpython::FrameImage imageAt(std::size_t base, const FramePosition &position) const;
+  cpython::RealFrame makeFrame(std::size_t base, const cpython::FrameImage &image);
+  void keepIdentity(std::size_t base, const cpython::RealFrame &frame);
   cpython::RealFrame handOver(PyObject *code, int unit, std::uint32_t keptStack);
   void truncate(std::size_t size);
   void resizeFrame(std::uint32_t size);

@@ -43,18 +43,23 @@ Result<Var> Interpreter::beginCall(const Request &request) {
     switch (decision.treatment) {
     case Treatment::Inline: break;
     case Treatment::Skip:
-      return tx_.unsupported(BreakReason::SkippedFunction, "{}: {}", function->describe(), decision.reason);
+      return tx_.unsupported(BreakReason::SkippedFunction, "{}: {}", function->describe(),
+                             decision.reason);
     case Treatment::Disable:
-      return tx_.unsupported(BreakReason::DisabledFunction, "{}: {}", function->describe(), decision.reason);
+      return tx_.unsupported(BreakReason::DisabledFunction, "{}: {}", function->describe(),
+                             decision.reason);
     case Treatment::AllowInGraph: return settle(callAsOpaqueNode(tx_, function, request.args));
-    case Treatment::AssumeConstant: return settle(callAssumingConstant(tx_, function, request.args));
-    case Treatment::Substitute: return settle(call(tx_, tx_.pinned(decision.substitute), request.args));
+    case Treatment::AssumeConstant:
+      return settle(callAssumingConstant(tx_, function, request.args));
+    case Treatment::Substitute:
+      return settle(call(tx_, tx_.pinned(decision.substitute), request.args));
     }
   }
   if ((object->co_flags & (CO_COROUTINE | CO_ASYNC_GENERATOR | CO_ITERABLE_COROUTINE)) != 0)
     return tx_.unsupported(BreakReason::Coroutine, "a call of {}", function->describe());
   if ((object->co_flags & CO_OPTIMIZED) == 0 && !request.names)
-    return tx_.unsupported(BreakReason::FrameAccess, "{} is the code of no function", function->describe());
+    return tx_.unsupported(BreakReason::FrameAccess, "{} is the code of no function",
+                           function->describe());
 
   const Code &code = Code::of(object);
   Frame *frame = Frame::make(tx_, object, function);
@@ -76,7 +81,8 @@ Result<Var> Interpreter::beginSend(const Request &request) {
   const Code &code = Code::of(frame->code);
   if (!as<FunctionVariable>(frame->function)->isHidden() && request.generator->source() &&
       decisionFor(asObject(frame->code)).treatment != Treatment::Inline)
-    return tx_.unsupported(BreakReason::SkippedFunction, "the generator {}", textOf(frame->code->co_qualname));
+    return tx_.unsupported(BreakReason::SkippedFunction, "the generator {}",
+                           textOf(frame->code->co_qualname));
   VT_TRY(pushFrame(frame, code, code.indexAt(frame->nextUnit), request.generator));
   push(request.value);
   return kPushed;
@@ -92,10 +98,12 @@ Result<Var> Interpreter::beginThrow(const Request &request) {
   // Inside `yield from`, the delegate gets the exception first.
   if (generator->state(tx_) == State::Suspended && code.instructions[ip - 1].op == Op::Send) {
     const bool closing = tx_.matches(thrown, PyExc_GeneratorExit);
-    Var method = VT_TRY(tx_.await(getAttrOr(tx_, frame->values().back(), closing ? "close"_py : "throw"_py, tx_.none())));
+    Var method = VT_TRY(tx_.await(
+        getAttrOr(tx_, frame->values().back(), closing ? "close"_py : "throw"_py, tx_.none())));
     if (!isNone(tx_, method)) {
       generator->setState(tx_, State::Running);
-      Result<Var> answer = tx_.await(call(tx_, method, {llvm::makeArrayRef(&request.value, closing ? 0 : 1)}));
+      Result<Var> answer =
+          tx_.await(call(tx_, method, {llvm::makeArrayRef(&request.value, closing ? 0 : 1)}));
       generator->setState(tx_, State::Suspended);
       if (answer.failed() ? !answer.failure().isRaised() : !closing)
         return answer;
@@ -110,10 +118,12 @@ Result<Var> Interpreter::beginThrow(const Request &request) {
   return kPushed;
 }
 
-Status Interpreter::pushFrame(Frame *frame, const Code &code, std::uint32_t ip, GeneratorVariable *generator) {
+Status Interpreter::pushFrame(Frame *frame, const Code &code, std::uint32_t ip,
+                              GeneratorVariable *generator) {
   if (static_cast<int>(stack_.size()) + kRecursionMargin >= cpython::recursionRemaining())
     return tx_.unsupported(BreakReason::TraceLimit, "calls that come close to the recursion limit");
-  Activation activation = {frame, &code, ip, generator, as<FunctionVariable>(frame->function)->isHidden()};
+  Activation activation = {frame, &code, ip, generator,
+                           as<FunctionVariable>(frame->function)->isHidden()};
   if (activation.hidden && nesting_ == 0) {
     const bool inherits = !stack_.empty() && top().origin;
     activation.origin = {mark_, frame_ ? frame_->size : 0, inherits ? top().origin->step : step_};
@@ -130,6 +140,10 @@ Status Interpreter::pushFrame(Frame *frame, const Code &code, std::uint32_t ip, 
 void Interpreter::popFrame() {
   origins_ -= top().origin ? 1 : 0;
   frame_->running = false;
+  // Raising again after a handler's clean-up goes back to where the exception came from.
+  const Instruction &last = top().instruction();
+  const bool restores = last.op == Op::Reraise && last.arg > 0 && !peek(last.arg + 1)->source();
+  frame_->lastUnit = restores ? PyLong_AsLong(peek(last.arg + 1)->real()) : last.unit;
   stack_.pop_back();
   frame_ = stack_.empty() ? nullptr : top().frame;
 }
@@ -141,7 +155,8 @@ void Interpreter::nameArguments(const Frame &frame) {
     const auto *slot = argument->source() ? get_if<step::Slot>(&argument->source()->step) : nullptr;
     for (int i = 0; slot && i < frame.code->co_argcount; ++i)
       if (frame.slots[i] && frame.slots[i]->source() == argument->source()) {
-        tx_.sources().relabelSlot(slot->index, fmt::format("L['{}']", textOf(cpython::localName(frame.code, i))));
+        tx_.sources().relabelSlot(
+            slot->index, fmt::format("L['{}']", textOf(cpython::localName(frame.code, i))));
         return true;
       }
     return stack_.size() > kDeepest;

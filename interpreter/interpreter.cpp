@@ -3,6 +3,7 @@
 
 #include "guards/guard.h"
 #include "interpreter/instructions.h"
+#include "variables/objects/attributes.h"
 #include "variables/objects/exception.h"
 #include "variables/objects/function.h"
 #include "variables/protocols.h"
@@ -13,7 +14,8 @@ namespace vartrack {
 namespace {
 
 Status unknown(Interpreter &in, const Instruction &instruction) {
-  return in.tx().unsupported(BreakReason::Instruction, "the instruction at offset {}", instruction.unit * 2);
+  return in.tx().unsupported(BreakReason::Instruction, "the instruction at offset {}",
+                             instruction.unit * 2);
 }
 
 const auto &dispatchTable() {
@@ -167,8 +169,12 @@ bool Interpreter::unwind(Failure &failure) {
       return true;
     Activation &current = top();
     const Instruction &instruction = current.instruction();
+    if (instruction.op == Op::LoadAttr || instruction.op == Op::LoadMethod)
+      // The operand was popped, but is still there unless an earlier region popped it.
+      blameAttribute(tx_, failure, frame_->slots[frame_->size], instruction.operand);
     if (!hasEntry && !current.hidden)
-      addTracebackEntry(tx_, failure.exception(), frame_, static_cast<int>(instruction.unit), instruction.line);
+      addTracebackEntry(tx_, failure.exception(), frame_, static_cast<int>(instruction.unit),
+                        instruction.line);
     if (const Handler *handler = current.code->handlerOf(instruction)) {
       frame_->size = current.code->localCount + handler->depth;
       if (handler->pushesUnit)
@@ -188,7 +194,8 @@ bool Interpreter::unwind(Failure &failure) {
       if (!failure.isRaised())
         return false;
       as<ExceptionVariable>(failure.exception())->setCause(tx_, cause);
-      as<ExceptionVariable>(failure.exception())->setMember(tx_, ExceptionVariable::kContext, cause);
+      as<ExceptionVariable>(failure.exception())
+          ->setMember(tx_, ExceptionVariable::kContext, cause);
     }
   }
   return false;
@@ -199,7 +206,8 @@ bool Interpreter::endIteration(Failure failure) {
   if ((completion != Completion::Iterate && completion != Completion::Delegate) ||
       !tx_.matches(failure, PyExc_StopIteration))
     return false;
-  exhaust(completion == Completion::Delegate ? stopIterationValue(tx_, failure.exception()) : nullptr);
+  exhaust(completion == Completion::Delegate ? stopIterationValue(tx_, failure.exception())
+                                             : nullptr);
   return true;
 }
 
@@ -255,12 +263,14 @@ Status Interpreter::leave(Var value, bool yielding) {
     llvm::for_each(frame_->values(), [&](Var local) { drop(local); });
   popFrame();
   if (finished.generator)
-    finished.generator->setState(tx_, yielding ? GeneratorVariable::State::Suspended : GeneratorVariable::State::Finished);
+    finished.generator->setState(tx_, yielding ? GeneratorVariable::State::Suspended
+                                               : GeneratorVariable::State::Finished);
 
   const bool hasCaller = stack_.size() > floor_;
   if (finished.generator && !yielding) {
     if (!hasCaller || top().instruction().target == Instruction::kNone)
-      return tx_.raiseWith(PyExc_StopIteration, llvm::makeArrayRef(&value, isNone(tx_, value) ? 0 : 1));
+      return tx_.raiseWith(PyExc_StopIteration,
+                           llvm::makeArrayRef(&value, isNone(tx_, value) ? 0 : 1));
     exhaust(value);
   } else if (hasCaller) {
     complete(value);

@@ -112,9 +112,13 @@ RealFrame::Ending RealFrame::run(PyRef &result) {
   const bool yielded = generator->gi_frame_state == FRAME_SUSPENDED;
   generator->gi_frame_state = FRAME_EXECUTING;
   const Ending ending = !result ? Ending::Raised : yielded ? Ending::Yielded : Ending::Returned;
-  if (!result)
-    result = fetchError();
   keepCaller();
+  if (!result) {
+    // Making the exception's instance may run code, which should see this frame as its caller.
+    enter();
+    result = fetchError();
+    leave();
+  }
   return ending;
 }
 
@@ -128,6 +132,24 @@ void RealFrame::showAs(PyObject *code, int nextUnit) {
 
 PyRef RealFrame::frameObject() const {
   return PyRef::steal(PyObject_GetAttr(holder_.get(), "gi_frame"_py));
+}
+
+void RealFrame::takeOver(PyRef held) {
+  auto *object = reinterpret_cast<PyFrameObject *>(held.get());
+  if (!object || Py_REFCNT(object) == 1 || object->f_frame->owner != FRAME_OWNED_BY_FRAME_OBJECT)
+    return;
+  _PyInterpreterFrame *copy = std::exchange(object->f_frame, frameOf(holder_.get()));
+  object->f_frame->frame_obj = reinterpret_cast<PyFrameObject *>(held.release());
+  Py_CLEAR(object->f_back);
+  for (PyObject *value : llvm::makeArrayRef(copy->localsplus, copy->stacktop))
+    Py_XDECREF(value);
+  for (PyObject *part : {copy->f_locals, asObject(copy->f_func), asObject(copy->f_code)})
+    Py_XDECREF(part);
+}
+
+PyRef RealFrame::sharedObject() const {
+  PyFrameObject *object = frameOf(holder_.get())->frame_obj;
+  return PyRef::borrow(object && Py_REFCNT(object) > 1 ? asObject(object) : nullptr);
 }
 
 PyRef makeGenerator(PyObject *function, PyObject *code) {
@@ -169,6 +191,8 @@ void writeGenerator(PyObject *object, GeneratorState state, const FrameImage &im
   frame->stacktop = frame->f_code->co_nlocalsplus;
 
   if (state == GeneratorState::Running) {
+    // Away from any `yield from`, whose delegate CPython would look for on the empty stack.
+    frame->prev_instr = _PyCode_CODE(frame->f_code) + frame->f_code->_co_firsttraceable;
     generator->gi_frame_state = FRAME_EXECUTING;
   } else if (state == GeneratorState::Finished) {
     // Only CPython can clear a frame, which it does when one ends: so have it end at once.

@@ -37,6 +37,10 @@ public:
   // Passes for a frame of other code with the same locals, in tracebacks and frame objects.
   void showAs(PyObject *code, int nextUnit);
   PyRef frameObject() const;
+  // Becomes the frame behind a frame object that an earlier RealFrame left, if others hold that.
+  void takeOver(PyRef object);
+  // The frame object, if anything else holds it.
+  PyRef sharedObject() const;
 
 private:
   void keepCaller();

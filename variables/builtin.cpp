@@ -4,14 +4,17 @@
 #include "support/text.h"
 #include "variables/models.h"
 #include "variables/protocols.h"
+#include "variables/trace.h"
 
 namespace vartrack {
 namespace {
 
-// Binds a descriptor that is written in C.
 class Binding final : public Computation {
 public:
+  explicit Binding(bool asPythonMethod) : asPythonMethod_(asPythonMethod) {}
   PyRef run(llvm::ArrayRef<PyObject *> args) const override {
+    if (asPythonMethod_)
+      return PyRef::steal(PyMethod_New(args[0], args[1]));
     PyTypeObject *kind = Py_TYPE(args[0]);
     if (kind == &PyClassMethodDescr_Type)
       return PyRef::steal(kind->tp_descr_get(args[0], nullptr, args[1]));
@@ -20,6 +23,9 @@ public:
   std::string describe(llvm::ArrayRef<std::string> args) const override {
     return fmt::format("{}.__get__({})", args[0], args[1]);
   }
+
+private:
+  bool asPythonMethod_;
 };
 
 } // namespace
@@ -33,6 +39,7 @@ Outcome BuiltinVariable::call_function(Trace &tx, CallArgs args) {
 std::string BuiltinVariable::describe() const { return show(real()); }
 
 Outcome MethodVariable::call_function(Trace &tx, CallArgs args) {
+  VT_TRY(tx.checkLimits());
   return callWithFirst(tx, function_, receiver_, args);
 }
 
@@ -42,9 +49,7 @@ std::string MethodVariable::describe() const {
 
 Result<ValueId> MethodVariable::allocate(Rebuilder &out) {
   const ValueId parts[] = {VT_TRY(out.value(function_)), VT_TRY(out.value(receiver_))};
-  if (pythonType() == &PyMethod_Type)
-    return out.call(asObject(&PyMethod_Type), parts);
-  return out.compute(std::make_shared<Binding>(), parts);
+  return out.compute(std::make_shared<Binding>(pythonType() == &PyMethod_Type), parts);
 }
 
 Outcome callWithFirst(Trace &tx, Var callable, Var first, CallArgs args) {

@@ -16,6 +16,17 @@ bool takesInstance(PyObject *callable) {
   return Py_IS_TYPE(callable, &PyMethodDescr_Type) || Py_IS_TYPE(callable, &PyWrapperDescr_Type);
 }
 
+// With the module or class that it comes from.
+std::string nameOf(PyObject *callable) {
+  PyObject *self = PyCFunction_Check(callable) ? PyCFunction_GET_SELF(callable) : nullptr;
+  if (self && PyType_Check(self))
+    return fmt::format("{}.{}", show(self), show(callable));
+  PyObject *module = self ? reinterpret_cast<PyCFunctionObject *>(callable)->m_module : nullptr;
+  if (module && PyUnicode_CheckExact(module) && textOf(module) != "builtins")
+    return fmt::format("{}.{}", textOf(module), show(callable));
+  return show(callable);
+}
+
 PyRef callWithKeywords(PyObject *callable, llvm::ArrayRef<PyObject *> values,
                        llvm::ArrayRef<Keyword> keywords) {
   llvm::SmallVector<PyObject *, 4> names;
@@ -29,7 +40,8 @@ PyRef callWithKeywords(PyObject *callable, llvm::ArrayRef<PyObject *> values,
 // An empty instance on which a method can safely be tried; empty if there is no such thing.
 PyRef exemplarOf(PyTypeObject *type) {
   const bool known = type == &PyBaseObject_Type || ModelTable::get().findType(type);
-  if (!known || !cpython::isImmutableType(type) || llvm::StringRef(type->tp_name).startswith("torch"))
+  if (!known || !cpython::isImmutableType(type) ||
+      llvm::StringRef(type->tp_name).startswith("torch"))
     return {};
   PyRef instance = callObject(asObject(type), {});
   PyErr_Clear();
@@ -57,12 +69,14 @@ Failure wrongArguments(Trace &tx, PyObject *callable, CallArgs args) {
   const PyRef receiver = takesInstance(callable) ? exemplarOf(PyDescr_TYPE(callable)) : PyRef();
   if (receiver)
     values[0] = receiver.get();
-  if ((receiver || isHarmlessFunction(callable)) && !callWithKeywords(callable, values, args.keywords))
+  if ((receiver || isHarmlessFunction(callable)) &&
+      !callWithKeywords(callable, values, args.keywords))
     if (PyRef error = fetchError(); isAboutArity(error.get())) {
       restoreError(std::move(error));
       return tx.raisePending();
     }
-  return tx.unsupported(BreakReason::UnmodelledArguments, "{} with these arguments", show(callable));
+  return tx.unsupported(BreakReason::UnmodelledArguments, "{} with these arguments",
+                        show(callable));
 }
 
 Failure wrongReceiver(Trace &tx, PyObject *descriptor, CallArgs args) {
@@ -70,27 +84,30 @@ Failure wrongReceiver(Trace &tx, PyObject *descriptor, CallArgs args) {
   const char *type = PyDescr_TYPE(descriptor)->tp_name;
   const bool isSlot = Py_IS_TYPE(descriptor, &PyWrapperDescr_Type);
   if (args.size() == 0 && isSlot)
-    return tx.raise(PyExc_TypeError, "descriptor '{}' of '{}' object needs an argument", name, type);
+    return tx.raise(PyExc_TypeError, "descriptor '{}' of '{}' object needs an argument", name,
+                    type);
   if (args.size() == 0)
     return tx.raise(PyExc_TypeError, "unbound method {}.{}() needs an argument",
                     _PyType_Name(PyDescr_TYPE(descriptor)), name);
   if (isSlot)
     return tx.raise(PyExc_TypeError, "descriptor '{}' requires a '{}' object but received a '{}'",
                     name, type, typeName(tx, args[0]));
-  return tx.raise(PyExc_TypeError, "descriptor '{}' for '{}' objects doesn't apply to a '{}' object",
-                  name, type, typeName(tx, args[0]));
+  return tx.raise(PyExc_TypeError,
+                  "descriptor '{}' for '{}' objects doesn't apply to a '{}' object", name, type,
+                  typeName(tx, args[0]));
 }
 
-const Reader kAttributeReader = {"{1}.__get__({0})", [](PyObject *self, PyObject *descriptor) {
-                                   return Py_TYPE(descriptor)->tp_descr_get(descriptor, self, nullptr);
-                                 }};
+const Reader kAttributeReader = {
+    "{1}.__get__({0})", [](PyObject *self, PyObject *descriptor) {
+      return Py_TYPE(descriptor)->tp_descr_get(descriptor, self, nullptr);
+    }};
 
 } // namespace
 
 Outcome callModel(Trace &tx, PyObject *callable, CallArgs args) {
   const ModelRow *row = ModelTable::get().findCall(callable);
   if (!row)
-    return tx.unsupported(BreakReason::UnknownCall, "a call of {}", show(callable));
+    return tx.unsupported(BreakReason::UnknownCall, "a call of {}", nameOf(callable));
 
   VarList withReceiver;
   if (takesInstance(callable)) {
@@ -123,7 +140,8 @@ Outcome pureFunction(Trace &tx, const Call &call) {
   PyRef result = callWithKeywords(call.callee, values, call.keywords);
   // A function that hands back an argument, as str.__str__ does, hands back that very object.
   if (const auto *same = llvm::find(values, result.get()); same != values.end())
-    if (Var argument = all[same - values.begin()]; argument->realized()->kind() == VariableTracker::Kind::Constant)
+    if (Var argument = all[same - values.begin()];
+        argument->realized()->kind() == VariableTracker::Kind::Constant)
       return argument;
   return adopt(tx, std::move(result));
 }
@@ -135,7 +153,8 @@ Outcome stateReader(Trace &tx, const Call &call) {
   const PyRef args = tupleOf(values);
   if (!args || !call.keywords.empty() || PyObject_Hash(args.get()) == -1) {
     PyErr_Clear();
-    return tx.unsupported(BreakReason::UnmodelledArguments, "{} with these arguments", show(call.callee));
+    return tx.unsupported(BreakReason::UnmodelledArguments, "{} with these arguments",
+                          show(call.callee));
   }
   const Source *source = tx.sources().call(tx.sources().pinned(call.callee), args.get());
   if (Var value = tx.wrapIfPresent(evaluate(source, {}).get(), source))

@@ -5,6 +5,7 @@
 #include "support/cpython.h"
 #include "support/cpython_classes.h"
 #include "variables/builtin.h"
+#include "variables/constant.h"
 #include "variables/objects/construction.h"
 #include "variables/protocols.h"
 #include "variables/trace.h"
@@ -44,7 +45,8 @@ class DefineClass final : public Computation {
 public:
   PyRef run(llvm::ArrayRef<PyObject *> args) const override {
     const llvm::ArrayRef<PyObject *> names(PySequence_Fast_ITEMS(args[1]), args.size() - 2);
-    return PyRef::borrow(cpython::defineClass(asType(args[0]), names, args.drop_front(2)) ? Py_None : nullptr);
+    return PyRef::borrow(
+        cpython::defineClass(asType(args[0]), names, args.drop_front(2)) ? Py_None : nullptr);
   }
   std::string describe(llvm::ArrayRef<std::string> args) const override {
     return fmt::format("define({}, {})", args[0], args[1]);
@@ -111,9 +113,9 @@ Result<llvm::SmallVector<PyObject *, 16>> UserDefinedClassVariable::ownNames(Tra
   PyObject *dict = cpython::typeDict(type_);
   PyObject *name = nullptr;
   for (Py_ssize_t position = 0; !isVirtual() && PyDict_Next(dict, &position, &name, nullptr);) {
-    if (!PyUnicode_CheckExact(name) || !PyUnicode_CHECK_INTERNED(name))
+    if (!PyUnicode_CheckExact(name))
       return tx.unsupported(BreakReason::OpaqueObject, "{} has a key that is no name", describe());
-    names.push_back(tx.arena().keep(name));
+    names.push_back(constantName(tx, tx.pinned(name)));
   }
   if (!isVirtual() && !cpython::isImmutableType(type_))
     tx.guards().hasKeys(dictOfType(tx, source()), tupleOf(names).get());
@@ -141,8 +143,9 @@ void UserDefinedClassVariable::setOwnEntry(Trace &tx, PyObject *name, Var value)
   if (isVirtual())
     return;
   tx.state<WrittenNames>().names.insert(name);
-  effect::Invoke store = {cpython::typeLookup(&PyType_Type, value ? "__setattr__"_py : "__delattr__"_py),
-                          {this, tx.pinned(name)}};
+  effect::Invoke store = {
+      cpython::typeLookup(&PyType_Type, value ? "__setattr__"_py : "__delattr__"_py),
+      {this, tx.pinned(name)}};
   if (value)
     store.args.push_back(value);
   tx.effects().record(std::move(store));
@@ -173,8 +176,9 @@ bool UserDefinedClassVariable::derivesFrom(Trace &tx, UserDefinedClassVariable *
 
 std::string_view UserDefinedClassVariable::messageName(Trace &tx) {
   if (!isVirtual() && !cpython::isImmutableType(type_))
-    tx.guards().equals(memberOfType(tx, source(), offsetof(PyHeapTypeObject, ht_name), "__name__"_py),
-                       reinterpret_cast<PyHeapTypeObject *>(type_)->ht_name);
+    tx.guards().equals(
+        memberOfType(tx, source(), offsetof(PyHeapTypeObject, ht_name), "__name__"_py),
+        reinterpret_cast<PyHeapTypeObject *>(type_)->ht_name);
   return type_->tp_name;
 }
 
@@ -196,9 +200,9 @@ Result<ValueId> UserDefinedClassVariable::allocate(Rebuilder &out) {
   // A class inherits its slots when it is made, and its ancestors' later changes after that.
   for (Var base : bases_)
     bases.push_back(VT_TRY(out.value(base)));
-  const ValueId self = out.compute(
-      std::make_shared<MakeClass>(),
-      {metaclass, out.constant(standIn->ht_name), out.tuple(bases), out.constant(layout.get())});
+  const ValueId self =
+      out.compute(std::make_shared<MakeClass>(), {metaclass, out.constant(standIn->ht_name),
+                                                  out.tuple(bases), out.constant(layout.get())});
   out.fillLater(this, self);
   return self;
 }

@@ -38,21 +38,12 @@ bool hasGetter(Trace &tx, Var attribute) {
 }
 
 // The AttributeError of an outcome or of the code that it runs becomes `helper`'s to handle.
-Outcome onAttributeError(Trace &tx, Outcome outcome, const char *helper, llvm::ArrayRef<Var> operands,
-                         llvm::function_ref<Outcome()> otherwise) {
+Outcome onAttributeError(Trace &tx, Outcome outcome, const char *helper,
+                         llvm::ArrayRef<Var> operands, llvm::function_ref<Outcome()> otherwise) {
   if (outcome.request())
     return tx.then(outcome, helper, operands);
-  return outcome.failure() && tx.matches(outcome.failure(), PyExc_AttributeError) ? otherwise() : outcome;
-}
-
-Failure attributeError(Trace &tx, Var object, PyObject *name, const std::string &message) {
-  const Failure failure = tx.raise(PyExc_AttributeError, "{}", message);
-  static const Member kName = Member::of(asType(PyExc_AttributeError), "name"_py);
-  static const Member kObject = Member::of(asType(PyExc_AttributeError), "obj"_py);
-  auto *error = llvm::cast<ExceptionVariable>(failure.exception());
-  error->setMember(tx, kName, tx.pinned(name));
-  error->setMember(tx, kObject, object);
-  return failure;
+  return outcome.failure() && tx.matches(outcome.failure(), PyExc_AttributeError) ? otherwise()
+                                                                                  : outcome;
 }
 
 Outcome storeInClass(Trace &tx, Var object, PyObject *name, Var value) {
@@ -84,7 +75,8 @@ Outcome setAttributeModel(Trace &tx, const Call &call) {
   // CPython refuses to go round a base's own C setter; leave the details to it.
   for (PyTypeObject *base = call[0]->pythonType(); !ofClass && base; base = base->tp_base)
     if (cpython::isImmutableType(base) && base->tp_setattro != PyObject_GenericSetAttr)
-      return tx.unsupported(BreakReason::OpaqueObject, "setting an attribute of a {}", base->tp_name);
+      return tx.unsupported(BreakReason::OpaqueObject, "setting an attribute of a {}",
+                            base->tp_name);
   PyObject *name = VT_TRY(attributeName(tx, call[1]));
   Var value = call.size() > 2 ? call[2] : nullptr;
   Outcome outcome = (ofClass ? storeInClass : storeInObject)(tx, call[0], name, value);
@@ -192,8 +184,22 @@ Failure missingAttribute(Trace &tx, Var object, PyObject *name) {
     PyObject *text = title ? constantName(tx, title) : nullptr;
     subject = text ? fmt::format("module '{}'", textOf(text)) : "module";
   }
-  return attributeError(tx, object, name,
-                        fmt::format("{} has no attribute '{}'", subject, textOf(name)));
+  const Failure failure =
+      tx.raise(PyExc_AttributeError, "{} has no attribute '{}'", subject, textOf(name));
+  blameAttribute(tx, failure, object, name);
+  return failure;
+}
+
+void blameAttribute(Trace &tx, Failure failure, Var object, PyObject *name) {
+  static const Member kName = Member::of(asType(PyExc_AttributeError), "name"_py);
+  static const Member kObject = Member::of(asType(PyExc_AttributeError), "obj"_py);
+  if (!object || !tx.matches(failure, PyExc_AttributeError))
+    return;
+  auto *error = as<ExceptionVariable>(failure.exception());
+  if (error->member(tx, kName) || error->member(tx, kObject))
+    return;
+  error->setMember(tx, kName, tx.pinned(name));
+  error->setMember(tx, kObject, object);
 }
 
 Outcome storeInObject(Trace &tx, Var object, PyObject *name, Var value) {
@@ -202,7 +208,8 @@ Outcome storeInObject(Trace &tx, Var object, PyObject *name, Var value) {
     return storeThroughDescriptor(tx, descriptor, object, value);
   DictVariable *dict = object->instanceDict(tx);
   if (!dict && cpython::hasInstanceDict(object->pythonType()))
-    return tx.unsupported(BreakReason::OpaqueObject, "setting an attribute of a {}", object->describe());
+    return tx.unsupported(BreakReason::OpaqueObject, "setting an attribute of a {}",
+                          object->describe());
   if (!dict && descriptor)
     return tx.raise(PyExc_AttributeError, "'{}' object attribute '{}' is read-only",
                     typeName(tx, object), textOf(name));

@@ -15,6 +15,9 @@ MaybeOutcome findAttribute(Trace &tx, Var object, PyObject *name);
 // The AttributeError that a miss raises.
 Failure missingAttribute(Trace &tx, Var object, PyObject *name);
 
+// Tells an AttributeError that does not know yet which read it came from.
+void blameAttribute(Trace &tx, Failure failure, Var object, PyObject *name);
+
 // object.__getattribute__, type.__getattribute__, and those of modules, super and methods.
 MaybeOutcome findInObject(Trace &tx, Var object, PyObject *name);
 MaybeOutcome findInClass(Trace &tx, Var cls, PyObject *name);

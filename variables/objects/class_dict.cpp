@@ -15,7 +15,9 @@ public:
   PyRef run(llvm::ArrayRef<PyObject *> args) const override {
     return PyRef::borrow(cpython::typeDict(asType(args[0])));
   }
-  std::string describe(llvm::ArrayRef<std::string> args) const override { return args[0] + ".__dict__"; }
+  std::string describe(llvm::ArrayRef<std::string> args) const override {
+    return args[0] + ".__dict__";
+  }
 };
 
 } // namespace
@@ -29,6 +31,11 @@ Result<DictVariable *> ClassDictVariable::snapshot(Trace &tx) {
   for (PyObject *name : VT_TRY(class_->ownNames(tx)))
     copy->storeName(tx, name, class_->ownEntry(tx, name));
   return copy;
+}
+
+Var ClassDictVariable::payload(Trace &tx) {
+  Result<DictVariable *> copy = snapshot(tx);
+  return copy.failed() ? static_cast<Var>(this) : *copy;
 }
 
 Result<ValueId> ClassDictVariable::allocate(Rebuilder &out) {

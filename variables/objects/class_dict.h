@@ -16,6 +16,9 @@ public:
   // A new dict with the present entries.
   Result<DictVariable *> snapshot(Trace &tx);
 
+  // A snapshot, so that dict's own methods can read it.
+  Var payload(Trace &tx) override;
+
 protected:
   Result<ValueId> allocate(Rebuilder &out) override;
 

@@ -19,9 +19,9 @@ using Object = UserDefinedObjectVariable;
 // --- Members and getsets.
 
 Failure misapplied(Trace &tx, PyObject *descriptor, Var instance) {
-  return tx.raise(PyExc_TypeError, "descriptor '{}' for '{}' objects doesn't apply to a '{}' object",
-                  textOf(PyDescr_NAME(descriptor)), PyDescr_TYPE(descriptor)->tp_name,
-                  typeName(tx, instance));
+  return tx.raise(
+      PyExc_TypeError, "descriptor '{}' for '{}' objects doesn't apply to a '{}' object",
+      textOf(PyDescr_NAME(descriptor)), PyDescr_TYPE(descriptor)->tp_name, typeName(tx, instance));
 }
 
 bool applies(PyObject *descriptor, Var instance) {
@@ -83,7 +83,9 @@ Status setField(Trace &tx, PyObject *descriptor, Var instance, Var value) {
     return tx.raise(PyExc_AttributeError, "attribute '{}' of '{}' objects is not writable",
                     textOf(PyDescr_NAME(descriptor)), PyDescr_TYPE(descriptor)->tp_name);
 
-  if (auto *dict = as<DictVariable>(value); dict && !row && isDictDescriptor(descriptor, instance)) {
+  if (auto *dict = as<DictVariable>(value); dict && !row &&
+                                            isDictDescriptor(descriptor, instance) &&
+                                            instance->kind() != VariableTracker::Kind::Module) {
     llvm::cast<Object>(instance)->replaceDict(tx, dict);
     return done;
   }
@@ -100,7 +102,8 @@ Status setField(Trace &tx, PyObject *descriptor, Var instance, Var value) {
 // --- Functions.
 
 PyTypeObject *methodWrapperType() {
-  static PyTypeObject *const type = Py_TYPE(PyRef::steal(PyObject_GetAttr(Py_None, "__repr__"_py)).get());
+  static PyTypeObject *const type =
+      Py_TYPE(PyRef::steal(PyObject_GetAttr(Py_None, "__repr__"_py)).get());
   return type;
 }
 
@@ -114,7 +117,8 @@ Outcome bindBuiltin(Trace &tx, Var method, Var instance, Var) {
   if (!applies(method->real(), instance))
     return misapplied(tx, method->real(), instance);
   const bool isSlot = method->pythonType() == &PyWrapperDescr_Type;
-  return tx.make<MethodVariable>(isSlot ? methodWrapperType() : &PyCFunction_Type, method, instance);
+  return tx.make<MethodVariable>(isSlot ? methodWrapperType() : &PyCFunction_Type, method,
+                                 instance);
 }
 
 Outcome bindBuiltinToClass(Trace &tx, Var method, Var, Var owner) {
@@ -131,7 +135,8 @@ struct PropertyMembers {
   Member set = Member::of(&PyProperty_Type, "fset"_py);
   Member remove = Member::of(&PyProperty_Type, "fdel"_py);
   Member doc = Member::of(&PyProperty_Type, "__doc__"_py);
-  Member name = {&PyProperty_Type, doc.offset + static_cast<Py_ssize_t>(sizeof(PyObject *)), "__name__"_py};
+  Member name = {&PyProperty_Type, doc.offset + static_cast<Py_ssize_t>(sizeof(PyObject *)),
+                 "__name__"_py};
 };
 
 const PropertyMembers &property() {
@@ -139,7 +144,8 @@ const PropertyMembers &property() {
   return members;
 }
 
-Outcome callAccessor(Trace &tx, Var self, Member accessor, const char *role, llvm::ArrayRef<Var> args) {
+Outcome callAccessor(Trace &tx, Var self, Member accessor, const char *role,
+                     llvm::ArrayRef<Var> args) {
   if (Var function = llvm::cast<Object>(self)->member(tx, accessor))
     return call(tx, function, {args});
   Var name = llvm::cast<Object>(self)->member(tx, property().name);
@@ -160,8 +166,10 @@ Outcome setProperty(Trace &tx, Var self, Var instance, Var value) {
 
 Outcome initProperty(Trace &tx, const Call &call) {
   auto *self = llvm::cast<Object>(call[0]);
-  const std::pair<const char *, Member> parameters[] = {
-      {"fget", property().get}, {"fset", property().set}, {"fdel", property().remove}, {"doc", property().doc}};
+  const std::pair<const char *, Member> parameters[] = {{"fget", property().get},
+                                                        {"fset", property().set},
+                                                        {"fdel", property().remove},
+                                                        {"doc", property().doc}};
   std::size_t given = 1;
   for (std::size_t i = 0; i < std::size(parameters); ++i) {
     Var value = call.find(i + 1, parameters[i].first);
@@ -221,7 +229,8 @@ Outcome initMethodWrapper(Trace &tx, const Call &call) {
 }
 
 Outcome callStaticMethod(Trace &tx, const Call &arguments) {
-  return call(tx, VT_AWAIT(getStaticMethod(tx, arguments[0], nullptr, nullptr)), arguments.dropFirst());
+  return call(tx, VT_AWAIT(getStaticMethod(tx, arguments[0], nullptr, nullptr)),
+              arguments.dropFirst());
 }
 
 Outcome isAbstract(Trace &tx, Var self, PyObject *) {
@@ -256,7 +265,8 @@ Outcome getModel(Trace &tx, const Call &call) {
   Var owner = call.size() > 2 && !isNone(tx, call[2]) ? call[2] : nullptr;
   if (!instance && !owner)
     return tx.raise(PyExc_TypeError, "__get__(None, None) is invalid");
-  return getterOf(PyDescr_TYPE(call.callee))(tx, call[0], instance, owner ? owner : typeOf(tx, instance));
+  return getterOf(PyDescr_TYPE(call.callee))(tx, call[0], instance,
+                                             owner ? owner : typeOf(tx, instance));
 }
 
 Outcome setModel(Trace &tx, const Call &call) {
@@ -283,7 +293,8 @@ Outcome bindDescriptor(Trace &tx, Var attribute, Var instance, Var owner) {
 }
 
 bool isDataDescriptor(Trace &tx, Var attribute) {
-  return lookupSpecial(tx, attribute, "__set__"_py) || lookupSpecial(tx, attribute, "__delete__"_py);
+  return lookupSpecial(tx, attribute, "__set__"_py) ||
+         lookupSpecial(tx, attribute, "__delete__"_py);
 }
 
 Outcome storeThroughDescriptor(Trace &tx, Var descriptor, Var instance, Var value) {

@@ -34,13 +34,15 @@ Status initialize(Trace &tx, const Call &call,
   Exception *self = exceptionOf(call[0]);
   if (allowed.size() == 0 && !call.keywords.empty())
     return tx.raise(PyExc_TypeError, "{}() takes no keyword arguments", typeName(tx, self));
-  for (const Keyword &keyword : call.keywords) {
+  for (const Keyword &keyword : call.keywords)
     if (!llvm::is_contained(allowed, textOf(keyword.name)))
       return tx.unsupported(BreakReason::UnmodelledArguments, "{} with these keywords",
                             show(call.callee));
-    PyObject *descriptor = cpython::typeLookup(PyDescr_TYPE(call.callee), keyword.name);
+  for (const std::string_view name : allowed) {
+    PyObject *descriptor =
+        cpython::typeLookup(PyDescr_TYPE(call.callee), constantName(tx, tx.string(name)));
     self->setMember(tx, Member::of(PyDescr_TYPE(descriptor), PyDescr_NAME(descriptor)),
-                    keyword.value);
+                    call.find(SIZE_MAX, name));
   }
   self->setMember(tx, Exception::kArgs, TupleVariable::create(tx, call.positional.drop_front()));
   return done;

@@ -17,8 +17,9 @@ struct Frame {
   Var *slots;          // Locals, then the stack; null is unbound, or CPython's NULL.
   std::uint32_t size;
   std::uint32_t nextUnit = 0; // Where a generator goes on.
+  std::uint32_t lastUnit = 0; // Where it stood when it last raised, or when it ended.
   bool running = false;
-  Var object = nullptr; // Its frame object, once a traceback needs one.
+  Var object = nullptr; // Its frame object, once there is one. Lazy ones may stand for none.
 
   static Frame *make(Trace &tx, PyCodeObject *code, Var function);
   llvm::ArrayRef<Var> values() const { return {slots, size}; }

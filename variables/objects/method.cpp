@@ -16,8 +16,10 @@ Var wrapMethod(Trace &tx, PyObject *value, const Source *source) {
     return tx.wrap(object, tx.sources().member(source, &PyMethod_Type, offset, name));
   };
   return tx.make<MethodVariable>(
-      &PyMethod_Type, part(PyMethod_GET_FUNCTION(value), offsetof(PyMethodObject, im_func), "__func__"_py),
-      part(PyMethod_GET_SELF(value), offsetof(PyMethodObject, im_self), "__self__"_py), value, source);
+      &PyMethod_Type,
+      part(PyMethod_GET_FUNCTION(value), offsetof(PyMethodObject, im_func), "__func__"_py),
+      part(PyMethod_GET_SELF(value), offsetof(PyMethodObject, im_self), "__self__"_py), value,
+      source);
 }
 
 Outcome newMethod(Trace &tx, const Call &call) {
@@ -81,14 +83,18 @@ MaybeOutcome findInMethod(Trace &tx, Var object, PyObject *name) {
 void addMethodModels(ModelTable &table) {
   table.addType(&PyMethod_Type, {.wrap = wrapMethod, .byValue = true});
   table.add(asObject(&PyMethod_Type), {"method", newMethod, 2, 2});
-  PyTypeObject *methodWrapper = Py_TYPE(PyRef::steal(PyObject_GetAttr(Py_None, "__repr__"_py)).get());
-  for (PyTypeObject *type : {&PyMethod_Type, &PyCFunction_Type, methodWrapper, &PyMethodDescr_Type,
-                             &PyWrapperDescr_Type, &PyClassMethodDescr_Type, &PyGetSetDescr_Type,
-                             &PyMemberDescr_Type}) {
+  PyTypeObject *methodWrapper =
+      Py_TYPE(PyRef::steal(PyObject_GetAttr(Py_None, "__repr__"_py)).get());
+  for (PyTypeObject *type :
+       {&PyMethod_Type, &PyCFunction_Type, methodWrapper, &PyMethodDescr_Type, &PyWrapperDescr_Type,
+        &PyClassMethodDescr_Type, &PyGetSetDescr_Type, &PyMemberDescr_Type}) {
     table.addMethods(type, {{"__call__", callItself, 1, kAnyNumber, true},
                             {"__eq__", compareMethods<true>, 2, 2},
                             {"__ne__", compareMethods<false>, 2, 2}});
-    for (const char *name : {"__name__", "__qualname__", "__doc__", "__self__", "__module__", "__objclass__", "__text_signature__"})
+    for (const char *name : {"__lt__", "__le__", "__gt__", "__ge__"})
+      table.addMethods(type, {{name, declineComparison, 2, 2}});
+    for (const char *name : {"__name__", "__qualname__", "__doc__", "__self__", "__module__",
+                             "__objclass__", "__text_signature__"})
       table.addAttributes(type, {{name, getFixed}});
   }
 }

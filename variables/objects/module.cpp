@@ -3,9 +3,11 @@
 #include "variables/constant.h"
 #include "variables/containers/dict.h"
 #include "variables/objects/attributes.h"
+#include "variables/objects/construction.h"
 #include "variables/objects/object_models.h"
 #include "variables/protocols.h"
 #include "variables/trace.h"
+#include "variables/user_defined_class.h"
 
 namespace vartrack {
 namespace {
@@ -14,7 +16,8 @@ Result<Var> loaded(Trace &tx, llvm::StringRef name) {
   auto *modules = payloadAs<DictVariable>(tx, tx.pinned(PyImport_GetModuleDict()));
   Var module = modules ? modules->lookupName(tx, constantName(tx, tx.string(name))) : nullptr;
   if (!module || isNone(tx, module))
-    return tx.unsupported(BreakReason::FirstImport, "{} is not imported yet", std::string_view(name));
+    return tx.unsupported(BreakReason::FirstImport, "{} is not imported yet",
+                          std::string_view(name));
   return module;
 }
 
@@ -62,6 +65,24 @@ Outcome importModule(Trace &tx, const Call &call) {
   return module;
 }
 
+Outcome newModule(Trace &tx, const Call &call) {
+  UserDefinedClassVariable *cls = VT_TRY(classToInstantiate(tx, call[0], &PyModule_Type));
+  auto *module = tx.make<ModuleVariable>(cls);
+  module->constructWith(tx, call.callee, {cls});
+  return module;
+}
+
+Outcome initModule(Trace &tx, const Call &call) {
+  if (!hasBuiltinType(tx, call[1], &PyUnicode_Type))
+    return tx.unsupported(BreakReason::UnmodelledArguments, "a module whose name is no str");
+  DictVariable *dict = call[0]->instanceDict(tx);
+  dict->storeName(tx, "__name__"_py, call[1]);
+  dict->storeName(tx, "__doc__"_py, call.size() > 2 ? call[2] : tx.none());
+  for (PyObject *name : {"__package__"_py, "__loader__"_py, "__spec__"_py})
+    dict->storeName(tx, name, tx.none());
+  return tx.none();
+}
+
 Outcome importByName(Trace &tx, const Call &call) {
   Var given = call.find(0, "name");
   PyObject *name = given ? constantName(tx, given) : nullptr;
@@ -72,7 +93,8 @@ Outcome importByName(Trace &tx, const Call &call) {
   DictVariable *globals = DictVariable::create(tx);
   if (Var package = call.find(1, "package"))
     globals->storeName(tx, "__package__"_py, package);
-  return loaded(tx, VT_TRY(resolve(tx, relative, globals, static_cast<std::int64_t>(text.size() - relative.size()))));
+  return loaded(tx, VT_TRY(resolve(tx, relative, globals,
+                                   static_cast<std::int64_t>(text.size() - relative.size()))));
 }
 
 } // namespace
@@ -97,6 +119,8 @@ void addModuleModels(ModelTable &table) {
     return tx.make<ModuleVariable>(value, source);
   };
   table.addType(&PyModule_Type, {.wrap = wrap, .coversSubclasses = true});
+  table.addMethods(&PyModule_Type,
+                   {{"__new__", newModule, 1, kAnyNumber, true}, {"__init__", initModule, 2, 3}});
   table.addFunctions("builtins", {{"__import__", importModule, 0, 5, true}});
   table.addFunctions("importlib", {{"import_module", importByName, 0, 2, true}});
 }

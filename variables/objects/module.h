@@ -9,6 +9,8 @@ class ModuleVariable final : public UserDefinedObjectVariable {
 public:
   ModuleVariable(PyObject *value, const Source *source)
       : UserDefinedObjectVariable(value, source, Kind::Module) {}
+  explicit ModuleVariable(UserDefinedClassVariable *cls)
+      : UserDefinedObjectVariable(cls, Kind::Module) {}
   static bool classof(const VariableTracker *v) { return v->kind() == Kind::Module; }
 };
 

@@ -29,6 +29,9 @@ constexpr ModelRow helperRow(const char *name, const char *helper, int least, in
 // `base.__new__(cls, ...)` for a base whose state is all in members.
 Outcome newEmptyInstance(Trace &tx, const Call &call);
 
+// Gives NotImplemented.
+Outcome declineComparison(Trace &tx, const Call &call);
+
 // A member of a realized instance, with None for an empty one.
 Var memberOrNone(Trace &tx, Var object, Member member);
 

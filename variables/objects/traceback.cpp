@@ -13,17 +13,22 @@
 namespace vartrack {
 namespace {
 
-Member nextMember() { return {&PyTraceBack_Type, offsetof(PyTracebackObject, tb_next), "tb_next"_py}; }
+Member nextMember() {
+  return {&PyTraceBack_Type, offsetof(PyTracebackObject, tb_next), "tb_next"_py};
+}
 
 // Takes the function, its code and its locals.
 class MakeFrame final : public Computation {
 public:
   explicit MakeFrame(int unit) : unit_(unit) {}
   PyRef run(llvm::ArrayRef<PyObject *> args) const override {
-    const cpython::RealFrame frame({args[0], args[1], nullptr, nullptr, args.drop_front(2), unit_ + 1});
+    const cpython::RealFrame frame(
+        {args[0], args[1], nullptr, nullptr, args.drop_front(2), unit_ + 1});
     return frame ? frame.frameObject() : PyRef();
   }
-  std::string describe(llvm::ArrayRef<std::string> args) const override { return fmt::format("frame({})", args[0]); }
+  std::string describe(llvm::ArrayRef<std::string> args) const override {
+    return fmt::format("frame({})", args[0]);
+  }
 
 private:
   int unit_;
@@ -31,10 +36,10 @@ private:
 
 class FrameVariable final : public ExtensionVariable<FrameVariable> {
 public:
-  FrameVariable(Frame *frame, const Source *code) : ExtensionVariable(&PyFrame_Type), frame(frame), code_(code) {}
+  FrameVariable(Frame *frame, const Source *code)
+      : ExtensionVariable(&PyFrame_Type), frame(frame), code_(code) {}
 
   Frame *frame;
-  int unit = 0;
   bool cleared = false;
 
 protected:
@@ -42,8 +47,10 @@ protected:
     llvm::SmallVector<ValueId, 16> args = {VT_TRY(out.value(frame->function)), out.load(code_)};
     for (Var local : frame->values().take_front(cpython::localCount(frame->code)))
       // A local that holds the traceback cannot be built before the frame that the traceback needs.
-      args.push_back(cleared || (local && local->pythonType() == &PyTraceBack_Type) ? out.nothing() : VT_TRY(out.value(local)));
-    return out.compute(std::make_shared<MakeFrame>(unit), args);
+      args.push_back(cleared || (local && local->pythonType() == &PyTraceBack_Type)
+                         ? out.nothing()
+                         : VT_TRY(out.value(local)));
+    return out.compute(std::make_shared<MakeFrame>(static_cast<int>(frame->lastUnit)), args);
   }
 
 private:
@@ -75,7 +82,10 @@ Outcome getFrameGlobals(Trace &tx, Var self, PyObject *descriptor) {
 // A new traceback keeps its two numbers where its members would be, though C stores them as ints.
 Member numberMember(PyObject *name) {
   const bool isLine = name == "tb_lineno"_py;
-  return {&PyTraceBack_Type, static_cast<Py_ssize_t>(isLine ? offsetof(PyTracebackObject, tb_lineno) : offsetof(PyTracebackObject, tb_lasti)), name};
+  return {&PyTraceBack_Type,
+          static_cast<Py_ssize_t>(isLine ? offsetof(PyTracebackObject, tb_lineno)
+                                         : offsetof(PyTracebackObject, tb_lasti)),
+          name};
 }
 
 Outcome getNumber(Trace &tx, Var self, PyObject *descriptor) {
@@ -87,9 +97,11 @@ Outcome getNumber(Trace &tx, Var self, PyObject *descriptor) {
 } // namespace
 
 void addTracebackEntry(Trace &tx, Var exception, Frame *frame, int unit, int line) {
+  if (frame->object && frame->object->source())
+    frame->object = tx.wrapIfPresent(frame->object->real(), frame->object->source());
   if (!frame->object)
     frame->object = tx.make<FrameVariable>(frame, tx.sources().pinned(asObject(frame->code)));
-  llvm::cast<FrameVariable>(frame->object)->unit = unit;
+  frame->lastUnit = unit;
 
   static const Member kFrame = Member::of(&PyTraceBack_Type, "tb_frame"_py);
   constexpr int kBytesPerUnit = 2;
@@ -106,8 +118,11 @@ void addTracebackEntry(Trace &tx, Var exception, Frame *frame, int unit, int lin
 }
 
 void addTracebackModels(ModelTable &table) {
-  const auto getNext = [](Trace &tx, Var self, PyObject *) -> Outcome { return memberOrNone(tx, self, nextMember()); };
-  table.addAttributes(&PyTraceBack_Type, {{"tb_next", getNext}, {"tb_lineno", getNumber}, {"tb_lasti", getNumber}});
+  const auto getNext = [](Trace &tx, Var self, PyObject *) -> Outcome {
+    return memberOrNone(tx, self, nextMember());
+  };
+  table.addAttributes(&PyTraceBack_Type,
+                      {{"tb_next", getNext}, {"tb_lineno", getNumber}, {"tb_lasti", getNumber}});
   table.addMethods(&PyFrame_Type, {{"clear", clearFrame, 1, 1}});
   table.addAttributes(&PyFrame_Type, {{"f_code", getFrameCode}, {"f_globals", getFrameGlobals}});
 }

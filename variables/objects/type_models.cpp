@@ -23,7 +23,8 @@ bool isBuiltin(Class *cls) { return cpython::isImmutableType(cls->type()); }
 
 // What the descriptor gives for the type itself or its stand-in, which is then a constant.
 Outcome askType(Trace &tx, Class *cls, PyObject *descriptor) {
-  PyRef value = PyRef::steal(Py_TYPE(descriptor)->tp_descr_get(descriptor, asObject(cls->type()), nullptr));
+  PyRef value =
+      PyRef::steal(Py_TYPE(descriptor)->tp_descr_get(descriptor, asObject(cls->type()), nullptr));
   if (!value)
     return tx.raisePending();
   return tx.pinned(std::move(value));
@@ -31,7 +32,8 @@ Outcome askType(Trace &tx, Class *cls, PyObject *descriptor) {
 
 Outcome getIntrinsic(Trace &tx, Var self, PyObject *descriptor) {
   auto *cls = llvm::cast<Class>(self);
-  return cls->isVirtual() || isBuiltin(cls) ? askType(tx, cls, descriptor) : readAttribute(tx, cls, descriptor);
+  return cls->isVirtual() || isBuiltin(cls) ? askType(tx, cls, descriptor)
+                                            : readAttribute(tx, cls, descriptor);
 }
 
 Outcome getName(Trace &tx, Var self, PyObject *descriptor) {
@@ -52,7 +54,8 @@ Status rename(Trace &tx, Var self, PyObject *descriptor, Var value) {
   auto *cls = llvm::cast<Class>(self);
   PyObject *name = constantValue(value);
   if (!cls->isVirtual() || !name)
-    return tx.unsupported(BreakReason::OpaqueObject, "setting {} of {}", show(descriptor), cls->describe());
+    return tx.unsupported(BreakReason::OpaqueObject, "setting {} of {}", show(descriptor),
+                          cls->describe());
   PyObject *standIn = asObject(cls->type());
   PyObject *old = constantValue(VT_AWAIT(askType(tx, cls, descriptor)));
   if (Py_TYPE(descriptor)->tp_descr_set(descriptor, standIn, name) < 0)
@@ -70,7 +73,9 @@ Outcome getStored(Trace &tx, Var self, PyObject *descriptor) {
     return askType(tx, cls, descriptor);
   Var entry = cls->ownEntry(tx, name);
   if (entry)
-    return name == "__doc__"_py || name == "__annotations__"_py ? bindDescriptor(tx, entry, nullptr, cls) : entry;
+    return name == "__doc__"_py || name == "__annotations__"_py
+               ? bindDescriptor(tx, entry, nullptr, cls)
+               : entry;
   if (name == "__doc__"_py)
     return tx.none();
   if (name != "__annotations__"_py)
@@ -93,22 +98,34 @@ VarList ancestorsOf(Trace &tx, Var self) {
   return {mro.begin(), mro.end()};
 }
 
-Outcome getMro(Trace &tx, Var self, PyObject *) { return TupleVariable::create(tx, ancestorsOf(tx, self)); }
+Outcome getMro(Trace &tx, Var self, PyObject *) {
+  return TupleVariable::create(tx, ancestorsOf(tx, self));
+}
 
-Outcome computeMro(Trace &tx, const Call &call) { return ListVariable::create(tx, ancestorsOf(tx, call[0])); }
+Outcome computeMro(Trace &tx, const Call &call) {
+  return ListVariable::create(tx, ancestorsOf(tx, call[0]));
+}
 
 Outcome getBases(Trace &tx, Var self, PyObject *descriptor) {
   auto *cls = llvm::cast<Class>(self);
-  return cls->isVirtual() ? TupleVariable::create(tx, cls->virtualBases()) : getIntrinsic(tx, self, descriptor);
+  return cls->isVirtual() ? TupleVariable::create(tx, cls->virtualBases())
+                          : getIntrinsic(tx, self, descriptor);
 }
 
 Outcome getDict(Trace &tx, Var self, PyObject *) {
+  PyObject *dict = cpython::typeDict(llvm::cast<Class>(self)->type());
+  PyObject *key = nullptr;
+  for (Py_ssize_t position = 0; PyDict_Next(dict, &position, &key, nullptr);)
+    if (!PyUnicode_CheckExact(key))
+      return tx.unsupported(BreakReason::OpaqueObject, "{} has a key that is no name",
+                            self->describe());
   return MappingProxyVariable::create(tx, tx.make<ClassDictVariable>(llvm::cast<Class>(self)));
 }
 
-const Reader kSubclasses = {"{0}.__subclasses__()", [](PyObject *type, PyObject *) {
-                              return callObject(cpython::typeLookup(&PyType_Type, "__subclasses__"_py), {type}).release();
-                            }};
+const Reader kSubclasses = {
+    "{0}.__subclasses__()", [](PyObject *type, PyObject *) {
+      return callObject(cpython::typeLookup(&PyType_Type, "__subclasses__"_py), {type}).release();
+    }};
 
 Outcome listSubclasses(Trace &tx, const Call &call) {
   auto *cls = llvm::cast<Class>(call[0]);
@@ -145,21 +162,22 @@ Status setClass(Trace &tx, Var self, PyObject *, Var value) {
   PyTypeObject *old = self->pythonType();
   if (!object || !cls || !addsNoSlots(old, bases[0]) || !addsNoSlots(cls->type(), bases[1]) ||
       bases[0] != bases[1] || old->tp_dictoffset != cls->type()->tp_dictoffset ||
-      old->tp_basicsize != cls->type()->tp_basicsize || old->tp_dealloc != cls->type()->tp_dealloc ||
-      self->kind() == VariableTracker::Kind::Tensor || cls->lookupLazily(tx, "__del__"_py))
-    return tx.unsupported(BreakReason::OpaqueObject, "changing the class of a {}", self->describe());
+      old->tp_basicsize != cls->type()->tp_basicsize ||
+      old->tp_dealloc != cls->type()->tp_dealloc || self->kind() == VariableTracker::Kind::Tensor ||
+      cls->lookupLazily(tx, "__del__"_py))
+    return tx.unsupported(BreakReason::OpaqueObject, "changing the class of a {}",
+                          self->describe());
   object->setClass(tx, cls);
   return done;
 }
-
-Outcome notImplemented(Trace &tx, const Call &) { return tx.notImplemented(); }
 
 Outcome objectEquals(Trace &tx, const Call &call) {
   return VT_TRY(identical(tx, call[0], call[1])) ? tx.boolean(true) : tx.notImplemented();
 }
 
 Outcome objectDiffers(Trace &tx, const Call &call) {
-  Var equal = VT_AWAIT(callSpecial(tx, lookupSpecial(tx, call[0], "__eq__"_py), call[0], call.dropFirst()));
+  Var equal =
+      VT_AWAIT(callSpecial(tx, lookupSpecial(tx, call[0], "__eq__"_py), call[0], call.dropFirst()));
   if (typeOf(tx, equal)->type() == Py_TYPE(Py_NotImplemented))
     return equal;
   return tx.boolean(!VT_TRY(truth(tx, equal)));
@@ -178,23 +196,26 @@ void addTypeModels(ModelTable &table) {
                                      {"__bases__", getBases},
                                      {"__dict__", getDict},
                                      {"__flags__", getFlags}});
-  for (const char *name : {"__base__", "__basicsize__", "__itemsize__", "__dictoffset__", "__weakrefoffset__", "__text_signature__"})
+  for (const char *name : {"__base__", "__basicsize__", "__itemsize__", "__dictoffset__",
+                           "__weakrefoffset__", "__text_signature__"})
     table.addAttributes(&PyType_Type, {{name, getIntrinsic}});
   table.addMethods(
       &PyType_Type,
       {{"mro", computeMro, 1, 1},
        {"__subclasses__", listSubclasses, 1, 1},
-       {"__instancecheck__", [](Trace &tx, const Call &call) { return isInstanceByType(tx, call[1], call[0]); }, 2, 2},
-       {"__subclasscheck__", [](Trace &tx, const Call &call) { return isSubclassByMro(tx, call[1], call[0]); }, 2, 2},
+       {"__instancecheck__",
+        [](Trace &tx, const Call &call) { return isInstanceByType(tx, call[1], call[0]); }, 2, 2},
+       {"__subclasscheck__",
+        [](Trace &tx, const Call &call) { return isSubclassByMro(tx, call[1], call[0]); }, 2, 2},
        helperRow("__dir__", "objects.names_of_class", 1, 1)});
 
   table.addAttributes(&PyBaseObject_Type, {{"__class__", getClass, setClass}});
   table.addMethods(&PyBaseObject_Type, {{"__eq__", objectEquals, 2, 2},
                                         {"__ne__", objectDiffers, 2, 2},
-                                        {"__subclasshook__", notImplemented, 1},
+                                        {"__subclasshook__", declineComparison, 1},
                                         helperRow("__dir__", "objects.names_of_object", 1, 1)});
   for (const char *name : {"__lt__", "__le__", "__gt__", "__ge__"})
-    table.addMethods(&PyBaseObject_Type, {{name, notImplemented, 2, 2}});
+    table.addMethods(&PyBaseObject_Type, {{name, declineComparison, 2, 2}});
 }
 
 } // namespace vartrack
