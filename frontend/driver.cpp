@@ -1,5 +1,6 @@
 // frontend/driver.cpp: the call path. One loop runs region after region, in constant space.
 #include "frontend/cache.h"
+#include "support/cpython_stdlib.h"
 
 #include <llvm/ADT/STLExtras.h>
 
@@ -143,7 +144,13 @@ private:
   }
 
   ResumePoint *step(Region &region) {
+    const PyObject *tracer = currentTraceFunction();
     const RealStack::Step outcome = stack_.step(region.step);
+    // A program that starts a trace function, as breakpoint() does, wants it to see what follows.
+    if (currentTraceFunction() && currentTraceFunction() != tracer && !stack_.frames().empty()) {
+      stack_.finish();
+      return afterUnwinding();
+    }
     return outcome == RealStack::Step::Raised ? afterUnwinding() : successor(region, outcome == RealStack::Step::Jumped);
   }
 

@@ -18,7 +18,7 @@ struct LibraryRule {
 
 constexpr LibraryRule kLibraryRules[] = {
     {Treatment::Inline, "is pure Python",
-     "logging:Logger.getEffectiveLevel logging:Manager.disable "
+     "asyncio.coroutines logging:Logger.getEffectiveLevel logging:Manager.disable "
      "random:Random.expovariate random:Random.randint random:Random.randrange "
      "random:Random.uniform threading:RLock threading:current_thread threading:main_thread "
      "traceback:clear_frames torch._dynamo.external_utils"},

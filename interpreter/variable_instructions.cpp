@@ -1,10 +1,8 @@
 // interpreter/variable_instructions.cpp: constants, locals, cells, globals, names and imports.
 #include "interpreter/instructions.h"
 
-#include "guards/guard.h"
 #include "support/cpython.h"
 #include "variables/containers/dict.h"
-#include "variables/lazy.h"
 #include "variables/objects/exception.h"
 #include "variables/objects/function.h"
 #include "variables/objects/module.h"
@@ -34,18 +32,7 @@ Failure unbound(Interpreter &in, const Instruction &i) {
                    fmt::format("cannot access free variable '{}' where it is not associated with a value in enclosing scope", name));
 }
 
-// Null if the local is unbound. Whether one of a real frame is bound is guarded only here.
-Var local(Interpreter &in, const Instruction &i) {
-  Var value = in.frame().slots[i.arg];
-  if (!value || !llvm::isa<LazyVariable>(value) || !value->source())
-    return value;
-  const Step &step = value->source()->step;
-  if (!value->real())
-    in.tx().guards().absent(value->source());
-  else if (get_if<step::Slot>(&step) || get_if<step::Derived>(&step))
-    in.tx().guards().present(value->source());
-  return value->real() ? value : nullptr;
-}
+Var local(Interpreter &in, const Instruction &i) { return Frame::ifBound(in.tx(), in.frame().slots[i.arg]); }
 
 CellVariable *cell(Interpreter &in, const Instruction &i) { return as<CellVariable>(in.frame().slots[i.arg]); }
 

@@ -24,4 +24,11 @@ PyObject *existingThreadDict(PyObject *local) {
   return firstField(entry);
 }
 
+bool holdsCell(PyCodeObject *code, int index) {
+  constexpr char kCellOrFree = '\xC0';
+  return (PyBytes_AS_STRING(code->co_localspluskinds)[index] & kCellOrFree) != 0;
+}
+
+PyObject *currentTraceFunction() { return PyThreadState_Get()->c_traceobj; }
+
 } // namespace vartrack

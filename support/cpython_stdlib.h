@@ -42,4 +42,10 @@ struct ComparisonKeyObject {
 // The running thread's dict of a threading.local, borrowed; null if the thread has not used it.
 PyObject *existingThreadDict(PyObject *local);
 
+// Whether a frame keeps a cell at this index of its locals.
+bool holdsCell(PyCodeObject *code, int index);
+
+// What sys.settrace() was last given in this thread, or null.
+PyObject *currentTraceFunction();
+
 } // namespace vartrack

@@ -1,46 +1,65 @@
 // compile(), exec() and eval() of constant text, by which dataclasses and named tuples are made.
 #include "sources/source.h"
+#include "variables/builtins/frames.h"
 #include "variables/builtins/modelling.h"
 #include "variables/builtins/parts.h"
 #include "variables/containers/dict.h"
 #include "variables/objects/function.h"
+#include "variables/objects/generator.h"
 
 namespace vartrack {
 namespace {
 
-FrameView callerOf(Trace &tx) {
-  llvm::SmallVector<FrameView, 16> stack;
-  tx.runner().frames(stack);
-  return stack.empty() ? FrameView{} : stack.back();
-}
+struct ProgramText {
+  llvm::StringRef text;
+  PyObject *file;
+  int start;
+  int flags;
+};
 
-// Empty if the text has an error or would draw a warning, both of which are CPython's to give.
-PyRef compileQuietly(const char *text, PyObject *file, int start, int futureFlags) {
-  PyObject *warnings = PyModule_GetDict(libraryObject("warnings", ""));
+// Compiles with every warning given one action. The result is code, or else the exception.
+PyRef compileWith(const char *action, const ProgramText &program) {
+  static PyObject *const warnings = PyModule_GetDict(libraryObject("warnings", ""));
   const PyRef filters = PyRef::borrow(PyDict_GetItem(warnings, "filters"_py));
-  const PyRef strict = PyRef::steal(Py_BuildValue("[(sOOOi)]", "error", Py_None, PyExc_Warning, Py_None, 0));
-  PyRef code;
-  if (filters && strict && PyDict_SetItem(warnings, "filters"_py, strict.get()) == 0) {
-    PyCompilerFlags flags = {futureFlags | PyCF_SOURCE_IS_UTF8 | PyCF_IGNORE_COOKIE, PY_MINOR_VERSION};
-    code = PyRef::steal(Py_CompileStringObject(text, file, start, &flags, -1));
-    PyErr_Clear();
-    PyDict_SetItem(warnings, "filters"_py, filters.get());
-  }
-  PyErr_Clear();
-  return code;
+  const PyRef only = PyRef::steal(Py_BuildValue("[(sOOOi)]", action, Py_None, PyExc_Warning, Py_None, 0));
+  if (!filters || !only || PyDict_SetItem(warnings, "filters"_py, only.get()) < 0)
+    return fetchError();
+  PyCompilerFlags flags = {program.flags | PyCF_SOURCE_IS_UTF8 | PyCF_IGNORE_COOKIE, PY_MINOR_VERSION};
+  PyRef code = PyRef::steal(Py_CompileStringObject(program.text.str().c_str(), program.file, program.start, &flags, -1));
+  PyRef outcome = code ? std::move(code) : fetchError();
+  PyDict_SetItem(warnings, "filters"_py, filters.get());
+  return outcome;
 }
 
-Result<Var> compileText(Trace &tx, const Call &call, llvm::StringRef text, PyObject *file, int start) {
-  const auto *caller = reinterpret_cast<PyCodeObject *>(callerOf(tx).code);
-  if (!caller || text == "?" || text.contains('\0'))
+// The arguments of a SyntaxError that holds its whole location in them, else null.
+PyObject *syntaxErrorArguments(PyObject *error) {
+  if (!error || !PyErr_GivenExceptionMatches(error, PyExc_SyntaxError))
+    return nullptr;
+  PyObject *args = reinterpret_cast<PyBaseExceptionObject *>(error)->args;
+  return PyTuple_GET_SIZE(args) == 2 ? args : nullptr;
+}
+
+// A warning is CPython's to give, so text that draws one is a break.
+Result<Var> compileText(Trace &tx, const Call &call, const ProgramText &program) {
+  if (program.text == "?" || program.text.contains('\0'))
     return notCovered(tx, call);
-  const PyRef code = compileQuietly(text.str().c_str(), file, start, caller->co_flags & PyCF_MASK);
-  const PyRef holder = code ? tupleOf({code.get()}) : PyRef();
-  if (!holder)
+  PyRef outcome = compileWith("error", program);
+  if (PyObject *args = syntaxErrorArguments(outcome.get())) {
+    const PyRef withoutWarnings = compileWith("ignore", program);
+    PyObject *same = syntaxErrorArguments(withoutWarnings.get());
+    if (same && PyObject_RichCompareBool(args, same, Py_EQ) == 1) {
+      restoreError(std::move(outcome));
+      return tx.raisePending();
+    }
+  }
+  if (!outcome || !PyCode_Check(outcome.get()))
     return notCovered(tx, call);
   // Code is pinned weakly. A tuple cannot be, so the region keeps the code alive through this one.
-  tx.sources().pinned(tx.arena().keep(holder));
-  return tx.pinned(code);
+  PyObject *holder = tx.arena().keep(tupleOf({outcome.get()}));
+  if (!holder)
+    return tx.fatal();
+  tx.sources().pinned(holder);
+  return tx.pinned(std::move(outcome));
 }
 
 PyObject *constantText(Var value) {
@@ -49,22 +68,26 @@ PyObject *constantText(Var value) {
 }
 
 Outcome builtinCompile(Trace &tx, const Call &call) {
-  if (call.size() != 3 || !call.keywords.empty() || !llvm::all_of(call.positional, constantText))
+  if (call.size() < 3 || call.size() > 5 || !call.keywords.empty() ||
+      !llvm::all_of(call.positional.take_front(3), constantText) ||
+      (call.size() > 3 && constantInt(call[3]) != 0) || (call.size() > 4 && !constantInt(call[4])))
     return notCovered(tx, call);
   const std::string_view mode = textOf(constantText(call[2]));
   if (mode != "exec" && mode != "eval")
     return notCovered(tx, call);
-  return compileText(tx, call, textOf(constantText(call[0])), constantText(call[1]),
-                     mode == "exec" ? Py_file_input : Py_eval_input);
+  const bool inherits = call.size() < 5 || constantInt(call[4]) == 0;
+  return compileText(tx, call,
+                     {textOf(constantText(call[0])), constantText(call[1]),
+                      mode == "exec" ? Py_file_input : Py_eval_input,
+                      inherits ? VT_TRY(callingFrame(tx))->code->co_flags & PyCF_MASK : 0});
 }
 
 // The builtins that code sees under these globals, which get the caller's if they name none.
-DictVariable *builtinsFor(Trace &tx, DictVariable *globals) {
+DictVariable *builtinsFor(Trace &tx, DictVariable *globals, FunctionVariable *caller) {
   if (Var named = globals->lookupName(tx, "__builtins__"_py))
     return hasBuiltinType(tx, named, &PyModule_Type) ? named->realized()->instanceDict(tx)
                                                      : as<DictVariable>(named);
-  auto *caller = as<FunctionVariable>(callerOf(tx).function);
-  DictVariable *builtins = caller ? caller->builtins(tx) : nullptr;
+  DictVariable *builtins = caller->builtins(tx);
   if (builtins)
     globals->storeName(tx, "__builtins__"_py, builtins);
   return builtins;
@@ -72,21 +95,25 @@ DictVariable *builtinsFor(Trace &tx, DictVariable *globals) {
 
 // exec() and eval(). The row's data says what the text is parsed as.
 Outcome runCode(Trace &tx, const Call &call) {
-  if (call.size() < 2 || !call.keywords.empty() || exactType(tx, call[1]) != &PyDict_Type)
-    return tx.unsupported(BreakReason::FrameAccess, "{}() in the caller's scope", show(call.callee));
+  const auto given = [&](std::size_t i) { return i < call.size() && !isNone(tx, call[i]); };
+  if (!call.keywords.empty() || (given(1) && exactType(tx, call[1]) != &PyDict_Type))
+    return notCovered(tx, call);
+  Frame *frame = VT_TRY(callingFrame(tx));
+  auto *caller = as<FunctionVariable>(frame->function);
+  DictVariable *globals = given(1) ? as<DictVariable>(call[1]) : caller->globals(tx);
+  Var names = given(2) ? call[2] : given(1) ? globals : VT_TRY(localsOf(tx, frame));
+  DictVariable *builtins = builtinsFor(tx, globals, caller);
+  if (!builtins || !lookupSpecial(tx, names, "__getitem__"_py))
+    return notCovered(tx, call);
+
   const int start = rowData<int>(call);
   PyObject *code = constantValue(call[0]);
   if (code && PyUnicode_Check(code)) {
-    const llvm::StringRef text = textOf(code);
-    code = VT_TRY(compileText(tx, call, start == Py_eval_input ? text.ltrim(" \t") : text,
-                              "<string>"_py, start))->real();
+    const llvm::StringRef text = llvm::StringRef(textOf(code)).ltrim(start == Py_eval_input ? " \t" : "");
+    code = VT_TRY(compileText(tx, call, {text, "<string>"_py, start, frame->code->co_flags & PyCF_MASK}))->real();
   }
-  auto *globals = as<DictVariable>(call[1]);
-  Var names = call.size() == 3 && !isNone(tx, call[2]) ? call[2] : globals;
-  DictVariable *builtins = builtinsFor(tx, globals);
   auto *body = reinterpret_cast<PyCodeObject *>(code);
-  if (!code || !PyCode_Check(code) || (body->co_flags & CO_OPTIMIZED) || PyCode_GetNumFree(body) ||
-      !builtins || !lookupSpecial(tx, names, "__getitem__"_py))
+  if (!code || !PyCode_Check(code) || (body->co_flags & CO_OPTIMIZED) || PyCode_GetNumFree(body))
     return notCovered(tx, call);
   Var result = VT_AWAIT(tx.make<FunctionVariable>(tx, body, globals, builtins)->inlineCall(tx, {}, names));
   return start == Py_eval_input ? result : tx.none();

@@ -1,13 +1,22 @@
 // Functions that look at the frames of their callers.
+#include "variables/builtins/frames.h"
+
+#include "support/cpython.h"
+#include "support/cpython_stdlib.h"
 #include "variables/builtins/modelling.h"
 #include "variables/builtins/parts.h"
 #include "variables/containers/dict.h"
 #include "variables/objects/function.h"
+#include "variables/objects/generator.h"
 
 #include <frameobject.h>
 
 namespace vartrack {
 namespace {
+
+Frame *frameOf(const FrameView &view) {
+  return static_cast<Frame *>(const_cast<void *>(view.identity));
+}
 
 // A traced frame, for code that asks which module or function called it. It cannot be rebuilt, so
 // any other use has CPython fetch the real frame.
@@ -19,6 +28,8 @@ public:
   Outcome var_getattr(Trace &tx, PyObject *name) override {
     if (name == "f_globals"_py)
       return as<FunctionVariable>(stack_.back().function)->globals(tx);
+    if (name == "f_locals"_py)
+      return localsOf(tx, frameOf(stack_.back()));
     if (name == "f_code"_py)
       return tx.pinned(stack_.back().code);
     if (name == "f_back"_py && stack_.size() > 1)
@@ -34,6 +45,8 @@ Outcome needsRealFrames(Trace &tx, const Call &call) {
   return tx.unsupported(BreakReason::FrameAccess, "{}()", show(call.callee));
 }
 
+Outcome builtinLocals(Trace &tx, const Call &) { return localsOf(tx, VT_TRY(callingFrame(tx))); }
+
 Outcome getFrame(Trace &tx, const Call &call) {
   llvm::SmallVector<FrameView, 16> stack;
   tx.runner().frames(stack);
@@ -45,8 +58,34 @@ Outcome getFrame(Trace &tx, const Call &call) {
 
 } // namespace
 
+Result<Frame *> callingFrame(Trace &tx) {
+  llvm::SmallVector<FrameView, 16> stack;
+  tx.runner().frames(stack);
+  if (stack.empty())
+    return tx.unsupported(BreakReason::FrameAccess, "the frame of the caller");
+  return frameOf(stack.back());
+}
+
+Result<Var> localsOf(Trace &tx, Frame *frame) {
+  if (!Frame::ifBound(tx, frame->names))
+    tx.undo().assign(frame->names, DictVariable::create(tx));
+  const int count = cpython::localCount(frame->code);
+  auto *dict = as<DictVariable>(frame->names);
+  if (count > 0 && (!dict || !(frame->code->co_flags & CO_OPTIMIZED)))
+    return tx.unsupported(BreakReason::FrameAccess, "the locals of a class body that has cells");
+  for (int i = 0; i < count; ++i) {
+    Var value = holdsCell(frame->code, i) ? as<CellVariable>(frame->slots[i])->contents(tx)
+                                          : Frame::ifBound(tx, frame->slots[i]);
+    if (value)
+      dict->storeName(tx, cpython::localName(frame->code, i), value);
+    else
+      dict->eraseName(tx, cpython::localName(frame->code, i));
+  }
+  return frame->names;
+}
+
 void addFrameModels(ModelTable &table) {
-  addEach(table, "builtins", "locals", needsRealFrames);
+  table.addFunctions("builtins", {{"locals", builtinLocals, 0, 0}});
   addEach(table, "_warnings", "warn warn_explicit", needsRealFrames);
   table.addFunctions("sys", {{"_getframe", getFrame, 0, 1}});
 }

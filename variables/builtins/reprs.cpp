@@ -1,5 +1,6 @@
 #include "variables/builtins/reprs.h"
 
+#include "sources/source.h"
 #include "variables/builtins/modelling.h"
 #include "variables/builtins/parts.h"
 #include "variables/builtins/text.h"
@@ -173,7 +174,16 @@ Outcome builtinRepr(Trace &tx, const Call &call) {
   return text ? Outcome(tx.pinned(std::move(text))) : tx.raisePending();
 }
 
+PyObject *readAddressText(PyObject *object, PyObject *method) {
+  return PyObject_TypeCheck(object, PyDescr_TYPE(method)) ? callObject(method, {object}).release() : nullptr;
+}
+
+constexpr Reader kAddressText = {"{1}({0})", readAddressText};
+
+// Only an object that is real already has an address.
 Outcome addressRepr(Trace &tx, const Call &call) {
+  if (Var text = call[0]->real() ? readFrom(tx, call[0], kAddressText, call.callee) : nullptr)
+    return text;
   return tx.unsupported(BreakReason::OpaqueObject, "the repr() of {} shows its address",
                         call[0]->describe());
 }

@@ -54,11 +54,24 @@ PyObject *readFieldIndex(PyObject *getter, PyObject *) {
 }
 constexpr Reader kFieldIndex = {"field_index({0})", readFieldIndex};
 
+// Where a getter that the trace made keeps its index, though C stores it as a number.
+Member indexMember() { return {cpython::tupleGetterType(), sizeof(PyObject), "index"_py}; }
+
+Outcome newFieldRow(Trace &tx, const Call &call) {
+  if (constantInt(call[0]).value_or(-1) < 0)
+    return tx.unsupported(BreakReason::UnmodelledArguments, "a field with no constant index");
+  auto *getter = tx.make<UserDefinedObjectVariable>(tx.classFor(cpython::tupleGetterType()));
+  getter->constructWith(tx, call.callee, call.positional);
+  getter->assumeMember(indexMember(), call[0]);
+  getter->assumeMember(Member::of(cpython::tupleGetterType(), "__doc__"_py), call[1]);
+  return getter;
+}
+
 Outcome getFieldRow(Trace &tx, const Call &call) {
   if (isNone(tx, call[1]))
     return call[0];
   auto *tuple = payloadAs<TupleVariable>(tx, call[1]);
-  PyObject *index = call[0]->real() ? readNow(tx, kFieldIndex, call[0]->real()) : nullptr;
+  PyObject *index = call[0]->real() ? readNow(tx, kFieldIndex, call[0]->real()) : constantValue(as<UserDefinedObjectVariable>(call[0])->member(tx, indexMember()));
   if (!tuple || !index)
     return tx.unsupported(BreakReason::UnmodelledArguments, "a field of {}", call[1]->describe());
   if (call[0]->source())
@@ -97,6 +110,7 @@ Var makeTupleOfType(Trace &tx, PyTypeObject *type, llvm::ArrayRef<Var> items) {
 
 void addNamedTupleModels(ModelTable &table) {
   table.addFallback(classifyStructSequenceMethod);
+  table.add(asObject(cpython::tupleGetterType()), {"_tuplegetter", newFieldRow, 2, 2});
   table.addMethods(cpython::tupleGetterType(), {{"__get__", getFieldRow, 2, 3},
                                                 {"__set__", refuseWriteRow, 3, 3},
                                                 {"__delete__", refuseWriteRow, 2, 2}});

@@ -135,6 +135,17 @@ Frame *Frame::make(Trace &tx, PyCodeObject *code, Var function) {
   return tx.arena().make<Frame>(Frame{code, function, nullptr, tx.none(), slots, static_cast<std::uint32_t>(locals)});
 }
 
+Var Frame::ifBound(Trace &tx, Var held) {
+  if (!held || held->kind() != VariableTracker::Kind::Lazy || !held->source())
+    return held;
+  const Step &step = held->source()->step;
+  if (!held->real())
+    tx.guards().absent(held->source());
+  else if (get_if<step::Slot>(&step) || get_if<step::Derived>(&step))
+    tx.guards().present(held->source());
+  return held->real() ? held : nullptr;
+}
+
 GeneratorVariable::GeneratorVariable(Trace &tx, Frame *frame)
     : VariableTracker(Kind::Generator, &PyGen_Type), frame_(frame),
       codeSource_(tx.sources().pinned(asObject(frame->code))), loaded_(true) {}

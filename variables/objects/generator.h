@@ -22,6 +22,8 @@ struct Frame {
   Var object = nullptr; // Its frame object, once there is one. Lazy ones may stand for none.
 
   static Frame *make(Trace &tx, PyCodeObject *code, Var function);
+  // What a local or `names` holds, or null if it is unbound, which for a real frame is guarded.
+  static Var ifBound(Trace &tx, Var held);
   llvm::ArrayRef<Var> values() const { return {slots, size}; }
 };
 

@@ -1,4 +1,5 @@
 // variables/objects/reflection.cpp: the builtins that ask about objects in general.
+#include "variables/builtins/frames.h"
 #include "variables/containers/dict.h"
 #include "variables/objects/attributes.h"
 #include "variables/objects/function.h"
@@ -27,7 +28,7 @@ Outcome setattrModel(Trace &tx, const Call &call) {
 
 Outcome varsModel(Trace &tx, const Call &call) {
   if (call.size() == 0)
-    return tx.unsupported(BreakReason::FrameAccess, "a call of vars()");
+    return localsOf(tx, VT_TRY(callingFrame(tx)));
   Var dict = VT_AWAIT(getAttrOr(tx, call[0], "__dict__"_py, tx.notImplemented()));
   if (dict == tx.notImplemented())
     return tx.raise(PyExc_TypeError, "vars() argument must have __dict__ attribute");
