@@ -11,7 +11,9 @@
 namespace vartrack {
 namespace {
 
-PyObject *nameOf(Interpreter &in, const Instruction &i) { return cpython::localName(in.frame().code, static_cast<int>(i.arg)); }
+PyObject *nameOf(Interpreter &in, const Instruction &i) {
+  return cpython::localName(in.frame().code, static_cast<int>(i.arg));
+}
 
 Failure nameError(Trace &tx, PyObject *name, const std::string &message) {
   static const Member kName = Member::of(asType(PyExc_NameError), "name"_py);
@@ -21,22 +23,34 @@ Failure nameError(Trace &tx, PyObject *name, const std::string &message) {
   return failure;
 }
 
-Failure undefined(Trace &tx, PyObject *name) { return nameError(tx, name, fmt::format("name '{}' is not defined", textOf(name))); }
+Failure undefined(Trace &tx, PyObject *name) {
+  return nameError(tx, name, fmt::format("name '{}' is not defined", textOf(name)));
+}
 
 Failure unbound(Interpreter &in, const Instruction &i) {
   const Code &code = *in.top().code;
   const std::string_view name = textOf(nameOf(in, i));
   if (i.arg < code.localCount - code.freeCount)
-    return in.tx().raise(PyExc_UnboundLocalError, "cannot access local variable '{}' where it is not associated with a value", name);
+    return in.tx().raise(
+        PyExc_UnboundLocalError,
+        "cannot access local variable '{}' where it is not associated with a value", name);
   return nameError(in.tx(), nameOf(in, i),
-                   fmt::format("cannot access free variable '{}' where it is not associated with a value in enclosing scope", name));
+                   fmt::format("cannot access free variable '{}' where it is not associated with a "
+                               "value in enclosing scope",
+                               name));
 }
 
-Var local(Interpreter &in, const Instruction &i) { return Frame::ifBound(in.tx(), in.frame().slots[i.arg]); }
+Var local(Interpreter &in, const Instruction &i) {
+  return Frame::ifBound(in.tx(), in.frame().slots[i.arg]);
+}
 
-CellVariable *cell(Interpreter &in, const Instruction &i) { return as<CellVariable>(in.frame().slots[i.arg]); }
+CellVariable *cell(Interpreter &in, const Instruction &i) {
+  return as<CellVariable>(in.frame().slots[i.arg]);
+}
 
-Status loadConst(Interpreter &in, const Instruction &i) { return in.produce(0, in.tx().pinned(i.operand)); }
+Status loadConst(Interpreter &in, const Instruction &i) {
+  return in.produce(0, in.tx().pinned(i.operand));
+}
 
 Status loadFast(Interpreter &in, const Instruction &i) {
   Var value = local(in, i);
@@ -56,7 +70,9 @@ Status deleteFast(Interpreter &in, const Instruction &i) {
   return in.next();
 }
 
-Status loadClosure(Interpreter &in, const Instruction &i) { return in.produce(0, in.frame().slots[i.arg]); }
+Status loadClosure(Interpreter &in, const Instruction &i) {
+  return in.produce(0, in.frame().slots[i.arg]);
+}
 
 Status loadDeref(Interpreter &in, const Instruction &i) {
   Var value = cell(in, i)->contents(in.tx());
@@ -80,8 +96,10 @@ Result<Var> global(Interpreter &in, PyObject *name) {
   Trace &tx = in.tx();
   FunctionVariable *function = in.function();
   if (!function->isHidden())
-    if (PyObject *globals = function->globals(tx)->real(); !PyDict_CheckExact(globals) || !function->builtins(tx))
-      return tx.unsupported(BreakReason::OpaqueObject, "globals or builtins that are no plain dict");
+    if (PyObject *globals = function->globals(tx)->real();
+        (globals && !PyDict_CheckExact(globals)) || !function->builtins(tx))
+      return tx.unsupported(BreakReason::OpaqueObject,
+                            "globals or builtins that are no plain dict");
   Var value = function->lookupGlobal(tx, name);
   return value ? Result<Var>(value) : undefined(tx, name);
 }
@@ -110,7 +128,8 @@ Result<Var> entry(Interpreter &in, PyObject *name) {
   if (auto *dict = as<DictVariable>(in.frame().names))
     return dict->lookupName(tx, name);
   Result<Var> value = tx.await(getItem(tx, in.frame().names, tx.pinned(name)));
-  return value.failed() && tx.matches(value.failure(), PyExc_KeyError) ? static_cast<Var>(nullptr) : value;
+  return value.failed() && tx.matches(value.failure(), PyExc_KeyError) ? static_cast<Var>(nullptr)
+                                                                       : value;
 }
 
 Status loadName(Interpreter &in, const Instruction &i) {
@@ -138,7 +157,8 @@ Status deleteName(Interpreter &in, const Instruction &i) {
 Status setupAnnotations(Interpreter &in, const Instruction &) {
   Trace &tx = in.tx();
   if (!VT_TRY(entry(in, "__annotations__"_py)))
-    VT_AWAIT(setItem(tx, in.frame().names, tx.pinned("__annotations__"_py), DictVariable::create(tx)));
+    VT_AWAIT(
+        setItem(tx, in.frame().names, tx.pinned("__annotations__"_py), DictVariable::create(tx)));
   return in.next();
 }
 
@@ -149,17 +169,24 @@ Result<Var> builtin(Interpreter &in, PyObject *name) {
   return in.tx().unsupported(BreakReason::OpaqueObject, "builtins without {}", textOf(name));
 }
 
-Status loadBuildClass(Interpreter &in, const Instruction &) { return in.produce(0, VT_TRY(builtin(in, "__build_class__"_py))); }
+Status loadBuildClass(Interpreter &in, const Instruction &) {
+  return in.produce(0, VT_TRY(builtin(in, "__build_class__"_py)));
+}
 
-Status loadAssertionError(Interpreter &in, const Instruction &) { return in.produce(0, in.tx().pinned(PyExc_AssertionError)); }
+Status loadAssertionError(Interpreter &in, const Instruction &) {
+  return in.produce(0, in.tx().pinned(PyExc_AssertionError));
+}
 
 Status importModule(Interpreter &in, const Instruction &i) {
   Trace &tx = in.tx();
-  const Var args[] = {tx.pinned(i.operand), in.function()->globals(tx), tx.none(), in.peek(), in.peek(2)};
+  const Var args[] = {tx.pinned(i.operand), in.function()->globals(tx), tx.none(), in.peek(),
+                      in.peek(2)};
   return in.deliver(2, call(tx, VT_TRY(builtin(in, "__import__"_py)), {args}));
 }
 
-Status importMember(Interpreter &in, const Instruction &i) { return in.deliver(0, importName(in.tx(), in.peek(), i.operand)); }
+Status importMember(Interpreter &in, const Instruction &i) {
+  return in.deliver(0, importName(in.tx(), in.peek(), i.operand));
+}
 
 constexpr InstructionRow kRows[] = {
     {Op::LoadConst, loadConst},

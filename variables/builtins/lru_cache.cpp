@@ -86,12 +86,27 @@ PyObject *readRoom(PyObject *cache, PyObject *wanted) {
   return PyBool_FromLong(room >= PyLong_AsSsize_t(wanted));
 }
 
+bool isLink(PyObject *object) {
+  return llvm::StringRef(Py_TYPE(object)->tp_name) == "functools._lru_list_elem";
+}
+
 PyObject *readResult(PyObject *link, PyObject *) {
-  if (llvm::StringRef(Py_TYPE(link)->tp_name) != "functools._lru_list_elem")
+  if (!isLink(link))
     return nullptr;
   return Py_XNewRef(reinterpret_cast<LruCacheObject::Link *>(link)->result);
 }
 
+// Whether at least `count` entries would be evicted before this one.
+PyObject *readHasOlder(PyObject *object, PyObject *count) {
+  if (!isLink(object))
+    return nullptr;
+  auto *link = reinterpret_cast<LruCacheObject::Link *>(object);
+  for (Py_ssize_t left = PyLong_AsSsize_t(count); left > 0 && isLink(asObject(link)); --left)
+    link = link->previous;
+  return PyBool_FromLong(isLink(asObject(link)));
+}
+
+constexpr Reader kHasOlder = {"has_older({0}, {1})", readHasOlder};
 constexpr Reader kSettings = {"{0}.cache_parameters()", readSettings};
 constexpr Reader kRoom = {"has_room({0}, {1})", readRoom};
 constexpr Reader kResult = {"{0}.result", readResult};
@@ -101,7 +116,8 @@ constexpr Reader kResult = {"{0}.result", readResult};
 struct CacheState {
   Py_ssize_t bound = -1;
   bool typed = false;
-  DictVariable *added = nullptr; // The misses of this trace.
+  DictVariable *used = nullptr; // The entries that this trace has hit or added.
+  bool missed = false;
 };
 
 struct CacheStates {
@@ -137,14 +153,25 @@ Var keyFor(Trace &tx, Var cache, CallArgs args, bool typed) {
   return newTuple(tx, parts);
 }
 
-// Whether everything that was ever stored in the cache is still there.
-bool nothingEvicted(Trace &tx, Var cache, const CacheState &state) {
-  const Py_ssize_t added = state.added->size(tx);
-  if (state.bound < 0 || added == 0)
+// A cache is no state that a subgraph must leave alone, so this counts as no write to it.
+Status noteUse(Trace &tx, Var cache, Var key, Var result) {
+  const std::uint32_t oldestWritten = tx.oldestWritten();
+  tx.noteWrite(cache);
+  const Status status = stateOf(tx, cache).used->store(tx, key, result);
+  tx.oldestWritten() = oldestWritten;
+  return status;
+}
+
+// Whether the misses of this trace cannot have evicted an entry: the link of a real one that the
+// trace has not used yet, or null for one that it has.
+bool isStillCached(Trace &tx, Var cache, const CacheState &state, Var link) {
+  if (state.bound < 0 || !state.missed)
     return true;
-  if (!cache->real())
-    return added <= state.bound;
-  return constantValue(readFrom(tx, cache, kRoom, tx.integer(added)->real())) == Py_True;
+  if (!link)
+    return state.used->size(tx) <= state.bound;
+  PyObject *count = tx.integer(state.used->size(tx))->real();
+  return constantValue(readFrom(tx, cache, kRoom, count)) == Py_True ||
+         constantValue(readFrom(tx, link, kHasOlder, count)) == Py_True;
 }
 
 // Null for a miss.
@@ -153,15 +180,19 @@ Result<Var> cachedResult(Trace &tx, UserDefinedObjectVariable *cache, CallArgs a
   if (state.bound == 0)
     return nullptr;
   Var key = keyFor(tx, cache, args, state.typed);
-  Var found = VT_TRY(state.added->lookup(tx, key));
+  Var found = state.used->isEmpty(tx) ? nullptr : VT_TRY(state.used->lookup(tx, key));
+  Var link = nullptr;
   if (!found && cache->real()) {
     Var entries = cache->member(tx, field(offsetof(LruCacheObject, entries), "cache"_py));
     found = VT_TRY(as<DictVariable>(entries)->lookup(tx, key));
-    if (found && state.bound > 0)
-      found = readFrom(tx, found, kResult);
+    link = state.bound > 0 ? found : nullptr;
   }
-  if (found && !nothingEvicted(tx, cache, state))
+  if (found && !isStillCached(tx, cache, state, link))
     return tx.unsupported(BreakReason::UnmodelledArguments, "an lru_cache that is full");
+  if (link) {
+    found = readFrom(tx, link, kResult);
+    VT_TRY(noteUse(tx, cache, key, found));
+  }
   return found;
 }
 
@@ -187,11 +218,8 @@ Outcome recordMiss(Trace &tx, const Call &call) {
     keywords.push_back({constantName(tx, name), value});
   if (state.bound != 0) {
     const CallArgs args = {as<TupleVariable>(call[1])->items(tx), keywords};
-    // A cache is no state that a subgraph must leave alone.
-    const std::uint32_t oldestWritten = tx.oldestWritten();
-    tx.noteWrite(cache);
-    VT_TRY(state.added->store(tx, keyFor(tx, cache, args, state.typed), call[3]));
-    tx.oldestWritten() = oldestWritten;
+    VT_TRY(noteUse(tx, cache, keyFor(tx, cache, args, state.typed), call[3]));
+    tx.state<CacheStates>().byCache[cache].missed = true;
   }
   tx.effects().record(effect::Invoke{recorder(), {cache, call[1], call[2], call[3]}});
   return call[3];

@@ -90,6 +90,17 @@ Outcome initSyntaxError(Trace &tx, const Call &call) {
   VT_TRY(initialize(tx, call));
   if (call.size() > 1)
     exceptionOf(call[0])->setMember(tx, Member::of(asType(PyExc_SyntaxError), "msg"_py), call[1]);
+  if (call.size() < 3)
+    return tx.none();
+  PyObject *const names[] = {"filename"_py, "lineno"_py,     "offset"_py,
+                             "text"_py,     "end_lineno"_py, "end_offset"_py};
+  const VarList location = VT_TRY(unpack(tx, call[2]));
+  if (location.size() != 4 && location.size() != std::size(names))
+    return tx.unsupported(BreakReason::UnmodelledArguments,
+                          "a SyntaxError with a malformed location");
+  for (std::size_t i = 0; i < std::size(names); ++i)
+    exceptionOf(call[0])->setMember(tx, Member::of(asType(PyExc_SyntaxError), names[i]),
+                                    i < location.size() ? location[i] : nullptr);
   return tx.none();
 }
 
@@ -164,7 +175,7 @@ void addRowsBySlot(ModelTable &table, PyTypeObject *type) {
                         {PyExc_AttributeError, initAttributeError, kAnyNumber},
                         {PyExc_NameError, initNameError, kAnyNumber},
                         {PyExc_ImportError, initImportError, kAnyNumber},
-                        {PyExc_SyntaxError, initSyntaxError, 2},
+                        {PyExc_SyntaxError, initSyntaxError, 3},
                         {PyExc_BaseExceptionGroup, initPlain, kAnyNumber},
                         {PyExc_OSError, initPlain, 2}};
   for (const Init &init : inits)
