@@ -43,9 +43,11 @@ bool toDevice(Call &call) {
   return givesTo(call, call[2].dtypeOr(call.self().dtype), deviceOr(call[1], call.device()));
 }
 
-bool toDtype(Call &call) { return givesTo(call, *dtypeFrom(call[1].object), call.device()); }
+bool toDtype(Call &call) { return givesTo(call, *call[1].dtype(), call.device()); }
 bool toOther(Call &call) { return givesTo(call, call[1].tensor->dtype, call.device()); }
-bool type(Call &call) { return givesConverted(call, *dtypeFrom(call[1].object), call.device()); }
+bool type(Call &call) {
+  return givesConverted(call, VT_GET(dtypeFrom(call[1].object)), call.device());
+}
 bool typeAs(Call &call) { return givesConverted(call, call[1].tensor->dtype, call.device()); }
 bool toCpu(Call &call) { return givesConverted(call, call.self().dtype, Device{}); }
 

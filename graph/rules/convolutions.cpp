@@ -23,6 +23,11 @@ struct Window {
   Sym extent(std::size_t dim) const { return dilation[dim] * (kernel[dim] - 1) + 1; }
   // How far the window can move.
   Sym slack(std::size_t dim, Sym size) const { return size + padding[dim] * 2 - extent(dim); }
+  // Empty if it does not fit.
+  std::optional<Sym> positions(std::size_t dim, Sym size) const {
+    const Sym room = slack(dim, size);
+    return expected(room.ge(0)) ? std::optional(floorDiv(room, stride[dim]) + 1) : std::nullopt;
+  }
 };
 
 bool isBatch(const TensorMeta &input, std::size_t spatial) {
@@ -90,9 +95,7 @@ template <std::size_t Spatial> bool convolution(Call &call) {
       sizes.push_back(input.sizes[dim + 2]);
       continue;
     }
-    const Sym slack = window.slack(dim, input.sizes[dim + 2]);
-    VT_NEED(expected(slack.ge(0)));
-    sizes.push_back(floorDiv(slack, window.stride[dim]) + 1);
+    sizes.push_back(VT_GET(window.positions(dim, input.sizes[dim + 2])));
   }
   return givesConvolved(call, sizes);
 }
@@ -156,6 +159,18 @@ template <std::size_t Spatial> bool adaptivePool(Call &call) {
   return givesInFormat(call, sizes);
 }
 
+// Each position of the window becomes a column.
+bool imageToColumns(Call &call) {
+  const TensorMeta &input = call.self();
+  VT_NEED(isBatch(input, 2));
+  const Window window{VT_GET(perDim(call[1], 2, 1)), VT_GET(perDim(call[4], 2, 1)),
+                      VT_GET(perDim(call[3], 2, 0)), VT_GET(perDim(call[2], 2, 1))};
+  Sizes sizes{input.sizes[0], input.sizes[1] * product(window.kernel), 1};
+  for (std::size_t dim = 0; dim < 2; ++dim)
+    sizes[2] *= VT_GET(window.positions(dim, input.sizes[dim + 2]));
+  return call.gives(call.fresh(sizes, input.dtype));
+}
+
 constexpr std::string_view kConvolution =
     "input:Tensor weight:Tensor bias:Tensor? stride:Ints= padding:Ints= dilation:Ints= groups:Dim=";
 constexpr std::string_view kNamedPadding =
@@ -184,6 +199,8 @@ constexpr Rule kRules[] = {
     {"conv3d", kConvolution, convolution<3>, CpuOnly},
     {"conv_transpose1d", kTransposed, transposedConvolution<1>, CpuOnly},
     {"conv_transpose2d", kTransposed, transposedConvolution<2>, CpuOnly},
+    {"im2col", "input:Tensor kernel_size:Dims dilation:Dims padding:Dims stride:Dims",
+     imageToColumns},
     {"max_pool1d", kMaxPool, maxPool<1>, CpuOnly},
     {"max_pool2d", kMaxPool, maxPool<2>, CpuOnly},
 };

@@ -76,11 +76,20 @@ std::optional<Sym> rangeLength(const Value &start, const Value &end, const Value
 
 Value integer(std::int64_t number) { return {.kind = Value::Kind::Int, .number = number}; }
 
+// A whole float counts like an int, so the other bounds may be symbolic.
+Value asWhole(const Value &number) {
+  const std::optional<double> real = number.real();
+  const bool isWhole = real && std::abs(*real) < 0x1p31 && *real == std::floor(*real);
+  return isWhole ? integer(static_cast<std::int64_t>(*real)) : number;
+}
+
 bool givesRange(Call &call, const Value &start, const Value &end, const Value &step) {
   const DType dtype = resultType({start, end, step}, call.modes());
-  // For an integer result, torch truncates float bounds first.
-  VT_NEED(!isFloating(dtype) || isFloating(option(call, DtypeOption).dtypeOr(dtype)));
-  return givesOfSize(call, {VT_GET(rangeLength(start, end, step))}, dtype, Numbers);
+  const Value first = asWhole(start), last = asWhole(end), stride = asWhole(step);
+  // For an integer result, torch truncates fractions first.
+  VT_NEED((first.isInt() && last.isInt() && stride.isInt()) ||
+          isFloating(option(call, DtypeOption).dtypeOr(dtype)));
+  return givesOfSize(call, {VT_GET(rangeLength(first, last, stride))}, dtype, Numbers);
 }
 
 bool rangeTo(Call &call) { return givesRange(call, integer(0), call[0], integer(1)); }

@@ -101,7 +101,9 @@ bool tile(Call &call) {
 bool repeatInterleave(Call &call) {
   VT_NEED(call.self().dim() > 0 && expectValidSizes(call[1].number));
   Sizes sizes = call[2] ? call.self().sizes : Sizes{call.self().numel()};
-  sizes[VT_GET(wrapDim(call[2].intOr(0), sizes.size()))] *= call[1].number;
+  Sym &size = sizes[VT_GET(wrapDim(call[2].intOr(0), sizes.size()))];
+  size *= call[1].number;
+  VT_NEED(expectSameSizes(size, call[3].intOr(size)));
   return call.gives(call.fresh(sizes, call.self().dtype));
 }
 
@@ -144,7 +146,7 @@ constexpr Rule kRules[] = {
     {"diff", "input:Tensor n:Dim= dim:Dim= prepend:Tensor? append:Tensor?", difference},
     {"flip", "input:Tensor dims:Order", flip},
     {"repeat", "input:Tensor repeats:Shape", repeat},
-    {"repeat_interleave", "input:Tensor repeats:Int dim:Dim?", repeatInterleave},
+    {"repeat_interleave", "input:Tensor repeats:Int dim:Dim? * output_size:Int?", repeatInterleave},
     {"roll", "input:Tensor shifts:Ints dims:Dims=", roll, CpuOnly},
     {"stack", "tensors:Tensors dim:Dim=", stack},
     {"tile", "input:Tensor dims:Shape", tile},

@@ -35,9 +35,10 @@ bool rmsNorm(Call &call) {
   const TensorMeta &input = call.self();
   const Sizes shape = call[1].ints();
   VT_NEED(endsWith(input.sizes, shape) && parametersFit(call, {2}, shape));
-  VT_NEED(isPlain(input));
+  VT_NEED(isPlain(input) || (call.onCpu() && shape.size() == 1 && isOne(input.strides.back()) &&
+                             llvm::none_of(input.sizes, isOne)));
   VT_NEED(!call[2] || call[2].tensor->dtype == input.dtype);
-  return call.gives(call.fresh(input.sizes, input.dtype));
+  return call.gives(call.fresh(input.sizes, input.dtype, suggestedFormat(input)));
 }
 
 bool groupNorm(Call &call) {

@@ -113,10 +113,14 @@ bool histogram(Call &call) {
   return call.gives(call.fresh({bins}, call.self().dtype));
 }
 
-// Each element of the argument at `Sought` is looked up in the other, a sorted vector.
+// Each element of the argument at `Sought` is looked up in the other, which is sorted.
 template <std::size_t Sought> bool search(Call &call) {
   const TensorMeta &sought = *call[Sought].tensor, &sorted = *call[1 - Sought].tensor;
-  VT_NEED(sorted.dim() == 1 && isIn(Numbers, sorted.dtype) && isIn(Numbers, sought.dtype));
+  const bool isBatched = Sought == 1 && sorted.dim() > 1 && sorted.dim() == sought.dim();
+  VT_NEED(isBatched ? expectSameSizes(SizesRef(sorted.sizes).drop_back(),
+                                      SizesRef(sought.sizes).drop_back())
+                    : sorted.dim() == 1);
+  VT_NEED(isIn(Numbers, sorted.dtype) && isIn(Numbers, sought.dtype));
   return call.gives(call.fresh(sought.sizes, call[2].flag() ? DType::Int32 : DType::Int64));
 }
 

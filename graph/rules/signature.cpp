@@ -40,7 +40,7 @@ constexpr Type kTypes[] = {
     {"Device", [](const Value &v) { return v.object && targetDevice(v.object); }},
     {"Dim", isStaticInt},
     {"Dims", oneOrListOf<isStaticInt>},
-    {"Dtype", [](const Value &v) { return v.object && dtypeFrom(v.object); }},
+    {"Dtype", [](const Value &v) { return v.dtype().has_value(); }},
     {"False", [](const Value &v) { return v.object == Py_False; }},
     {"Flag", [](const Value &v) { return v.kind == Kind::Bool && v.number.isStatic(); }},
     {"Format", [](const Value &v) { return v.object && memoryFormatFrom(v.object); }},

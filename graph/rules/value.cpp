@@ -66,6 +66,16 @@ std::string_view Value::text(std::string_view absent) const {
   return *this ? textOf(object) : absent;
 }
 
+std::optional<DType> Value::dtype() const {
+  if (object == asObject(&PyBool_Type))
+    return DType::Bool;
+  if (object == asObject(&PyLong_Type))
+    return DType::Int64;
+  if (object == asObject(&PyFloat_Type))
+    return DType::Float64;
+  return object ? dtypeFrom(object) : std::nullopt;
+}
+
 Sizes Value::ints() const {
   if (isInt())
     return {number};

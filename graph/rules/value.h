@@ -31,7 +31,9 @@ struct Value {
   std::optional<double> real() const;
   std::optional<double> realOr(double absent) const { return *this ? real() : absent; }
   std::string_view text(std::string_view absent = "") const;
-  DType dtypeOr(DType absent) const { return *this ? *dtypeFrom(object) : absent; }
+  // Of a torch.dtype, or of bool, int or float, which torch takes for one.
+  std::optional<DType> dtype() const;
+  DType dtypeOr(DType absent) const { return dtype().value_or(absent); }
   // A sequence's ints, or the one int.
   Sizes ints() const;
   llvm::SmallVector<Value, 4> items() const;

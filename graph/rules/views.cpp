@@ -152,8 +152,19 @@ bool flatten(Call &call) {
   return givesReshaped(call, sizes);
 }
 
+template <std::size_t Rank> bool atLeast(Call &call) {
+  if (call.self().dim() >= Rank)
+    return call.givesSelf();
+  TensorMeta view = call.view(call.self());
+  while (view.dim() < Rank)
+    insertDim(view, 0);
+  return call.gives(std::move(view));
+}
+
 constexpr Rule kRules[] = {
     {"T", "input:Tensor", edited<reverseDims>},
+    {"atleast_1d", "input:Tensor", atLeast<1>},
+    {"atleast_2d", "input:Tensor", atLeast<2>},
     {"broadcast_to", "input:Tensor size:Shape", edited<expand>},
     {"detach", "input:Tensor", edited<detach>},
     {"expand", "input:Tensor size:Shape", edited<expand>},

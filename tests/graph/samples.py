@@ -17,7 +17,7 @@ BY_TYPE = {
     "Device": lambda s: s.choice(["cpu", torch.device("cpu"), "cpu", "meta"]),
     "Dim": lambda s: s.dim(),
     "Dims": lambda s: s.dims() if s.chance(0.5) else s.dim(),
-    "Dtype": lambda s: s.dtype if s.chance(0.4) else s.any_dtype(),
+    "Dtype": lambda s: s.choice([s.dtype, s.any_dtype()] * 4 + [bool, int, float]),
     "False": lambda s: False,
     "Flag": lambda s: s.chance(0.4),
     "Format": lambda s: s.choice(FORMATS),
@@ -110,7 +110,7 @@ SAMPLES["arange"] = lambda s: dict(end=s.size() if s.chance(0.7) else 4.5)
 
 SAMPLES["tensor_split"] = lambda s: dict(sections=s.between(1, 4))
 SAMPLES["bucketize"] = lambda s: dict(boundaries=s.tensor(s.sizes(1)))
-SAMPLES["searchsorted"] = lambda s: dict(sorted_sequence=s.tensor(s.sizes(1)))
+SAMPLES["searchsorted"] = lambda s: dict(sorted_sequence=s.tensor(s.sizes(1) if s.chance(0.5) else s.shape))
 SAMPLES["pixel_shuffle"] = SAMPLES["pixel_unshuffle"] = lambda s: dict(
     upscale_factor=s.between(1, 2), downscale_factor=s.between(1, 2)
 )
@@ -325,7 +325,7 @@ def upsampling(spatial):
     return sample
 
 
-SAMPLES.update(conv1d=convolution(1), conv2d=convolution(2), conv3d=convolution(3))
+SAMPLES.update(im2col=pooling(2), conv1d=convolution(1), conv2d=convolution(2), conv3d=convolution(3))
 SAMPLES.update(conv_transpose1d=convolution(1, True), conv_transpose2d=convolution(2, True))
 SAMPLES.update({f"{kind}_pool{n}d": pooling(n) for kind in ("max", "avg", "adaptive_avg") for n in (1, 2)})
 SAMPLES.update({f"upsample_{kind}1d": upsampling(1) for kind in ("nearest", "linear")})

@@ -28,7 +28,7 @@ def infer(function, *args, **kwargs):
 CALLS = {
     "new tensor": lambda n: (torch.kron, [ones(n, 3), ones(3, 2, requires_grad=True)], {}),
     "view": lambda n: (torch.diagonal, [ones(n, n + 2)], {"offset": 1}),
-    "argument itself": lambda n: (torch.atleast_1d, [ones(n)], {}),
+    "argument itself": lambda n: (torch.resolve_conj, [ones(n)], {}),
     "named tuple": lambda n: (torch.aminmax, [ones(n, 3)], {"dim": 0}),
     "property": lambda n: (Tensor.real, [ones(n, dtype=torch.complex64)], {}),
     "in place": lambda n: (Tensor.cumsum_, [ones(n), 0], {}),
