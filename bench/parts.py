@@ -50,6 +50,10 @@ def _models() -> Iterator[Experiment]:
         yield Experiment(name, _apart("fork", measurements.model, name))
 
 
+def _jagged() -> Iterator[Experiment]:
+    yield Experiment("dlrm", _apart("fork", measurements.jagged_training))
+
+
 def _overhead() -> Iterator[Experiment]:
     yield Experiment("x + 1", _apart("fork", measurements.overhead, 0))
     yield Experiment("ten breaks", _apart("fork", measurements.overhead, 10))
@@ -84,6 +88,7 @@ def _inductor() -> Iterator[Experiment]:
 
 PARTS: dict[str, Callable[[], Iterator[Experiment]]] = {
     "models": _models,
+    "jagged": _jagged,
     "overhead": _overhead,
     "startup": _startup,
     "scaling": _scaling,

@@ -84,7 +84,7 @@ def _print_table(ours: _Outcome, theirs: _Outcome) -> None:
         ("equal to eager", *("yes" if side.equals_eager else "NO" for side in (ours, theirs)), ""),
     ]
     print("", *("{:16}{:>10}{:>10}{:>8}".format(*row).rstrip() for row in rows), "", sep="\n")
-    print("Both leave out the backend and the tensor maths. Dynamo groups several checks into one guard.")
+    print("The times leave out the backend and the tensor maths. The two compilers count guards differently.")
 
 
 def run(name: str | None, backend: str | None) -> int:

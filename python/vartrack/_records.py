@@ -4,6 +4,8 @@ import linecache
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypedDict
 
+_MODULE_CALLS = "/torch/nn/modules/module.py"
+
 
 class BreakEvent(TypedDict):
     id: str
@@ -89,7 +91,9 @@ class GraphBreak(NamedTuple):
 
     @classmethod
     def of(cls, event: BreakEvent) -> "GraphBreak":
-        stack = tuple(Frame(*frame) for frame in event["stack"])
+        frames = [Frame(*frame) for frame in event["stack"]]
+        # Two frames of torch's own lie between any two modules, and tell the user nothing.
+        stack = (*(frame for frame in frames[:-1] if not frame.filename.endswith(_MODULE_CALLS)), *frames[-1:])
         return cls(event["id"], event["detail"], event["explanation"], event["hint"], stack)
 
     @property

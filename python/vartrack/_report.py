@@ -129,7 +129,7 @@ def _sources(regions: _Numbered) -> Iterator[_Markup]:
             if name.startswith(_LIBRARY_FOLDERS):
                 libraries.append(_details(name, listing))
             else:
-                yield _details(name, listing, expanded=True)
+                yield _details(name.removeprefix(f"{Path.cwd()}/"), listing, expanded=True)
     if libraries:
         yield _details(f"Library files ({len(libraries)})", *libraries)
 

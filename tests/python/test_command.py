@@ -1,13 +1,13 @@
 """The `vartrack` command and its report."""
 
 import html.parser
-import importlib.metadata
+import re
 
 import pytest
 import torch
 
 import vartrack
-from harness.processes import run_python
+from harness.processes import ROOT, run_python
 from vartrack import _cli, _report
 
 SCRIPT = """\
@@ -16,7 +16,8 @@ import sys, torch
 @torch.compile(backend=lambda module, inputs: module.forward)
 def f(x, label):
     print(label.upper(), "<b>bold</b> & more")
-    return x + len(label)
+    x = x + len(label)
+    return x
 
 f(torch.ones(1), "<i>first</i>")
 print(f(torch.ones(1), "<u>second</u>").item(), __name__, sys.argv[1:])
@@ -78,10 +79,11 @@ def test_mistake_is_one_line_and_a_failing_status(arguments, message, capsys, tm
     assert torch.compile.__module__ == "torch"
 
 
-def test_version_is_that_of_the_distribution(capsys):
+def test_version_is_that_of_the_build(capsys):
+    version = re.search(r" version: '(.+)'", (ROOT / "meson.build").read_text())[1]
     with pytest.raises(SystemExit, match="0"):
         _cli.main(["--version"])
-    assert capsys.readouterr().out == f"vartrack {importlib.metadata.version('vartrack')}\n"
+    assert capsys.readouterr().out == f"vartrack {version}\n"
 
 
 def test_demo_equals_eager_in_one_graph():

@@ -63,6 +63,15 @@ def test_break_shows_its_id_stack_line_and_hint():
     assert "[data-dependent-branch]" in str(found) and "return y * sign_of(y)" in str(found)
 
 
+def test_stack_leaves_out_the_frames_between_modules():
+    class Printer(torch.nn.Module):
+        def forward(self, x):
+            print(x)
+
+    (reason,) = vartrack.explain(torch.nn.Sequential(Printer()))(X).break_reasons
+    assert [frame.name for frame in reason.user_stack] == ["forward", "forward"]
+
+
 def test_explain_leaves_the_caches_alone(backend):
     fast = vartrack.compile(activate, backend=backend)
     fast(X, Config())
