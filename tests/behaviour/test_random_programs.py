@@ -1,0 +1,17 @@
+"""Random programs, compared with eager over calls between which the heap changes."""
+
+import pytest
+
+from harness import CountingBackend, first_difference
+from harness.random_programs import observe, program
+
+import vartrack
+
+
+@pytest.mark.parametrize("seed", range(120))
+def test_random_program_matches_eager(seed):
+    text, backend = program(seed), CountingBackend()
+    expected = observe(text, lambda main: main, seed)
+    actual = observe(text, lambda main: vartrack.compile(main, backend=backend), seed)
+    assert not first_difference(expected, actual), text
+    assert vartrack.stats().regions > 0
