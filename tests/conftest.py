@@ -2,7 +2,6 @@ import pytest
 import torch
 
 from harness import fresh_state
-
 from vartrack import _C
 
 torch.set_num_threads(1)

@@ -14,9 +14,8 @@ import weakref
 import pytest
 import torch
 
-from harness import CountingBackend, case
-
 import vartrack
+from harness import CountingBackend, case
 
 
 def vector():

@@ -2,10 +2,9 @@
 
 import pytest
 
+import vartrack
 from harness import CountingBackend, first_difference
 from harness.random_programs import observe, program
-
-import vartrack
 
 
 @pytest.mark.parametrize("seed", range(120))

@@ -2,11 +2,11 @@
 
 import pytest
 import torch
-from harness import case, same_as_eager
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 import vartrack
+from harness import case, same_as_eager
 
 
 def ramp(*sizes, grad=False):

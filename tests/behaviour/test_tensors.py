@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from harness import CountingBackend, case, same_as_eager
 from torch import nn
 from torch._subclasses import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import vartrack
+from harness import CountingBackend, case, same_as_eager
 
 
 def ramp(*sizes, grad=False):

@@ -5,9 +5,9 @@ import re
 import runpy
 
 import pytest
-from harness.processes import ROOT
 
 import vartrack
+from harness.processes import ROOT
 from tools import break_reasons
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
 from harness.processes import ROOT
 
 BUILD = Path(os.environ.get("VARTRACK_BUILD", ROOT / "build"))

@@ -82,6 +82,3 @@ def describe_partial(name: str, partial: Any) -> str:
     parts = [repr(item) for item in (partial.func, *partial.args)]
     parts += [f"{key}={value!r}" for key, value in partial.keywords.items()]
     return f"{name}({', '.join(parts)})"
-
-
-

@@ -79,7 +79,9 @@ def finish_type(made: Any, to_name: Any, keywords: dict[str, Any]) -> Any:
             set_name(made, name)
         except BaseException as error:
             kind = type(value).__name__
-            raise RuntimeError(f"Error calling __set_name__ on '{kind}' instance {name!r} in '{made.__name__}'") from error
+            raise RuntimeError(
+                f"Error calling __set_name__ on '{kind}' instance {name!r} in '{made.__name__}'"
+            ) from error
     super(made, made).__init_subclass__(**keywords)
     return made
 

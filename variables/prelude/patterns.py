@@ -28,7 +28,9 @@ def match_attributes(
         raise TypeError(f"{title}.__match_args__ must be a tuple (got {type(positional).__name__})")
     allowed = len(positional) + len(values)
     if count > allowed:
-        raise TypeError(f"{title}() accepts {allowed} positional sub-pattern{'' if allowed == 1 else 's'} ({count} given)")
+        raise TypeError(
+            f"{title}() accepts {allowed} positional sub-pattern{'' if allowed == 1 else 's'} ({count} given)"
+        )
     for name in positional[:count] + keywords:
         if type(name) is not str:
             raise TypeError(f"__match_args__ elements must be strings (got {type(name).__name__})")
