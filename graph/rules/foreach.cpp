@@ -13,13 +13,16 @@ std::optional<Value> operandFor(const Value &argument, const TensorMeta &first, 
   const Value operand = argument.isSequence() ? Value::of(argument.arguments[index]) : argument;
   if (!operand.tensor)
     return operand.kind != Value::Kind::Bool ? std::optional(operand) : std::nullopt;
-  const bool isShared = !argument.isSequence();
-  const bool fits = operand.tensor->dtype == first.dtype &&
-                    expectSameSizes(operand.tensor->sizes, isShared ? SizesRef() : first.sizes);
+  const TensorMeta &tensor = *operand.tensor;
+  const bool isScalar = tensor.dim() == 0 && first.dim() > 0 && isFloating(tensor.dtype);
+  const bool fits =
+      isScalar || (tensor.dtype == first.dtype && (argument.isSequence() || tensor.dim() == 0) &&
+                   expectSameSizes(tensor.sizes, first.sizes));
   return fits ? std::optional(operand) : std::nullopt;
 }
 
-// Covers floats of one dtype and shape outside autograd. `Count` arguments are operands.
+// Covers floats of one dtype and shape, and scalars, outside autograd. `Count` arguments are
+// operands.
 template <std::size_t Count> bool forEach(Call &call) {
   const auto firsts = call[0].items();
   std::vector<TensorMeta> results;

@@ -181,3 +181,8 @@ def test_transforms_are_captured(name):
 def test_a_compiled_function_is_right_under_transforms(compile):
     f = compile(curve)
     return f(ramp(3)), torch.vmap(f)(ramp(2, 3)), torch.func.jacrev(f)(ramp(3))
+
+
+@case()
+def test_vmap_over_an_empty_batch(compile):
+    return compile(lambda x: torch.vmap(lambda row: row * 2 + 1)(x))(torch.ones(0, 3))

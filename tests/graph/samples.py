@@ -387,6 +387,6 @@ def _(s):
     return dict(data=nested([s.between(0, 2) for _ in range(s.between(0, 2))]))
 
 
-@samples("_foreach_add", "_foreach_mul")
+@samples("_foreach_add", "_foreach_mul", "_foreach_div")
 def _(s):
-    return dict(other=s.tensor(())) if s.chance(0.4) else {}
+    return s.choice([{}, {}, dict(other=s.tensor(())), dict(other=[s.tensor(()), s.tensor(())])])

@@ -58,6 +58,11 @@ def run_transform(name: str, options: Any, body: Any, operands: Sequence[Any], f
     return getattr(torch.func, name)(with_extras, everything, has_aux=True)(*operands)
 
 
+def _example(batch: Tensor, dim: int) -> Tensor:
+    """A tensor like one member of the batch, which may have none."""
+    return batch.select(dim, 0) if batch.size(dim) else batch.sum(dim, dtype=batch.dtype)
+
+
 def vmap(func: Any, in_dims: Any, out_dims: Any, randomness: str, chunk_size: Any, /, *args: Any, **kwargs: Any) -> Any:
     _, dims, leaves, layout = _process_batched_inputs(in_dims, args, func)
     batched = [index for index, dim in enumerate(dims) if dim is not None]
@@ -71,7 +76,7 @@ def vmap(func: Any, in_dims: Any, out_dims: Any, randomness: str, chunk_size: An
         options = tuple([dims[index] for index in batched]), tuple(result_dims), randomness, chunk_size
         return results, options, result_layout
 
-    examples = [leaves[index].select(dims[index], 0) for index in batched]
+    examples = [_example(leaves[index], dims[index]) for index in batched]
     return tree_unflatten(*transform("vmap", body, [leaves[index] for index in batched], examples))
 
 
