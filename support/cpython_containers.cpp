@@ -317,8 +317,12 @@ bool replaceSetTable(PyObject *object, llvm::ArrayRef<SetSlot> slots, std::size_
 }
 
 bool addToSet(PyObject *set, PyObject *member) {
-  const PyRef members = tupleOf(member);
-  return members && _PySet_Update(set, members.get()) == 0;
+  // CPython fills a frozenset only while it counts one reference to it.
+  const Py_ssize_t others = PyFrozenSet_Check(set) ? Py_REFCNT(set) - 1 : 0;
+  Py_SET_REFCNT(set, Py_REFCNT(set) - others);
+  const int status = PySet_Add(set, member);
+  Py_SET_REFCNT(set, Py_REFCNT(set) + others);
+  return status == 0;
 }
 
 PyObject *iteratedContainer(PyObject *iterator) {

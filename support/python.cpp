@@ -24,8 +24,6 @@ std::string showAtDepth(PyObject *object, int depth) {
     return asType(object)->tp_name;
   if (PyFunction_Check(object))
     return std::string(textOf(reinterpret_cast<PyFunctionObject *>(object)->func_qualname));
-  if (PyCFunction_Check(object) && PyCFunction_GET_SELF(object) && PyType_Check(PyCFunction_GET_SELF(object)))
-    return fmt::format("{}.{}", asType(PyCFunction_GET_SELF(object))->tp_name, reinterpret_cast<PyCFunctionObject *>(object)->m_ml->ml_name);
   if (PyCFunction_Check(object))
     return reinterpret_cast<PyCFunctionObject *>(object)->m_ml->ml_name;
   if (PyCode_Check(object))

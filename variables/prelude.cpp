@@ -25,12 +25,11 @@ Prelude &prelude() {
 // Runs a module with builtins of its own, which users cannot rebind.
 PyRef runModule(const PreludeSource &source) {
   const std::string file = fmt::format("<vartrack prelude {}>", source.module);
+  static PyObject *const builtins = PyDict_Copy(importFrom("builtins", "__dict__").get());
   const PyRef code = PyRef::steal(Py_CompileString(source.text, file.c_str(), Py_file_input));
-  const PyRef shared = code ? importFrom("builtins", "__dict__") : PyRef();
   PyRef globals = PyRef::steal(
-      shared ? Py_BuildValue("{sNss}", "__builtins__", PyDict_Copy(shared.get()), "__name__",
-                             source.module)
-             : nullptr);
+      code ? Py_BuildValue("{sOss}", "__builtins__", builtins, "__name__", source.module)
+           : nullptr);
   if (!globals || !PyRef::steal(PyEval_EvalCode(code.get(), globals.get(), globals.get())))
     return {};
   return globals;

@@ -123,6 +123,10 @@ math.isclose(1, 1.05, rel_tol=0.1), math.fsum(n / 10 for n in range(10)), math.e
 math.sqrt(-1)
 b = bytearray(b"ab"); b.append(99); b += b"d"; b[0] = 65; b, b[1:], bytes(b), len(b), list(b), b == b"Abcd", repr(b)
 bytearray(1).pop(4)
+a = 1; seen = locals(); b = 2; "b" in seen, locals() is seen, seen["b"], eval("a + b"), "a" in vars()
+scope = {"n": 2}; exec("def f(k): return k * n", scope); scope["f"](3), eval(" n + m", scope, {"m": 1}), sorted(scope)
+compile("1 +", "folder/text.py", "eval")
+P = collections.namedtuple("P", "a b", defaults=[2]); P(1).b, repr(P(1)._replace(a=3)), P.__module__, P._fields
 """  # noqa: E501
 
 

@@ -97,6 +97,7 @@ type(BaseExceptionGroup("m", [ValueError()])), ExceptionGroup("m", [ValueError()
 ExceptionGroup("m", [KeyboardInterrupt()])
 weakref.ref(Point)() is Point, weakref.ref(Point) is weakref.ref(Point)
 weakref.ref(1)
+D = dataclasses.make_dataclass("D", ["a", ("b", int, 2)], order=True); repr(D(1)), D(1) < D(2), dataclasses.asdict(D(0))
 """  # noqa: E501
 
 

@@ -53,15 +53,19 @@ Result<Var> adoptResult(Trace &tx, PyRef result) {
 // Runs the method on a copy of the receiver, and takes over what it did to that copy.
 Outcome runOnCopy(Trace &tx, const Call &call) {
   auto *array = payloadAs<ByteArrayVariable>(tx, call[0]);
+  PyObject *before = VT_TRY(array->contents(tx));
   llvm::SmallVector<PyObject *, 4> args;
   for (Var arg : call.positional)
     args.push_back(tx.arena().keep(VT_TRY(realArgument(tx, arg))));
+  // Iterating over an argument may have changed the receiver.
+  if (!PyObject_RichCompareBool(VT_TRY(array->contents(tx)), before, Py_EQ))
+    return notCovered(tx, call);
   PyRef result = callObject(call.callee, args);
   PyRef error = result ? PyRef() : fetchError();
   PyObject *after = tx.arena().keep(PyRef::steal(bytesOf(args[0], nullptr)));
   if (!after)
     return tooLong(tx);
-  if (!PyObject_RichCompareBool(after, VT_TRY(array->contents(tx)), Py_EQ)) {
+  if (!PyObject_RichCompareBool(after, before, Py_EQ)) {
     if (array->source() && constantValue(readFrom(tx, array, kExported)) == Py_True)
       return notCovered(tx, call);
     array->setContents(tx, after);

@@ -48,7 +48,7 @@ constexpr Recipe kRecipes[] = {
     {"builtins", "set", "copying.reduce_set"},
     {"builtins", "frozenset", "copying.reduce_set"},
     {"builtins", "slice", "copying.reduce_slice"},
-    {"builtins", "BaseException", "copying.reduce_exception"},
+
     {"_collections", "OrderedDict", "copying.reduce_ordered_dict"},
     {"_collections", "defaultdict", "copying.reduce_defaultdict"},
     {"_collections", "deque", "copying.reduce_deque"},

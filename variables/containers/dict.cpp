@@ -83,7 +83,8 @@ void DictVariable::pinDeferredStores(Trace &tx) {
 }
 
 bool DictVariable::leavesKeyFree(Trace &tx, Var key) {
-  return source() && isVaryingKey(tx, key) && (table_ ? *table_ : table(tx)).canProbeLiterals();
+  return source() && isVaryingKey(tx, key) && (table_ ? *table_ : table(tx)).canProbeLiterals() &&
+         !table_->metIdKey;
 }
 
 Var DictVariable::lookupName(Trace &tx, PyObject *name) {
@@ -112,6 +113,7 @@ bool DictVariable::eraseName(Trace &tx, PyObject *name) {
 
 Result<DictEntry *> DictVariable::locate(Trace &tx, const Key &key) {
   DictTable &entries = table(tx);
+  entries.metIdKey |= as<IdentityVariable>(key.value) != nullptr;
   if (!entries.isIndexed() && !entries.canProbe(key)) {
     VT_TRY(indexedTable(tx));
     auto *id = as<IdentityVariable>(key.value);

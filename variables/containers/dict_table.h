@@ -59,6 +59,8 @@ public:
   // Whether one key can be looked for in the real dict without reading the others.
   bool canProbe(const Key &key);
   bool canProbeLiterals();
+  // Whether an id() has been a key, with which an int of unknown value cannot be compared.
+  bool metIdKey = false;
   // Learns what the real dict holds for an entry whose key it can probe.
   void probe(Trace &tx, DictEntry *entry);
   bool isLoaded() const { return loaded_; }

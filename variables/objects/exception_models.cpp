@@ -185,7 +185,8 @@ void addRowsBySlot(ModelTable &table, PyTypeObject *type) {
       {PyExc_BaseException, "objects.exception_text"},
       {PyExc_KeyError, "objects.key_error_text"},
       {PyExc_ImportError, "objects.import_error_text"},
-      {PyExc_OSError, "objects.os_error_text"}};
+      {PyExc_OSError, "objects.os_error_text"},
+      {PyExc_SyntaxError, "objects.syntax_error_text"}};
   for (const auto &[like, helper] : texts)
     if (type->tp_str == asType(like)->tp_str)
       table.addMethods(type, {{"__str__", withArgs, 1, 1, false, helper}});

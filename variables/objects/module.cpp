@@ -55,7 +55,12 @@ Outcome importModule(Trace &tx, const Call &call) {
   PyObject *name = given ? constantName(tx, given) : nullptr;
   const auto level = givenLevel ? constantInt(givenLevel) : 0;
   const bool fromImport = fromList && VT_TRY(truth(tx, fromList));
-  if (!name || !level || *level < 0 || (*level > 0 && !fromImport))
+  const auto known =
+      llvm::count_if(std::initializer_list<Var>{given, call.find(1, "globals"),
+                                                call.find(2, "locals"), fromList, givenLevel},
+                     [](Var argument) { return argument != nullptr; });
+  if (static_cast<std::size_t>(known) != call.size() + call.keywords.size() || !name || !level ||
+      *level < 0 || (*level > 0 && !fromImport))
     return tx.unsupported(BreakReason::UnmodelledArguments, "__import__ with these arguments");
   const std::string absolute = VT_TRY(resolve(tx, textOf(name), call.find(1, "globals"), *level));
   Var module = VT_TRY(loaded(tx, absolute));

@@ -71,10 +71,6 @@ def reduce_slice(bounds: slice) -> Recipe:
     return slice, (bounds.start, bounds.stop, bounds.step)
 
 
-def reduce_exception(error: BaseException) -> Recipe:
-    return (type(error), error.args, error.__dict__) if error.__dict__ else (type(error), error.args)
-
-
 def reduce_ordered_dict(mapping: Any) -> Recipe:
     return type(mapping), (), mapping.__getstate__(), None, iter(mapping.items())
 

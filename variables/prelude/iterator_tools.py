@@ -288,12 +288,16 @@ class Pairwise:
         self.last: tuple[Any, ...] = ()
 
     def __next__(self) -> Any:
-        # Any error ends the iterator for good.
-        items, self.items = self.items, None
-        if items is None:
-            raise StopIteration
-        pair = (self.last[0] if self.last else next(items), next(items))
-        self.items, self.last = items, pair[1:]
+        try:
+            if not self.last and self.items is not None:
+                self.last = (next(self.items),)
+            if self.items is None:
+                raise StopIteration
+            pair = (self.last[0], next(self.items))
+        except BaseException:
+            self.items, self.last = None, ()
+            raise
+        self.last = pair[1:]
         return pair
 
     def real(self) -> Any:

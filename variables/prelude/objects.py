@@ -165,6 +165,13 @@ def os_error_text(error: Any, args: tuple[Any, ...]) -> str:
     return exception_text(error, args) if error.errno is None or error.strerror is None else text
 
 
+def syntax_error_text(error: Any, args: tuple[Any, ...]) -> str:
+    place = [error.filename.rpartition("/")[2]] if isinstance(error.filename, str) else []
+    if type(error.lineno) is int:
+        place.append(f"line {error.lineno}")
+    return f"{error.msg!s} ({', '.join(place)})" if place else str(error.msg)
+
+
 def exception_repr(error: Any, args: tuple[Any, ...]) -> str:
     name = type(error).__name__
     return f"{name}({args[0]!r})" if len(args) == 1 else f"{name}{args!r}"
