@@ -51,9 +51,11 @@ meson.override_dependency('vartrack', vartrack_dep)
 headers = run_command(python, files('packaging/list_headers.py'), layers, check: true).stdout().split()
 install_headers(headers, subdir: 'vartrack', preserve_path: true)
 import('pkgconfig').generate(
-  libvartrack,
+  name: 'vartrack',
   description: 'Traces Python code into graphs, guards and side effects',
   subdirs: 'vartrack',
+  # Spelled out, since the target would bring a requirement on whichever Python pkg-config finds first.
+  libraries: ['-L${libdir}', '-lvartrack', llvm],
   extra_cflags: ['-isystem' + llvm_include_dir, '-isystem' + python.get_path('include')],
 )
 

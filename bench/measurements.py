@@ -1,9 +1,7 @@
 """Single measurements. Each takes a `compile`, returns figures by name, and spoils the process that it runs in."""
 
 import ctypes
-import functools
 import gc
-import importlib
 import re
 import statistics
 import subprocess
@@ -42,21 +40,6 @@ def model(compile: Compile, name: str) -> Figures:
         return {"capture": seconds}
     inputs = job.inputs()
     return {"capture": seconds, "call": probe.call_seconds(compiled, lambda function: job.drive(function, inputs))}
-
-
-def jagged_training(compile: Compile) -> Figures:
-    """Capture over twenty batches of the DLRM example, recompilations included, and a later step on new batches."""
-    dlrm = importlib.import_module("examples.dlrm")  # Only this measurement needs torchrec.
-    importlib.import_module("torch._dynamo").config.force_unspec_int_unbacked_size_like_on_torchrec_kjt = True
-    torch.manual_seed(0)
-    model, batches = dlrm.DLRM(), [dlrm.random_batch() for _ in range(120)]
-    gc.collect()
-    gc.freeze()
-    compiled, _, seconds = _measure.capture(
-        functools.partial(compile, dynamic=True), model, lambda function: dlrm.train(model, function, batches[:20])
-    )
-    steps = [timeit.timeit(functools.partial(dlrm.train, model, compiled, [batch]), number=1) for batch in batches[20:]]
-    return {"all captures": seconds, "training step": statistics.median(steps)}
 
 
 def _with_breaks(count: int) -> Callable[[Tensor], Tensor]:

@@ -41,6 +41,8 @@ def prepare_to_fork() -> None:
     torch.set_num_threads(1)
     for compile in COMPILERS.values():
         _measure.warm_up(compile)
+    # Without its option for torchrec, Dynamo would compile the DLRM again for each batch.
+    vars(torch)["_dynamo"].config.force_unspec_int_unbacked_size_like_on_torchrec_kjt = True
     gc.collect()
     gc.freeze()
 
@@ -48,10 +50,6 @@ def prepare_to_fork() -> None:
 def _models() -> Iterator[Experiment]:
     for name in workloads.WORKLOADS:
         yield Experiment(name, _apart("fork", measurements.model, name))
-
-
-def _jagged() -> Iterator[Experiment]:
-    yield Experiment("dlrm", _apart("fork", measurements.jagged_training))
 
 
 def _overhead() -> Iterator[Experiment]:
@@ -88,7 +86,6 @@ def _inductor() -> Iterator[Experiment]:
 
 PARTS: dict[str, Callable[[], Iterator[Experiment]]] = {
     "models": _models,
-    "jagged": _jagged,
     "overhead": _overhead,
     "startup": _startup,
     "scaling": _scaling,

@@ -95,7 +95,7 @@ def from_keys(cls: Any, /, iterable: Iterable[Any], value: Any = None) -> Any:
 
 # Views of a dict.
 
-_SET_LIKE_VIEWS = (type({}.keys()), type({}.items()))
+_SET_LIKE_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.items()))
 
 
 def intersect_view(view: Any, other: Any) -> set[Any]:

@@ -55,7 +55,7 @@ class _Watcher(TorchDispatchMode):
     """Notes the effects of the operators that a call comes down to."""
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.written: set[int] = set()
         self.reshaped: set[int] = set()
         self.is_random = self.is_opaque = False
@@ -91,7 +91,7 @@ def _tensors_in(value: Any) -> Iterator[torch.Tensor]:
 
 
 def _storage_of(tensor: torch.Tensor) -> int:
-    return tensor.untyped_storage()._cdata
+    return int(tensor.untyped_storage()._cdata)
 
 
 @contextlib.contextmanager
