@@ -22,7 +22,7 @@ def outcome(function, *args):
 
 
 def calls_agree(function, arguments):
-    compiled = vartrack.compile(function, backend="eager", dynamic=True, recompile_limit=200)
+    compiled = vartrack.compile(function, backend=CountingBackend(), dynamic=True, recompile_limit=200)
     for args in arguments:
         assert repr(outcome(compiled, *args)) == repr(outcome(function, *args)), args
 

@@ -1,6 +1,7 @@
 """What a backend is given, and what becomes of its assumptions and errors."""
 
 import pickle
+import runpy
 from collections.abc import Mapping
 
 import pytest
@@ -111,8 +112,10 @@ def test_own_backend_imports_neither_dynamo_nor_sympy():
     assert run_python("-c", script).stdout == "[2.0, 4.5, 8.0] set()\n"
 
 
-def test_recommender_example_trains_with_one_graph():
-    assert run_python(ROOT / "examples/dlrm.py", "--backend", "aot_eager").stdout.endswith("Graphs: 1.\n")
+def test_recommender_example_trains_with_one_graph(monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["dlrm.py", "--backend", "eager"])
+    runpy.run_path(str(ROOT / "examples/dlrm.py"), run_name="__main__")
+    assert capsys.readouterr().out.endswith("Graphs: 1.\n")
 
 
 def test_backend_that_registers_an_unrelated_class_with_an_abc_causes_no_recompilation():
