@@ -24,6 +24,7 @@ class Architecture:
     model: str  # A class of transformers, imported only when it is built.
     inputs: Callable[[], Batch]
     config: dict[str, Any]
+    whole: bool = True
 
 
 def translation() -> Batch:
@@ -124,6 +125,7 @@ ARCHITECTURES = {
         "LlavaForConditionalGeneration",
         image_prompt,
         dict(text_config=CAUSAL, vision_config=VISION, image_token_index=IMAGE_TOKEN),
+        whole=False,  # It formats a tensor into the message of a check.
     ),
     "siglip": Architecture("SiglipModel", captioned_images, dict(text_config=TEXT, vision_config=VISION)),
 }
@@ -137,12 +139,12 @@ def build(name: str) -> Job:
 
 
 def problem(name: str) -> str:
-    """Why the architecture is not captured whole and equal to eager; empty if it is."""
+    """Why the architecture differs from eager or breaks where it should not; empty if it does neither."""
     eager, job = build(name), build(name)
     expected = [eager.play(eager.target, seed) for seed in range(2)]
     # Some models take a lock on their first call, to install their hooks.
     job.play(job.target, 0)
-    compiled = vartrack.compile(job.target, backend="eager", fullgraph=True)
+    compiled = vartrack.compile(job.target, backend="eager", fullgraph=ARCHITECTURES[name].whole)
     try:
         differences = [difference(wanted, job.play(compiled, seed)) for seed, wanted in enumerate(expected)]
     except vartrack.Unsupported as error:
@@ -156,7 +158,7 @@ def main(names: list[str]) -> int:
     for name in names or ARCHITECTURES:
         found = problem(name)
         failures += bool(found)
-        print(f"{name:14}{found or 'ok'}", flush=True)
+        print(f"{name:14}{found or ('ok' if ARCHITECTURES[name].whole else 'ok, with graph breaks')}", flush=True)
     native, by_operator = _C.inference_counts()
     fallback = collections.Counter(by_operator)
     print(f"Native rules answered {native / (native + fallback.total()):.2%} of {native + fallback.total()} calls.")

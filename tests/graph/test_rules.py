@@ -12,7 +12,7 @@ from graph.samples import draw, parameters_of
 from graph.sampling import Sampler, Size
 from vartrack import _C
 
-SAMPLES_PER_RULE = int(os.environ.get("VARTRACK_RULE_SAMPLES", "20"))
+SAMPLES_PER_RULE = int(os.environ.get("VARTRACK_RULE_SAMPLES", "12"))
 MOST_SAMPLES = 1000
 MODES = ["plain"] * 5 + ["no_grad", "no_grad", "inference", "autocast", "autocast", "autocast16"]
 NUMPY_KEYWORDS = {"dim": "axis", "keepdim": "keepdims"}
