@@ -120,9 +120,9 @@ struct Scene::Program {
 
 Scene::Program Scene::compile(Var value, bool withEffects) {
   Rebuilder out(tx.arena(), sources_);
-  const ValueId result = take(out.value(value));
   if (withEffects)
     take(out.replay(tx.effects()));
+  const ValueId result = take(out.value(value));
   // Only a scene with tensor work pays for importing torch.
   const PyRef compiler = graphOf(tx).nodes().empty() ? PyRef() : eval(kPassThroughCompiler);
   PyRef graph = take(compileGraph(tx, out, compiler.get())).callable;

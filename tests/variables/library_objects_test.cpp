@@ -45,6 +45,7 @@ TEST_CASE("a thread-local attribute is read through the thread's dict") {
 }
 
 TEST_CASE("tracing a draw leaves the stream alone") {
+  REQUIRE(importFrom("random", "")); // Its models are added when the next trace begins.
   Scene scene("import random\nr = random.Random(1)\nbefore = r.getstate()");
   Var value = scene.value(callMethod(scene.tx, scene.wrap("r"), "random"_py));
   CHECK(value->kind() == VariableTracker::Kind::Number);
