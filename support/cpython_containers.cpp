@@ -244,6 +244,10 @@ PyObject *dictItem(PyObject *dict, PyObject *key, Py_hash_t hash) {
   return value;
 }
 
+bool setDictItem(PyObject *dict, PyObject *key, Py_hash_t hash, PyObject *value) {
+  return _PyDict_SetItem_KnownHash(dict, key, value, hash) == 0;
+}
+
 PyObject *viewedMapping(PyObject *view) {
   const bool known = Py_IS_TYPE(view, &PyDictProxy_Type) || PyDictKeys_Check(view) ||
                      PyDictValues_Check(view) || PyDictItems_Check(view);

@@ -48,6 +48,18 @@ PyRef exemplarOf(PyTypeObject *type) {
   return instance;
 }
 
+// What a method, class method or __new__ can safely be tried on; empty if there is nothing.
+PyRef receiverFor(PyObject *callable, CallArgs args) {
+  if (takesInstance(callable))
+    return exemplarOf(PyDescr_TYPE(callable));
+  PyObject *owner = Py_IS_TYPE(callable, &PyClassMethodDescr_Type) ? asObject(PyDescr_TYPE(callable))
+                    : PyCFunction_Check(callable) ? PyCFunction_GET_SELF(callable) : nullptr;
+  const bool isBuiltinType = owner && PyType_Check(owner) && cpython::isImmutableType(asType(owner)) &&
+                             !llvm::StringRef(asType(owner)->tp_name).contains('.');
+  return isBuiltinType && args.size() != 0 && args[0]->realized()->real() == owner
+             ? PyRef::borrow(owner) : PyRef();
+}
+
 bool isHarmlessFunction(PyObject *callable) {
   PyObject *self = PyCFunction_Check(callable) ? PyCFunction_GET_SELF(callable) : nullptr;
   const char *module = self && PyModule_Check(self) ? PyModule_GetName(self) : "";
@@ -66,7 +78,7 @@ bool isAboutArity(PyObject *error) {
 // CPython counts arguments before it looks at them, so stand-ins get its exact message.
 Failure wrongArguments(Trace &tx, PyObject *callable, CallArgs args) {
   llvm::SmallVector<PyObject *, 8> values(args.size() + args.keywords.size(), Py_None);
-  const PyRef receiver = takesInstance(callable) ? exemplarOf(PyDescr_TYPE(callable)) : PyRef();
+  const PyRef receiver = receiverFor(callable, args);
   if (receiver)
     values[0] = receiver.get();
   if ((receiver || isHarmlessFunction(callable)) &&

@@ -2,6 +2,7 @@
 
 #include "guards/guard.h"
 #include "side_effects/rebuilder.h"
+#include "support/cpython_containers.h"
 #include "variables/containers/dict_table.h"
 #include "variables/containers/rows.h"
 #include "variables/containers/varying_key.h"
@@ -14,6 +15,11 @@ namespace {
 // Only a constant names the same part of two dicts that may be one.
 std::optional<Py_hash_t> partOf(const Key &key) {
   return key.constant ? std::optional(key.hash) : std::nullopt;
+}
+
+// Keeps replay from running a key's own __hash__ a second time.
+PyRef storeHashed(llvm::ArrayRef<PyObject *> args, Py_ssize_t hash) {
+  return cpython::setDictItem(args[0], args[1], hash, args[2]) ? PyRef::borrow(args[0]) : PyRef();
 }
 
 DictEntry *findName(const DictTable &table, PyObject *name, Py_hash_t hash) {
@@ -233,6 +239,14 @@ void DictVariable::assign(Trace &tx, DictEntry *entry, Var key, Var value) {
   state.hasEffect = value != nullptr;
 }
 
+void DictVariable::popOutermost(Trace &tx, DictEntry *entry, bool last) {
+  noteChange(tx, nullptr, true);
+  table_->write(tx, entry, nullptr, nullptr);
+  entry->state.hasEffect = false;
+  recordCall(tx, this, methodOf(pythonType(), "popitem"_py),
+             isOrdered() ? VarList{tx.boolean(last)} : VarList());
+}
+
 void DictVariable::moveToEnd(Trace &tx, DictEntry *entry, bool last) {
   noteChange(tx, nullptr, true);
   table_->move(tx, entry, last);
@@ -326,7 +340,11 @@ Status DictVariable::fill(Rebuilder &out, ValueId self) {
     return done;
   for (DictEntry *entry : table_->entries()) {
     const ValueId key = VT_TRY(out.completeValue(entry->storedKey()));
-    out.setItem(self, key, VT_TRY(out.value(entry->value())), isOrdered());
+    const ValueId value = VT_TRY(out.value(entry->value()));
+    if (entry->key.constant || entry->key.byAddress || isOrdered())
+      out.setItem(self, key, value, isOrdered());
+    else
+      emitStep(out, "store_hashed", storeHashed, {self, key, value}, entry->key.hash);
   }
   return done;
 }

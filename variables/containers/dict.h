@@ -53,6 +53,7 @@ public:
   Status store(Trace &tx, const Key &key, Var value);
   // A null value erases.
   void assign(Trace &tx, DictEntry *entry, Var key, Var value);
+  void popOutermost(Trace &tx, DictEntry *entry, bool last);
   void moveToEnd(Trace &tx, DictEntry *entry, bool last);
   // The table with its order known, for iteration; and with every key hashed as well.
   Result<DictTable *> orderedTable(Trace &tx);

@@ -145,7 +145,7 @@ Outcome popItemRow(Trace &tx, const Call &call) {
     return tx.raise(PyExc_KeyError, "{}dictionary is empty",
                     dict->isOrdered() ? "" : "popitem(): ");
   Var item = TupleVariable::create(tx, {entry->storedKey(), entry->value()});
-  dict->assign(tx, entry, entry->storedKey(), nullptr);
+  dict->popOutermost(tx, entry, last);
   return item;
 }
 
@@ -175,6 +175,19 @@ Result<DictVariable *> copyOf(Trace &tx, Var original) {
 }
 
 Outcome copyRow(Trace &tx, const Call &call) { return copyOf(tx, call[0]); }
+
+Outcome fromKeysRow(Trace &tx, const Call &call) {
+  const VariableTracker::Kind kind = call[1]->realized()->kind();
+  const bool hashed = kind == VariableTracker::Kind::Dict || kind == VariableTracker::Kind::Set;
+  if (!hashed || call[0]->realized()->real() != asObject(&PyDict_Type))
+    return tx.callHelper("containers.from_keys", call);
+  DictVariable *dict = DictVariable::create(tx);
+  VT_TRY(forEachStoredKey(tx, call[1], [&](const Key &key) -> Result<bool> {
+    VT_TRY(dict->store(tx, key, call.size() == 3 ? call[2] : tx.none()));
+    return true;
+  }));
+  return dict;
+}
 
 template <bool Reflected> Outcome orRow(Trace &tx, const Call &call) {
   if (!hasBuiltinType(tx, call[1], &PyDict_Type))
@@ -236,7 +249,7 @@ constexpr ModelRow kDictRows[] = {
     {"__ror__", orRow<true>, 2, 2},
     {"get", getRow, 2, 3},
     {"copy", copyRow, 1, 1},
-    helperRow("fromkeys", "containers.from_keys", 2, 3),
+    {"fromkeys", fromKeysRow, 2, 3},
     {"__init__", unordered<updateRow>, 1, 2, true},
     {"__setitem__", unordered<setItemRow>, 3, 3},
     {"__delitem__", unordered<deleteItemRow>, 2, 2},

@@ -4,6 +4,8 @@
 #include "side_effects/rebuilder.h"
 #include "support/cpython_containers.h"
 #include "variables/builtin.h"
+#include "variables/containers/dict.h"
+#include "variables/containers/dict_table.h"
 #include "variables/containers/plain_data.h"
 #include "variables/containers/rows.h"
 #include "variables/containers/set.h"
@@ -231,6 +233,25 @@ Key storedKey(Trace &tx, Var value, Py_hash_t hash, const Source *hashSource) {
   tx.guards().equals(hashSource, tx.arena().keep(PyRef::steal(PyLong_FromSsize_t(hash))));
   tx.noteIdentity(value->realized());
   return {value->realized(), hash};
+}
+
+Result<bool> forEachStoredKey(Trace &tx, Var container, KeyVisitor visit) {
+  auto *dict = payloadAs<DictVariable>(tx, container);
+  SetTable *set = dict ? nullptr : VT_TRY(payloadAs<SetVariable>(tx, container)->table(tx));
+  SetTable::Keys keys = set ? set->keys() : SetTable::Keys();
+  if (dict)
+    for (DictEntry *entry : VT_TRY(dict->indexedTable(tx))->entries())
+      keys.push_back(entry->hashedKey());
+  const auto version = [&] { return dict ? dict->keysVersion() : set->version(); };
+  const std::uint32_t before = version();
+  for (const Key &key : keys) {
+    VT_TRY(tx.checkLimits());
+    if (!VT_TRY(visit(key)))
+      return false;
+    if (version() != before)
+      return tx.unsupported(BreakReason::UnmodelledArguments, "an operation changes its operand");
+  }
+  return true;
 }
 
 bool sameSimpleKey(const Key &left, const Key &right) {

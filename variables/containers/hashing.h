@@ -25,6 +25,11 @@ Result<Key> keyOf(Trace &tx, Var value);
 // A key that a real dict or set holds. No __hash__ is run: where one is written in Python, the
 // stored hash is guarded in its place.
 Key storedKey(Trace &tx, Var value, Py_hash_t hash, const Source *hashSource);
+// False ends the loop.
+using KeyVisitor = llvm::function_ref<Result<bool>(const Key &)>;
+// Visits the keys of a set or dict without hashing them again. Whether the visitor took them all.
+Result<bool> forEachStoredKey(Trace &tx, Var container, KeyVisitor visit);
+
 // Whether two keys are equal constants, one object, or the ids of one object.
 bool sameSimpleKey(const Key &left, const Key &right);
 // Whether a probe matches a stored key, as CPython's tables decide it.

@@ -122,7 +122,7 @@ Outcome clearRow(Trace &tx, const Call &call) {
 }
 
 Outcome initRow(Trace &tx, const Call &call) {
-  VT_TRY(refuseKeywords(tx, call, &PyList_Type, call[0]->pythonType()));
+  VT_TRY(refuseKeywords(tx, call, &PyList_Type, call[0]->classOf(tx)));
   VT_AWAIT(clearRow(tx, call));
   return call.size() == 2 ? extendRow(tx, call) : tx.none();
 }

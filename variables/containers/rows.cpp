@@ -3,6 +3,7 @@
 #include "guards/guard.h"
 #include "side_effects/rebuilder.h"
 #include "variables/numbers/number.h"
+#include "variables/user_defined_class.h"
 #include "variables/user_defined_object.h"
 
 #include <llvm/ADT/StringExtras.h>
@@ -76,12 +77,13 @@ Status checkParameters(Trace &tx, const Call &call, llvm::ArrayRef<std::string_v
                         show(call.callee));
 }
 
-Status refuseKeywords(Trace &tx, const Call &call, PyTypeObject *type, PyTypeObject *actual) {
-  if (call.keywords.empty())
+Status refuseKeywords(Trace &tx, const Call &call, PyTypeObject *type, Var cls) {
+  auto *actual = call.keywords.empty() ? nullptr : as<UserDefinedClassVariable>(cls);
+  if (!actual)
     return done;
   // The one of __new__ and __init__ that a subclass leaves alone ignores what the other takes.
-  const bool inInit = Py_IS_TYPE(call.callee, &PyWrapperDescr_Type);
-  if (inInit ? actual->tp_new != type->tp_new : actual->tp_init != type->tp_init)
+  PyObject *other = Py_IS_TYPE(call.callee, &PyWrapperDescr_Type) ? "__new__"_py : "__init__"_py;
+  if (actual->lookup(tx, other)->real() != _PyType_Lookup(type, other))
     return done;
   return tx.raise(PyExc_TypeError, "{}() takes no keyword arguments", type->tp_name);
 }

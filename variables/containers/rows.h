@@ -58,7 +58,7 @@ PyObject *methodOf(PyTypeObject *type, PyObject *name);
 Status checkParameters(Trace &tx, const Call &call, llvm::ArrayRef<std::string_view> names,
                        std::size_t required);
 // For the constructor of a type that takes no keywords unless a subclass has a use for them.
-Status refuseKeywords(Trace &tx, const Call &call, PyTypeObject *type, PyTypeObject *actual);
+Status refuseKeywords(Trace &tx, const Call &call, PyTypeObject *type, Var cls);
 
 // A constant for a constant or a number, guarding a symbolic one to its present value.
 Result<PyObject *> concreteValue(Trace &tx, Var value);

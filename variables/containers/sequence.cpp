@@ -24,6 +24,7 @@ void SequenceVariable::loadFrom(Trace &tx, PyObject *items, const Source *source
   // The inverses of earlier changes expect to find the sequence unloaded.
   if (version_ != 0) {
     tx.undo().save(items_);
+    tx.undo().save(first_);
     tx.undo().save(loaded_);
   }
   decltype(items_) all;
@@ -44,7 +45,7 @@ void SequenceVariable::loadFrom(Trace &tx, PyObject *items, const Source *source
 llvm::ArrayRef<Var> SequenceVariable::items(Trace &tx) {
   if (!loaded_)
     load(tx);
-  return items_;
+  return knownItems();
 }
 
 Var SequenceVariable::itemAt(Trace &tx, Py_ssize_t index) {
@@ -67,7 +68,7 @@ Var SequenceVariable::itemAt(Trace &tx, Py_ssize_t index) {
   const auto size = static_cast<Py_ssize_t>(items(tx).size());
   if (index < -size || index >= size)
     return nullptr;
-  return items_[index < 0 ? index + size : index];
+  return knownItems()[index < 0 ? index + size : index];
 }
 
 Result<Var> SequenceVariable::itemAtIndex(Trace &tx, Var index) {
@@ -127,18 +128,29 @@ void SequenceVariable::dropBack(Trace &tx) {
   items_.pop_back();
 }
 
+void SequenceVariable::exchange(std::size_t start, std::size_t count, llvm::ArrayRef<Var> incoming) {
+  if (start == 0 && count != knownItems().size()) {
+    if (first_ + count < incoming.size()) {
+      const std::size_t room = items_.size() + incoming.size();
+      items_.insert(items_.begin(), room, nullptr);
+      first_ += room;
+    }
+    first_ = first_ + count - incoming.size();
+    count = incoming.size();
+  }
+  Var *at = items_.begin() + first_ + start;
+  if (count == incoming.size())
+    llvm::copy(incoming, at);
+  else
+    items_.insert(items_.erase(at, at + count), incoming.begin(), incoming.end());
+}
+
 void SequenceVariable::replaceRange(Trace &tx, std::size_t start, std::size_t stop,
                                     llvm::ArrayRef<Var> with) {
-  const auto exchange = [this, start](std::size_t count, llvm::ArrayRef<Var> incoming) {
-    if (count == incoming.size())
-      return void(llvm::copy(incoming, items_.begin() + start));
-    Var *gap = items_.erase(items_.begin() + start, items_.begin() + start + count);
-    items_.insert(gap, incoming.begin(), incoming.end());
-  };
   const llvm::ArrayRef<Var> outgoing = tx.arena().copy(items(tx).slice(start, stop - start));
   noteChange(tx, false);
-  tx.undo().onRollback([exchange, outgoing, count = with.size()] { exchange(count, outgoing); });
-  exchange(outgoing.size(), VarList(with.begin(), with.end()));
+  tx.undo().onRollback([this, start, outgoing, count = with.size()] { exchange(start, count, outgoing); });
+  exchange(start, outgoing.size(), VarList(with.begin(), with.end()));
 }
 
 } // namespace vartrack

@@ -38,7 +38,7 @@ protected:
   bool isLoaded() const { return loaded_; }
 
   // All the items of a sequence that the trace made.
-  llvm::ArrayRef<Var> knownItems() const { return items_; }
+  llvm::ArrayRef<Var> knownItems() const { return llvm::makeArrayRef(items_).drop_front(first_); }
 
   // These change the contents and log the inverse. Effects are for the caller to record.
   void pushBack(Trace &tx, Var item);
@@ -49,10 +49,12 @@ protected:
 
 private:
   void noteChange(Trace &tx, bool grows);
+  void exchange(std::size_t start, std::size_t count, llvm::ArrayRef<Var> incoming);
 
   llvm::SmallVector<Var, 4> items_;
   // Stores at varying indices, as (index, item), which take their places when the rest is read.
   llvm::SmallVector<std::pair<Var, Var>, 0> deferred_;
+  std::size_t first_ = 0; // Unused room at the front of `items_`, for changes at that end.
   Py_ssize_t dropped_ = 0;
   std::uint32_t version_ = 0;
   bool loaded_;

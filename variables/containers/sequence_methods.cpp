@@ -204,6 +204,9 @@ Result<VarList> repeatItems(Trace &tx, SequenceVariable *sequence, Var count) {
   VarList repeated;
   if (items.empty() || times <= 0)
     return repeated;
+  if (times > PY_SSIZE_T_MAX / static_cast<Py_ssize_t>(items.size() * sizeof(PyObject *)) &&
+      sequence->kind() != Kind::Deque)
+    return tx.raiseWith(PyExc_MemoryError, {});
   if (times > 1 && times > kLongestRepeat / static_cast<Py_ssize_t>(items.size()))
     return tx.unsupported(BreakReason::TraceLimit, "a sequence is repeated {} times", times);
   VT_TRY(tx.checkLimits(items.size() * times));

@@ -4,7 +4,6 @@
 #include "side_effects/rebuilder.h"
 #include "support/cpython_containers.h"
 #include "variables/containers/dict.h"
-#include "variables/containers/dict_table.h"
 #include "variables/containers/iterator.h"
 #include "variables/containers/rows.h"
 #include "variables/containers/set_table.h"
@@ -119,11 +118,12 @@ Status SetVariable::update(Trace &tx, Var iterable) {
   if (auto *other = payloadAs<SetVariable>(tx, iterable))
     return VT_TRY(tableToWrite(tx))->merge(tx, *VT_TRY(other->table(tx)));
   if (auto *dict = as<DictVariable>(iterable)) {
-    const auto entries = VT_TRY(dict->indexedTable(tx))->entries();
     SetTable *members = VT_TRY(tableToWrite(tx));
-    members->reserve(tx, entries.size());
-    for (DictEntry *entry : entries)
-      VT_TRY(members->add(tx, entry->hashedKey()));
+    members->reserve(tx, dict->size(tx));
+    VT_TRY(forEachStoredKey(tx, dict, [&](const Key &key) -> Result<bool> {
+      VT_TRY(members->add(tx, key));
+      return true;
+    }));
     return done;
   }
   Var iterator = VT_AWAIT(getIter(tx, iterable));

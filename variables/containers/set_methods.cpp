@@ -6,14 +6,11 @@
 #include "variables/containers/rows.h"
 #include "variables/containers/set.h"
 #include "variables/containers/set_table.h"
-#include "variables/user_defined_class.h"
 #include "variables/user_defined_object.h"
 
 namespace vartrack {
 namespace {
 
-// Given to forEachKey(); false ends the loop.
-using KeyVisitor = llvm::function_ref<Result<bool>(const Key &)>;
 using Combine = Result<SetVariable *> (*)(Trace &, SetVariable *, Var other);
 using Change = Status (*)(Trace &, SetVariable *, Var other);
 
@@ -33,18 +30,8 @@ Result<SetVariable *> copyOf(Trace &tx, SetVariable *set) {
 
 // Whether the visitor took every key. The members of a set are not hashed again.
 Result<bool> forEachKey(Trace &tx, Var iterable, KeyVisitor visit) {
-  if (SetVariable *set = setIn(tx, iterable)) {
-    SetTable *table = VT_TRY(set->table(tx));
-    const std::uint32_t version = table->version();
-    for (const Key &key : table->keys()) {
-      VT_TRY(tx.checkLimits());
-      if (!VT_TRY(visit(key)))
-        return false;
-      if (table->version() != version)
-        return tx.unsupported(BreakReason::UnmodelledArguments, "an operation changes its operand");
-    }
-    return true;
-  }
+  if (setIn(tx, iterable))
+    return forEachStoredKey(tx, iterable, visit);
   Var iterator = VT_AWAIT(getIter(tx, iterable));
   while (Var item = VT_TRY(nextItem(tx, iterator))) {
     VT_TRY(tx.checkLimits());
@@ -113,13 +100,14 @@ Status symmetricUpdate(Trace &tx, SetVariable *set, Var other) {
   if (setIn(tx, other) == set)
     return differenceUpdate(tx, set, other);
   SetTable *table = VT_TRY(set->tableToWrite(tx));
-  if (!setIn(tx, other) && !as<DictVariable>(other))
-    other = VT_TRY(setOf(tx, &PySet_Type, other));
-  VT_TRY(forEachKey(tx, other, [&](const Key &key) -> Result<bool> {
+  const auto toggle = [&](const Key &key) -> Result<bool> {
     if (!VT_TRY(table->discard(tx, key)))
       VT_TRY(table->add(tx, key));
     return true;
-  }));
+  };
+  if (!setIn(tx, other) && !as<DictVariable>(other))
+    other = VT_TRY(setOf(tx, &PySet_Type, other));
+  VT_TRY(forEachStoredKey(tx, other, toggle));
   return done;
 }
 
@@ -165,8 +153,7 @@ Outcome newRow(Trace &tx, const Call &call) {
 }
 
 Outcome newFrozenRow(Trace &tx, const Call &call) {
-  if (auto *cls = as<UserDefinedClassVariable>(call[0]))
-    VT_TRY(refuseKeywords(tx, call, &PyFrozenSet_Type, cls->type()));
+  VT_TRY(refuseKeywords(tx, call, &PyFrozenSet_Type, call[0]));
   SetVariable *set = SetVariable::create(tx, &PyFrozenSet_Type);
   if (call.size() == 2) {
     auto *given = as<SetVariable>(call[1]);

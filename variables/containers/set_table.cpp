@@ -218,8 +218,11 @@ Status SetTable::merge(Trace &tx, const SetTable &other) {
   VT_TRY(tx.checkLimits(other.size()));
   reserve(tx, other.size());
   if (state_.filled != 0) {
+    const std::uint32_t version = other.version();
     for (const Key &key : other.keys())
       VT_TRY(add(tx, key));
+    if (other.version() != version)
+      return tx.unsupported(BreakReason::UnmodelledArguments, "an operation changes its operand");
     return done;
   }
   // Members that are distinct in one set need no comparing to enter an empty one.

@@ -5,7 +5,7 @@
 #include "variables/containers/named_tuple.h"
 #include "variables/containers/rows.h"
 #include "variables/containers/sequence_methods.h"
-#include "variables/user_defined_class.h"
+
 
 namespace vartrack {
 namespace {
@@ -15,9 +15,7 @@ Var wrapTuple(Trace &tx, PyObject *value, const Source *source) {
 }
 
 Outcome newRow(Trace &tx, const Call &call) {
-  auto *cls = as<UserDefinedClassVariable>(call[0]);
-  if (cls)
-    VT_TRY(refuseKeywords(tx, call, &PyTuple_Type, cls->type()));
+  VT_TRY(refuseKeywords(tx, call, &PyTuple_Type, call[0]));
   VarList items;
   if (call.size() == 2) {
     Var iterable = call[1]->realized();
