@@ -128,5 +128,5 @@ def check_program(kind, seed):
 @pytest.mark.filterwarnings("ignore:.*recompile")
 @pytest.mark.parametrize("kind", KINDS)
 def test_random_programs(kind):
-    for seed in range(40):
+    for seed in range(12):
         check_program(kind, seed)

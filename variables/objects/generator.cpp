@@ -29,14 +29,17 @@ const Reader kPosition = {"position({0})", [](PyObject *object, PyObject *) -> P
                             if (!PyGen_CheckExact(object))
                               return nullptr;
                             const auto image = imageOf(object);
-                            return PyLong_FromLong(static_cast<long>(cpython::generatorState(object)) +
-                                                   (image ? image->nextUnit * kStates : 0));
+                            return PyLong_FromLong(
+                                static_cast<long>(cpython::generatorState(object)) +
+                                (image ? image->nextUnit * kStates : 0));
                           }};
 
 const Reader kSlot = {"{0}.gi_frame.slots[{1}]", [](PyObject *object, PyObject *key) {
                         const auto image = imageOf(object);
                         const std::size_t index = PyLong_AsSize_t(key);
-                        return image && index < image->slots.size() ? Py_XNewRef(image->slots[index]) : nullptr;
+                        return image && index < image->slots.size()
+                                   ? Py_XNewRef(image->slots[index])
+                                   : nullptr;
                       }};
 
 template <PyObject *cpython::FrameImage::*Part> PyObject *readPart(PyObject *object, PyObject *) {
@@ -50,8 +53,12 @@ const Reader kHandled = {"{0}.gi_frame.exception", readPart<&cpython::FrameImage
 
 class MakeGenerator final : public Computation {
 public:
-  PyRef run(llvm::ArrayRef<PyObject *> args) const override { return cpython::makeGenerator(args[0], args[1]); }
-  std::string describe(llvm::ArrayRef<std::string> args) const override { return fmt::format("generator({})", args[0]); }
+  PyRef run(llvm::ArrayRef<PyObject *> args) const override {
+    return cpython::makeGenerator(args[0], args[1]);
+  }
+  std::string describe(llvm::ArrayRef<std::string> args) const override {
+    return fmt::format("generator({})", args[0]);
+  }
 };
 
 // Takes the generator, the exception that it is handling, and its slots.
@@ -59,7 +66,8 @@ class WriteGenerator final : public Computation {
 public:
   WriteGenerator(State state, int nextUnit) : state_(state), nextUnit_(nextUnit) {}
   PyRef run(llvm::ArrayRef<PyObject *> args) const override {
-    cpython::writeGenerator(args[0], state_, {.handled = args[1], .slots = args.drop_front(2), .nextUnit = nextUnit_});
+    cpython::writeGenerator(
+        args[0], state_, {.handled = args[1], .slots = args.drop_front(2), .nextUnit = nextUnit_});
     return PyRef::borrow(Py_None);
   }
   std::string describe(llvm::ArrayRef<std::string> args) const override {
@@ -78,7 +86,8 @@ GeneratorVariable *generatorOf(Var self) { return llvm::cast<GeneratorVariable>(
 Outcome throwModel(Trace &tx, const Call &arguments) {
   Var value = arguments.size() > 2 && !isNone(tx, arguments[2]) ? arguments[2] : nullptr;
   Var exception = arguments[1];
-  if (auto *cls = as<UserDefinedClassVariable>(exception); cls && PyExceptionClass_Check(cls->type())) {
+  if (auto *cls = as<UserDefinedClassVariable>(exception);
+      cls && PyExceptionClass_Check(cls->type())) {
     if (value && hasBuiltinType(tx, value, &PyTuple_Type))
       exception = VT_AWAIT(call(tx, cls, {VT_TRY(unpack(tx, value))}));
     else if (value && typeOf(tx, value)->derivesFrom(tx, cls))
@@ -90,7 +99,9 @@ Outcome throwModel(Trace &tx, const Call &arguments) {
   }
   auto *thrown = as<ExceptionVariable>(exception);
   if (!thrown)
-    return tx.raise(PyExc_TypeError, "exceptions must be classes or instances deriving from BaseException, not {}", typeName(tx, exception));
+    return tx.raise(PyExc_TypeError,
+                    "exceptions must be classes or instances deriving from BaseException, not {}",
+                    typeName(tx, exception));
   if (arguments.size() > 3 && !isNone(tx, arguments[3])) {
     if (!hasBuiltinType(tx, arguments[3], &PyTraceBack_Type))
       return tx.raise(PyExc_TypeError, "throw() third argument must be a traceback object");
@@ -132,7 +143,8 @@ Outcome getOrigin(Trace &tx, Var self, PyObject *descriptor) {
 Frame *Frame::make(Trace &tx, PyCodeObject *code, Var function) {
   const int locals = cpython::localCount(code);
   Var *slots = tx.arena().array<Var>(locals + code->co_stacksize).data();
-  return tx.arena().make<Frame>(Frame{code, function, nullptr, tx.none(), slots, static_cast<std::uint32_t>(locals)});
+  return tx.arena().make<Frame>(
+      Frame{code, function, nullptr, tx.none(), slots, static_cast<std::uint32_t>(locals)});
 }
 
 Var Frame::ifBound(Trace &tx, Var held) {
@@ -156,20 +168,23 @@ void GeneratorVariable::load(Trace &tx) {
   SourceTable &sources = tx.sources();
   tx.noteRead(this);
   state_ = cpython::generatorState(real());
-  tx.guards().equals(sources.derived(source(), kPosition), PyRef::steal(kPosition.read(real(), nullptr)).get());
+  tx.guards().equals(sources.derived(source(), kPosition),
+                     PyRef::steal(kPosition.read(real(), nullptr)).get());
   if (!hasFrame(state_))
     return;
   const cpython::FrameImage image = cpython::generatorImage(real());
   auto *code = reinterpret_cast<PyCodeObject *>(tx.arena().keep(image.code));
   tx.guards().isObject(sources.derived(source(), kCode), image.code);
   frame_ = Frame::make(tx, code, tx.wrap(image.function, sources.derived(source(), kFunction)));
-  frame_->handled = tx.wrap(image.handled ? image.handled : Py_None, sources.derived(source(), kHandled));
+  frame_->handled =
+      tx.wrap(image.handled ? image.handled : Py_None, sources.derived(source(), kHandled));
   frame_->nextUnit = image.nextUnit;
   frame_->size = static_cast<std::uint32_t>(image.slots.size());
   for (std::uint32_t i = 0; i < frame_->size; ++i) {
     const Source *slot = sources.derived(source(), kSlot, tx.integer(i)->real());
     const bool isLocal = static_cast<int>(i) < cpython::localCount(code);
-    frame_->slots[i] = isLocal ? tx.wrap(image.slots[i], slot) : tx.wrapIfPresent(image.slots[i], slot);
+    frame_->slots[i] =
+        isLocal ? tx.wrap(image.slots[i], slot) : tx.wrapIfPresent(image.slots[i], slot);
   }
 }
 
@@ -196,9 +211,12 @@ void GeneratorVariable::setState(Trace &tx, State state) {
     tx.effects().record(effect::WriteBack{this});
   }
   tx.undo().assign(state_, state);
+  if (frame_ && state == State::Finished)
+    tx.undo().assign(frame_->finished, true);
   if (state != State::Running)
     return;
-  tx.undo().onRollback([frame = frame_, before = *frame_, slots = VarList(frame_->slots, frame_->slots + frame_->size)] {
+  tx.undo().onRollback([frame = frame_, before = *frame_,
+                        slots = VarList(frame_->slots, frame_->slots + frame_->size)] {
     *frame = before;
     llvm::copy(slots, frame->slots);
   });
@@ -214,7 +232,8 @@ Outcome GeneratorVariable::send(Trace &tx, Var value) {
     break;
   case State::Suspended: break;
   }
-  return tx.arena().make<Request>(Request{.kind = Request::Kind::Send, .generator = this, .value = value});
+  return tx.arena().make<Request>(
+      Request{.kind = Request::Kind::Send, .generator = this, .value = value});
 }
 
 Outcome GeneratorVariable::throwInto(Trace &tx, Var exception) {
@@ -222,17 +241,20 @@ Outcome GeneratorVariable::throwInto(Trace &tx, Var exception) {
     return tx.raise(PyExc_ValueError, "generator already executing");
   if (state_ == State::Finished)
     return Failure::raised(tx.arena(), exception);
-  return tx.arena().make<Request>(Request{.kind = Request::Kind::Throw, .generator = this, .value = exception});
+  return tx.arena().make<Request>(
+      Request{.kind = Request::Kind::Throw, .generator = this, .value = exception});
 }
 
 Result<ValueId> GeneratorVariable::allocate(Rebuilder &out) {
-  const ValueId self = out.compute(std::make_shared<MakeGenerator>(), {VT_TRY(out.value(frame_->function)), out.load(codeSource_)});
+  const ValueId self = out.compute(std::make_shared<MakeGenerator>(),
+                                   {VT_TRY(out.value(frame_->function)), out.load(codeSource_)});
   out.fillLater(this, self);
   return self;
 }
 
 Status GeneratorVariable::fill(Rebuilder &out, ValueId self) {
-  llvm::SmallVector<ValueId, 16> args = {self, hasFrame(state_) ? VT_TRY(out.value(frame_->handled)) : out.nothing()};
+  llvm::SmallVector<ValueId, 16> args = {self, hasFrame(state_) ? VT_TRY(out.value(frame_->handled))
+                                                                : out.nothing()};
   if (hasFrame(state_))
     args.append(VT_TRY(out.values(frame_->values())));
   out.compute(std::make_shared<WriteGenerator>(state_, frame_->nextUnit), args);
@@ -240,10 +262,17 @@ Status GeneratorVariable::fill(Rebuilder &out, ValueId self) {
 }
 
 void addGeneratorModels(ModelTable &table) {
-  const auto wrap = [](Trace &tx, PyObject *value, const Source *source) -> Var { return tx.make<GeneratorVariable>(value, source); };
-  const Model send = [](Trace &tx, const Call &call) { return generatorOf(call[0])->send(tx, call.size() > 1 ? call[1] : tx.none()); };
+  const auto wrap = [](Trace &tx, PyObject *value, const Source *source) -> Var {
+    return tx.make<GeneratorVariable>(value, source);
+  };
+  const Model send = [](Trace &tx, const Call &call) {
+    return generatorOf(call[0])->send(tx, call.size() > 1 ? call[1] : tx.none());
+  };
   table.addType(&PyGen_Type, {wrap});
-  table.addMethods(&PyGen_Type, {{"__next__", send, 1, 1}, {"send", send, 2, 2}, {"throw", throwModel, 2, 4}, {"close", closeModel, 1, 1}});
+  table.addMethods(&PyGen_Type, {{"__next__", send, 1, 1},
+                                 {"send", send, 2, 2},
+                                 {"throw", throwModel, 2, 4},
+                                 {"close", closeModel, 1, 1}});
   table.addAttributes(&PyGen_Type, {{"gi_running", isInState<State::Running>},
                                     {"gi_suspended", isInState<State::Suspended>},
                                     {"gi_frame", getFrame},

@@ -19,7 +19,8 @@ struct Frame {
   std::uint32_t nextUnit = 0; // Where a generator goes on.
   std::uint32_t lastUnit = 0; // Where it stood when it last raised, or when it ended.
   bool running = false;
-  Var object = nullptr; // Its frame object, once there is one. Lazy ones may stand for none.
+  bool finished = false; // Its generator has ended.
+  Var object = nullptr;  // Its frame object, once there is one. Lazy ones may stand for none.
 
   static Frame *make(Trace &tx, PyCodeObject *code, Var function);
   // What a local or `names` holds, or null if it is unbound, which for a real frame is guarded.

@@ -59,7 +59,8 @@ private:
 
 Outcome clearFrame(Trace &tx, const Call &call) {
   auto *self = llvm::dyn_cast<FrameVariable>(call[0]);
-  if (!self || (self->frame->code->co_flags & CO_GENERATOR) != 0)
+  // Clearing the frame of a generator that could go on closes that generator.
+  if (!self || ((self->frame->code->co_flags & CO_GENERATOR) != 0 && !self->frame->finished))
     return tx.unsupported(BreakReason::FrameAccess, "clearing a real frame");
   if (self->frame->running)
     return tx.raise(PyExc_RuntimeError, "cannot clear an executing frame");
