@@ -186,3 +186,15 @@ def test_a_compiled_function_is_right_under_transforms(compile):
 @case()
 def test_vmap_over_an_empty_batch(compile):
     return compile(lambda x: torch.vmap(lambda row: row * 2 + 1)(x))(torch.ones(0, 3))
+
+
+def test_flex_attention_takes_its_functions_as_subgraphs():
+    from torch.nn.attention.flex_attention import flex_attention
+
+    def f(q):
+        return flex_attention(q, q, q, lambda score, batch, head, row, column: score + slopes[head] * (row - column))
+
+    q, slopes, positions = ramp(1, 2, 4, 16), ramp(2), torch.arange(4)
+    bias = slopes[:, None, None] * (positions[:, None] - positions)
+    result = vartrack.compile(f, backend=lambda module, inputs: module, fullgraph=True)(q)
+    torch.testing.assert_close(result, nn.functional.scaled_dot_product_attention(q, q, q, bias))

@@ -46,9 +46,8 @@ doctest::String toString(const Lines &lines) {
 
 Scene::Scene(std::string_view setUp, TraceOptions options)
     : globals_(PyRef::steal(Py_BuildValue("{ss}", "__name__", "scene"))),
-      tx(sources_, guards_, options) {
-  run(setUp);
-}
+      // The set-up comes first, since a trace models only the modules that are imported by then.
+      tx((run(setUp), sources_), guards_, options) {}
 
 PyRef Scene::execute(std::string_view code, int mode) {
   requireNoError();

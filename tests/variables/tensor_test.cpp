@@ -46,7 +46,7 @@ TEST_CASE("an operator that returns its argument gives the same tracker") {
   CHECK(scene.value(x->call_method(scene.tx, "contiguous"_py, {})) == x);
   CHECK(countNodes(scene) == 0);
   CHECK(scene.value(x->call_method(scene.tx, "mul_"_py, {{scene.wrap("weight")}})) == x);
-  CHECK(scene.repr(scene.value(x->var_getattr(scene.tx, "requires_grad"_py))) == "True");
+  CHECK(scene.value(x->var_getattr(scene.tx, "requires_grad"_py)) == scene.tx.boolean(true));
   CHECK(scene.isTrue("not x.requires_grad"));
 }
 
@@ -99,7 +99,8 @@ TEST_CASE("a change of grad mode is an effect, and reaches the graph only around
   }
   SUBCASE("with one") {
     Var result = scene.value(scene.wrap("weight")->call_method(scene.tx, "neg"_py, {}));
-    CHECK(scene.repr(scene.value(result->var_getattr(scene.tx, "requires_grad"_py))) == "False");
+    CHECK(scene.value(result->var_getattr(scene.tx, "requires_grad"_py)) ==
+          scene.tx.boolean(false));
     scene.take(finishTorchState(scene.tx));
     CHECK(countNodes(scene) == 3);
   }

@@ -101,18 +101,31 @@ def initialize_lazy_module(module: Any, *sizes: int) -> bool:
     return True
 
 
-def _scaled(operand: Tensor, factor: Tensor) -> Tensor:
+def _scaled(operand: Tensor, factor: Tensor | float) -> Tensor:
     """Only for a factor that eager takes as a number, and that cannot change the result's dtype."""
-    if factor.dim() != 0 or factor.requires_grad or factor.is_complex() or not operand.is_floating_point():
+    if not operand.is_floating_point():
+        raise TypeError
+    if not isinstance(factor, Tensor):
+        return operand * factor
+    if factor.dim() != 0 or factor.requires_grad or factor.is_complex():
         raise TypeError
     return operand * (factor if operand.dim() else factor.to(operand.dtype))
 
 
-def scale(function: Any, factor: Tensor, first: Tensor, second: Tensor, *rest: Tensor) -> Any:
+def scale(function: Any, factor: Tensor | float, first: Tensor, second: Tensor, *rest: Tensor) -> Any:
     return function(first, _scaled(second, factor), *rest)
 
 
 def scale_each(function: Any, factors: Any, first: Any, second: Any, *rest: Any) -> Any:
-    if isinstance(factors, Tensor) and factors.dim() == 0:
+    if isinstance(factors, float) or (isinstance(factors, Tensor) and factors.dim() == 0):
         factors = [factors] * len(second)
     return function(first, [_scaled(*pair) for pair in zip(second, factors, strict=True)], *rest)
+
+
+def group_tensors(lists: Any, with_indices: bool = False) -> Any:
+    """Only for one group, as the order of several is that of a hash table in C++."""
+    key = lists[0][0].device, lists[0][0].dtype
+    for tensors in lists:
+        if len(tensors) not in (0, len(lists[0])) or any((each.device, each.dtype) != key for each in tensors):
+            raise ValueError
+    return {key: ([list(tensors) for tensors in lists], list(range(len(lists[0]))) if with_indices else [])}

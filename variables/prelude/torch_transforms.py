@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._functorch.vmap import _process_batched_inputs
+from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import _broadcast_to_and_flatten, tree_flatten, tree_unflatten
 
 # It gives flat tensors, the transform's options, and what is needed to unflatten the results.
@@ -18,11 +19,21 @@ def flat_branch(function: Callable[..., Any], operands: Sequence[Any]) -> tuple[
     return tuple([leaf.clone(memory_format=torch.contiguous_format) for leaf in leaves]), layout
 
 
-def call_modifier(function: Callable[..., Any], *scalars: Tensor) -> Any:
-    """Indexing with a scalar tensor must gather, where eager would read the scalar's value."""
-    from torch._dynamo._trace_wrapped_higher_order_op import TransformGetItemToIndex
+class _Gathering(TorchFunctionMode):
+    """Indexing with scalar tensors gathers, where eager would read their values."""
 
-    with TransformGetItemToIndex():
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is not Tensor.__getitem__:
+            return func(*args, **(kwargs or {}))
+        table, indices = args[0], args[1] if type(args[1]) is tuple else (args[1],)
+        if table.requires_grad and torch.is_grad_enabled():
+            raise NotImplementedError("flex_attention needs an operator of Dynamo's for this gradient")
+        tensors = [torch.tensor(index, device=table.device) if type(index) is int else index for index in indices]
+        return torch.ops.aten.index(table, tensors)
+
+
+def call_modifier(function: Callable[..., Any], *scalars: Tensor) -> Any:
+    with _Gathering():
         return function(*scalars)
 
 

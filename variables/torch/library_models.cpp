@@ -16,15 +16,14 @@ template <bool Answer> Outcome always(Trace &tx, const Call &) { return tx.boole
 
 // Optimizers ask for breaks around their step only so that the grad mode is set outside its graph.
 // Here a graph carries its own modes.
-Outcome graphBreak(Trace &tx, const Call &call) {
-  llvm::SmallVector<FrameView, 16> frames;
-  tx.runner().frames(frames);
-  if (!frames.empty()) {
-    const auto *code = reinterpret_cast<PyCodeObject *>(frames.back().code);
-    if (llvm::StringRef(textOf(code->co_filename)).endswith("torch/optim/optimizer.py"))
-      return tx.none();
-  }
+Outcome graphBreak(Trace &tx, const Call &) {
+  if (isInOptimizer(tx))
+    return tx.none();
   return tx.unsupported(Requested, "torch._dynamo.graph_break()");
+}
+
+Outcome groupTensors(Trace &tx, const Call &call) {
+  return awaitHelper(tx, "torch_protocols.group_tensors", call);
 }
 
 // In traced code it pins sizes to their present values.
@@ -105,6 +104,14 @@ constexpr const char *kMachineFacts[] = {
 
 } // namespace
 
+bool isInOptimizer(Trace &tx) {
+  llvm::SmallVector<FrameView, 16> frames;
+  tx.runner().frames(frames);
+  const auto *code =
+      frames.empty() ? nullptr : reinterpret_cast<PyCodeObject *>(frames.back().code);
+  return code && llvm::StringRef(textOf(code->co_filename)).contains("/torch/optim/");
+}
+
 void addLibraryModels(ModelTable &table) {
   for (const char *name : kStateReaders)
     table.addFunctions("torch._C", {{name, stateReader}});
@@ -116,6 +123,7 @@ void addLibraryModels(ModelTable &table) {
                          {"compiler.is_dynamo_compiling", always<true>, 0, 0},
                          {"jit.is_scripting", always<false>, 0, 0},
                          {"_C._log_api_usage_once", ignoredFunction},
+                         {"_C._group_tensors_by_device_and_dtype", groupTensors, 1, 2},
                          {"_check_with", checkWith, 3, 3},
                          {"_check_tensor_all_with", preludeFunction, 2, 3, true,
                           "torch_protocols.check_tensor_all"},

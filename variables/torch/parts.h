@@ -27,6 +27,9 @@ Failure refuse(Trace &tx, BreakReason reason, PyObject *callee);
 // Traces a helper that covers only the usual calls: if it raises or breaks, CPython makes the call.
 Result<Var> awaitHelper(Trace &tx, llvm::StringRef name, CallArgs args);
 
+// Whether the innermost traced frame is one of torch.optim's.
+bool isInOptimizer(Trace &tx);
+
 // A model that breaks for this reason.
 template <BreakReason Reason> Outcome breaks(Trace &tx, const Call &call) {
   return refuse(tx, Reason, call.callee);

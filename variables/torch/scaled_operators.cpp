@@ -1,8 +1,10 @@
 // Operators with a scalar factor, such as addcdiv_(a, b, value=v), when the factor is a tensor.
 //
 // Eager reads such a tensor's value, as optimizers rely on. A graph multiplies by it instead.
+// An optimizer's changing learning rate is treated alike, as backends would bake it in.
 #include "guards/tensor_fields.h"
 #include "variables/containers/sequence.h"
+#include "variables/numbers/number.h"
 #include "variables/torch/parts.h"
 #include "variables/torch/tensor.h"
 #include "variables/trace.h"
@@ -34,12 +36,17 @@ bool holdsTensors(Trace &tx, Var value) {
   return as<TensorVariable>(sequence ? sequence->itemAt(tx, 0) : value) != nullptr;
 }
 
+// The product rounds once more than the fused operator does, so the user's own code keeps that.
+bool isChangingRate(Trace &tx, Var value) {
+  return as<NumberVariable>(value) && value->pythonType() == &PyFloat_Type && isInOptimizer(tx);
+}
+
 template <bool Foreach> Outcome scaledOperator(Trace &tx, const Call &call) {
   const auto &row = *static_cast<const Scaled *>(call.data);
   const bool wellFormed = call.size() + call.keywords.size() == row.operands + 1 &&
                           (call.size() == row.operands || (Foreach && call.keywords.empty()));
   Var factor = wellFormed ? call.find(row.operands, row.factor) : nullptr;
-  if (!factor || !holdsTensors(tx, factor))
+  if (!factor || !(holdsTensors(tx, factor) || isChangingRate(tx, factor)))
     return torchOperator(tx, call);
   VarList args = {tx.pinned(call.callee), factor};
   llvm::append_range(args, call.positional.take_front(row.operands));
