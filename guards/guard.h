@@ -4,7 +4,7 @@
 // no user code.
 #pragma once
 
-#include "sources/source.h"
+#include "sources/follow.h"
 
 #include <llvm/ADT/DenseSet.h>
 #include <llvm/ADT/SmallVector.h>
@@ -26,7 +26,7 @@ public:
   virtual std::string found(llvm::ArrayRef<PyObject *> values) const;
 };
 
-using SourceList = llvm::SmallVector<const Source *, 2>;
+using SourceList = llvm::SmallVector<const Source *, 0>; // Inline room would swell every guard.
 
 namespace fact {
 struct Present {};
@@ -114,9 +114,6 @@ private:
   llvm::DenseMap<PyObject *, PyRef> files_;
   Reliance reliance_;
 };
-
-// Equal in type and value, to any depth: 1 is not True, -0.0 is not 0.0, and NaN is NaN.
-bool sameConstant(PyObject *expected, PyObject *actual);
 
 // The fact as a Python expression.
 std::string describe(const Guard &guard, const SourceTable &sources);

@@ -106,6 +106,16 @@ bool GuardProgram::holdsOver(const Op &op) const {
   return static_cast<const Predicate *>(op.pointer)->holds(values);
 }
 
+// Their types have been checked. A tight loop lets the processor fetch many of them at once.
+bool GuardProgram::allEmpty(Op &op) const {
+  for (std::uint32_t i = op.base; i < op.base + op.reg; i += 2)
+    if (PyDict_GET_SIZE(registers_[operands_[i]]) != 0) {
+      op.guard = operands_[i + 1];
+      return false;
+    }
+  return true;
+}
+
 // The first `number` operands are the subjects.
 bool GuardProgram::distinctOver(const Op &op) {
   constexpr std::uint64_t kOdd = 0x9E3779B97F4A7C15;
@@ -189,6 +199,7 @@ bool GuardProgram::run(llvm::ArrayRef<PyObject *> slots) {
     case Code::HasLength: ok = hasLength(r[op->reg], static_cast<Py_ssize_t>(op->number)); break;
     case Code::HasKeys: ok = hasKeysInOrder(r[op->reg], objectAt(op->pointer)); break;
     case Code::Distinct: ok = distinctOver(*op); break;
+    case Code::EmptyDicts: ok = allEmpty(*op); break;
     case Code::Holds: ok = holdsOver(*op); break;
     case Code::HoldsOne:
       ok = r[op->reg] && static_cast<const Predicate *>(op->pointer)->holds({r + op->reg, 1});

@@ -66,6 +66,7 @@ private:
     // Checks of `reg` registers, listed in `operands_` from `base`.
     Distinct,
     Holds,
+    EmptyDicts, // Every other operand is the guard to blame.
     // A Holds with the one register `reg`.
     HoldsOne,
     Pass,
@@ -83,6 +84,7 @@ private:
   bool run(llvm::ArrayRef<PyObject *> slots);
   bool holdsOver(const Op &op) const;
   bool distinctOver(const Op &op);
+  bool allEmpty(Op &op) const;
 
   const GuardSet *guards_ = nullptr;
   std::vector<const Source *> gatheredSources_;

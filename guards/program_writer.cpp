@@ -51,7 +51,7 @@ public:
 
   void write() {
     program_.registers_.resize(sources_.size());
-    program_.ops_.reserve(sources_.size() * 2 + guards_.size());
+    program_.ops_.reserve(sources_.size() + guards_.size());
     for (const Source *source : program_.gatheredSources_) {
       use(source);
       program_.gatheredRegisters_.push_back(source->id);
@@ -69,8 +69,11 @@ public:
       walk(keyed_[i]);
     for (const std::uint32_t index : llvm::reverse(joint_))
       emitCheck(index);
+    if (!emptyDicts_.empty()) {
+      emit({Code::EmptyDicts, static_cast<std::uint32_t>(emptyDicts_.size()), listOperands({})});
+      llvm::append_range(program_.operands_, emptyDicts_);
+    }
     emit({Code::Pass});
-    program_.ops_.shrink_to_fit();
   }
 
 private:
@@ -340,7 +343,13 @@ private:
         },
         [&](const fact::IsNot &f) { check(Code::IsNot, nullptr, f.other->id); },
         [&](const fact::Equals &f) { check(Code::Equals, f.value.get()); },
-        [&](const fact::HasLength &f) { check(Code::HasLength, nullptr, 0, f.length); },
+        [&](const fact::HasLength &f) {
+          PyTypeObject *type = node(guard.source).type;
+          if (f.length == 0 && type && PyType_IsSubtype(type, &PyDict_Type))
+            emptyDicts_.insert(emptyDicts_.end(), {guard.source->id, index});
+          else
+            check(Code::HasLength, nullptr, 0, f.length);
+        },
         [&](const fact::HasKeys &f) {
           program_.mayAllocate_ = true;
           check(Code::HasKeys, f.keys.get());
@@ -365,7 +374,8 @@ private:
   llvm::ArrayRef<const Source *> sources_;
   std::vector<Node> nodes_;
   std::vector<std::uint32_t> nextGuard_;
-  std::vector<std::uint32_t> joint_; // Guards over several sources, last first.
+  std::vector<std::uint32_t> joint_;      // Guards over several sources, last first.
+  std::vector<std::uint32_t> emptyDicts_; // Pairs of a register and a guard.
   std::vector<const Source *> roots_;
   std::vector<const Source *> keyed_; // Loaded late, since each needs its key as well.
 };

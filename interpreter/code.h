@@ -131,7 +131,8 @@ struct Instruction {
   std::uint32_t firstUnit = 0;   // Of its prefixes.
   std::uint32_t unit = 0;        // Of the opcode itself.
   int line = 0;
-  PyObject *operand = nullptr; // A name, a constant, or the names of keyword arguments.
+  mutable std::uint32_t lastTrace = 0; // The interpreter that last listed its line.
+  PyObject *operand = nullptr;         // A name, a constant, or the names of keyword arguments.
 };
 
 struct Handler {

@@ -13,6 +13,8 @@
 namespace vartrack {
 namespace {
 
+constexpr std::size_t kInstructionsPerCheck = 64;
+
 Status unknown(Interpreter &in, const Instruction &instruction) {
   return in.tx().unsupported(BreakReason::Instruction, "the instruction at offset {}",
                              instruction.unit * 2);
@@ -38,7 +40,11 @@ struct Interpreter::Exit {
   Failure failure; // With neither, the region is cut.
 };
 
-Interpreter::Interpreter(Trace &tx) : tx_(tx) { tx.setRunner(this); }
+Interpreter::Interpreter(Trace &tx) : tx_(tx) {
+  static std::uint32_t made = 0;
+  serial_ = ++made;
+  tx.setRunner(this);
+}
 
 Interpreter::~Interpreter() { tx_.setRunner(nullptr); }
 
@@ -101,9 +107,9 @@ Interpreter::Exit Interpreter::loop() {
         if (const std::optional<Exit> exit = interruption())
           return *exit;
       const Instruction &instruction = top().instruction();
-      ++executed_;
       noteLine(instruction);
-      status = tx_.checkLimits();
+      if (++executed_ % kInstructionsPerCheck == 0)
+        status = tx_.checkLimits(kInstructionsPerCheck);
       if (!status.failed())
         status = table[static_cast<std::size_t>(instruction.op)](*this, instruction);
     }
@@ -291,7 +297,9 @@ void Interpreter::noteLine(const Instruction &instruction) {
   if (top().hidden || (instruction.line == lastLine_.line && frame_->code == lastLine_.code))
     return;
   lastLine_ = {frame_->code, instruction.line};
-  lines_.insert({frame_->code, instruction.line});
+  // Most instructions run again for every layer, and this spares them the set.
+  if (std::exchange(instruction.lastTrace, serial_) != serial_)
+    lines_.insert({frame_->code, instruction.line});
   tx_.guards().setReliance(frame_->code->co_filename, instruction.line);
 }
 

@@ -149,6 +149,7 @@ private:
   bool exitMaySwallow(Var exit);
 
   Trace &tx_;
+  std::uint32_t serial_;
   std::vector<Activation> stack_;
   Frame *frame_ = nullptr;
   std::size_t floor_ = 0; // The frames below belong to an instruction that waits in C++.

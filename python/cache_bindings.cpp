@@ -13,7 +13,9 @@ namespace nb = nanobind;
 namespace vartrack {
 namespace {
 
-nb::object objectOf(const PyRef &reference) { return reference ? nb::borrow(reference.get()) : nb::none(); }
+nb::object objectOf(const PyRef &reference) {
+  return reference ? nb::borrow(reference.get()) : nb::none();
+}
 
 nb::object textObject(std::string_view text) { return objectOf(stringOf(text)); }
 
@@ -38,7 +40,7 @@ nb::object describeBreak(const std::optional<BreakRecord> &record) {
   result["explanation"] = info.explanation;
   result["hint"] = info.hint;
   result["stack"] = stack;
-  return std::move(result);
+  return result;
 }
 
 nb::list describeMismatches(llvm::ArrayRef<Mismatch> mismatches) {
@@ -84,7 +86,8 @@ nb::dict describeEvent(Cache &cache, const CompileEvent &event) {
   result["instructions"] = event.capture.instructions;
   result["capture_seconds"] = event.seconds - region->graph.backendSeconds;
   result["backend_seconds"] = region->graph.backendSeconds;
-  result["started"] = nb::cast<double>(nb::module_::import_("time").attr("perf_counter")()) - event.seconds;
+  result["started"] =
+      nb::cast<double>(nb::module_::import_("time").attr("perf_counter")()) - event.seconds;
   result["break"] = describeBreak(region->reason);
   result["recompile"] = describeMismatches(event.mismatches);
   return result;
@@ -96,7 +99,8 @@ public:
     return send("on_compile", [&] { return describeEvent(cache, event); });
   }
 
-  bool limitReached(const ResumePoint &point, std::size_t limit, llvm::ArrayRef<Mismatch> mismatches) override {
+  bool limitReached(const ResumePoint &point, std::size_t limit,
+                    llvm::ArrayRef<Mismatch> mismatches) override {
     return send("on_limit", [&] {
       nb::dict event = describePlace(point.place);
       event["limit"] = limit;
@@ -122,7 +126,8 @@ private:
   }
 };
 
-void initCache(Cache *self, nb::handle compiler, bool fullgraph, std::optional<bool> dynamic, std::size_t recompileLimit) {
+void initCache(Cache *self, nb::handle compiler, bool fullgraph, std::optional<bool> dynamic,
+               std::size_t recompileLimit) {
   static PythonReporter reporter;
   addCompiledFunctionModels();
   new (self) Cache({PyRef::borrow(compiler.ptr()), fullgraph, dynamic, recompileLimit}, reporter);
@@ -154,7 +159,8 @@ int clearCache(PyObject *self) {
 }
 
 void setStance(std::string_view name) {
-  constexpr std::string_view kNames[] = {"default", "force_eager", "eager_on_recompile", "fail_on_recompile"};
+  constexpr std::string_view kNames[] = {"default", "force_eager", "eager_on_recompile",
+                                         "fail_on_recompile"};
   const auto *found = llvm::find(kNames, name);
   if (found == std::end(kNames))
     throw nb::value_error(fmt::format("vartrack does not support the stance '{}'", name).c_str());
@@ -168,7 +174,8 @@ void bindCache(nb::module_ &module) {
                                 {Py_tp_clear, reinterpret_cast<void *>(clearCache)},
                                 {}};
   nb::class_<Cache>(module, "Cache", nb::type_slots(slots), nb::is_weak_referenceable())
-      .def("__init__", initCache, nb::arg("compiler"), nb::arg("fullgraph"), nb::arg("dynamic").none(), nb::arg("recompile_limit"))
+      .def("__init__", initCache, nb::arg("compiler"), nb::arg("fullgraph"),
+           nb::arg("dynamic").none(), nb::arg("recompile_limit"))
       .def("clear", &Cache::clear)
       .def("entries", listEntries);
   module.def("reset", &Cache::clearAll);

@@ -3,7 +3,7 @@
 #include "sources/follow.h"
 #include "support/text.h"
 
-#include <llvm/ADT/Hashing.h>
+#include <llvm/Support/MathExtras.h>
 
 namespace vartrack {
 namespace {
@@ -24,6 +24,12 @@ enum Tag : std::uintptr_t {
   kMember
 };
 
+std::uint64_t mix(std::uint64_t value) {
+  constexpr std::uint64_t kOdd = 0x9E3779B97F4A7C15;
+  value *= kOdd;
+  return value ^ (value >> 32);
+}
+
 std::uint64_t hashOfKey(PyObject *key) {
   const Py_hash_t hash = key ? PyObject_Hash(key) : 0;
   if (hash == -1)
@@ -33,13 +39,41 @@ std::uint64_t hashOfKey(PyObject *key) {
 
 } // namespace
 
-const Source *SourceTable::add(const Source *base, Step step, std::uint64_t stepHash) {
-  constexpr std::uint64_t kOdd = 0x9E3779B97F4A7C15;
-  const std::uint64_t mixed = ((base ? base->pathHash : 0) + step.index() + 1) * kOdd ^ stepHash;
+struct SourceTable::Entry {
+  Source source;
+  std::uintptr_t kind, detail;
+};
+
+SourceTable::Entry *&SourceTable::find(const Source *base, std::uintptr_t kind,
+                                       std::uintptr_t detail) {
+  const std::size_t mask = interned_.size() - 1;
+  std::size_t place = mix(mix(bits(base) + kind) + detail) & mask;
+  for (; const Entry *entry = interned_[place]; place = (place + 1) & mask)
+    if (entry->source.base == base && entry->detail == detail && entry->kind == kind)
+      break;
+  return interned_[place];
+}
+
+// `make` gives the step, and a hash of it that is the same in every trace.
+template <class Make>
+const Source *SourceTable::intern(const Source *base, std::uintptr_t kind, std::uintptr_t detail,
+                                  Make make) {
+  if (interned_.size() <= 2 * sources_.size()) {
+    const std::size_t size = std::max<std::size_t>(64, llvm::NextPowerOf2(4 * sources_.size()));
+    for (Entry *entry : std::exchange(interned_, std::vector<Entry *>(size)))
+      if (entry)
+        find(entry->source.base, entry->kind, entry->detail) = entry;
+  }
+  Entry *&entry = find(base, kind, detail);
+  // A pinned object that died while tracing may have left its address to another.
+  if (entry && (kind != kPinned || get_if<step::Pinned>(&entry->source.step)->object.get()))
+    return &entry->source;
+  auto [step, stepHash] = make();
   // The top bit stays clear, because DenseMap reserves the largest keys.
-  const std::uint64_t pathHash = ((mixed ^ (mixed >> 29)) * kOdd) >> 1;
+  const std::uint64_t pathHash = mix(mix((base ? base->pathHash : 0) + kind) + stepHash) >> 1;
   const auto id = static_cast<std::uint32_t>(sources_.size());
-  return sources_.emplace_back(arena_.make<Source>(Source{base, std::move(step), id, pathHash}));
+  entry = arena_.make<Entry>(Entry{{base, std::move(step), id, pathHash}, kind, detail});
+  return sources_.emplace_back(&entry->source);
 }
 
 // One object for all equal keys, so that their addresses can be compared.
@@ -61,77 +95,58 @@ PyObject *SourceTable::canonical(PyObject *key) {
 }
 
 const Source *SourceTable::slot(std::uint32_t index) {
-  const Source *&known = interned_[{nullptr, kSlot, index}];
-  if (!known) {
+  return intern(nullptr, kSlot, index, [&] {
     const bool named = index < slotNames_.size();
-    const std::size_t name = named ? std::hash<std::string>()(slotNames_[index]) : 0;
-    known = add(nullptr, step::Slot{index}, name + index);
-  }
-  return known;
+    return std::pair(step::Slot{index},
+                     index + (named ? std::hash<std::string>()(slotNames_[index]) : 0));
+  });
 }
 
 const Source *SourceTable::pinned(PyObject *object) {
-  const Source *&known = interned_[{nullptr, kPinned, bits(object)}];
-  // An object that died while tracing may have left its address to another.
-  if (!known || get_if<step::Pinned>(&known->step)->object.get() != object)
-    known = add(nullptr, step::Pinned{WeakRef(object)}, bits(object));
-  return known;
+  return intern(nullptr, kPinned, bits(object),
+                [&] { return std::pair(step::Pinned{WeakRef(object)}, bits(object)); });
 }
 
 const Source *SourceTable::dictItem(const Source *dict, PyObject *key) {
   key = canonical(key);
-  const Source *&known = interned_[{dict, kDictItem, bits(key)}];
-  if (!known)
-    known = add(dict, step::DictItem{arena_.keep(key)}, hashOfKey(key));
-  return known;
+  return intern(dict, kDictItem, bits(key),
+                [&] { return std::pair(step::DictItem{arena_.keep(key)}, hashOfKey(key)); });
 }
 
 const Source *SourceTable::dictItemAt(const Source *dict, const Source *key) {
-  const Source *&known = interned_[{dict, kDictItemAt, bits(key)}];
-  if (!known)
-    known = add(dict, step::DictItemAt{key}, key->pathHash);
-  return known;
+  return intern(dict, kDictItemAt, bits(key),
+                [&] { return std::pair(step::DictItemAt{key}, key->pathHash); });
 }
 
 const Source *SourceTable::item(const Source *sequence, Py_ssize_t index) {
   const auto code = static_cast<std::uintptr_t>(index);
-  const Source *&known = interned_[{sequence, kItem, code}];
-  if (!known)
-    known = add(sequence, step::Item{index}, code);
-  return known;
+  return intern(sequence, kItem, code, [&] { return std::pair(step::Item{index}, code); });
 }
 
 const Source *SourceTable::instanceDict(const Source *object) {
-  const Source *&known = interned_[{object, kDict, 0}];
-  if (!known)
-    known = add(object, step::InstanceDict{}, 0);
-  return known;
+  return intern(object, kDict, 0, [] { return std::pair(step::InstanceDict{}, 0U); });
 }
 
 const Source *SourceTable::typeAttr(const Source *type, PyObject *name) {
   name = canonical(name);
-  const Source *&known = interned_[{type, kTypeAttr, bits(name)}];
-  if (!known)
-    known = add(type, step::TypeAttr{arena_.keep(name)}, hashOfKey(name));
-  return known;
+  return intern(type, kTypeAttr, bits(name),
+                [&] { return std::pair(step::TypeAttr{arena_.keep(name)}, hashOfKey(name)); });
 }
 
 const Source *SourceTable::member(const Source *object, PyTypeObject *owner, Py_ssize_t offset,
                                   PyObject *name) {
   const Source *ownerSource = pinned(asObject(owner));
   const auto code = static_cast<std::uintptr_t>(offset);
-  const Source *&known = interned_[{object, kMember, code}];
-  if (!known)
-    known = add(object, step::Member{ownerSource, offset, arena_.keep(name)}, code);
-  return known;
+  return intern(object, kMember, code, [&] {
+    return std::pair(step::Member{ownerSource, offset, arena_.keep(name)}, code);
+  });
 }
 
 const Source *SourceTable::derived(const Source *base, const Reader &reader, PyObject *key) {
   key = canonical(key);
-  const Source *&known = interned_[{base, bits(&reader), bits(key)}];
-  if (!known)
-    known = add(base, step::Derived{&reader, arena_.keep(key)}, bits(&reader) + hashOfKey(key));
-  return known;
+  return intern(base, bits(&reader), bits(key), [&] {
+    return std::pair(step::Derived{&reader, arena_.keep(key)}, hashOfKey(key));
+  });
 }
 
 const Source *SourceTable::call(const Source *function, PyObject *args) {
@@ -157,7 +172,7 @@ void SourceTable::relabelSlot(std::uint32_t index, std::string name) {
 }
 
 void SourceTable::seal() {
-  interned_.shrink_and_clear();
+  interned_ = std::vector<Entry *>();
   canonicalKeys_ = {};
 }
 

@@ -107,13 +107,16 @@ public:
   int traverse(visitproc visit, void *arg) const;
 
 private:
-  using Key = std::tuple<const Source *, std::uintptr_t, std::uintptr_t>;
-  const Source *add(const Source *base, Step step, std::uint64_t stepHash);
+  struct Entry;
+  // The place in `interned_` of the source with this base and step, which is null if it is new.
+  Entry *&find(const Source *base, std::uintptr_t kind, std::uintptr_t detail);
+  template <class Make>
+  const Source *intern(const Source *base, std::uintptr_t kind, std::uintptr_t detail, Make make);
   PyObject *canonical(PyObject *key);
 
   Arena arena_;
   std::vector<const Source *> sources_;
-  llvm::DenseMap<Key, const Source *> interned_;
+  std::vector<Entry *> interned_; // Open-addressed, and at most half full.
   std::vector<std::string> slotNames_;
   PyRef canonicalKeys_;
 };

@@ -44,9 +44,6 @@ public:
   PyObject *keep(PyRef object);
   PyObject *keep(PyObject *object) { return keep(PyRef::borrow(object)); }
 
-  llvm::ArrayRef<PyObject *> kept() const { return kept_; }
-  std::size_t bytes() const { return allocator_.getBytesAllocated(); }
-
 private:
   struct Cleanup {
     void *object;
@@ -55,7 +52,9 @@ private:
 
   void *allocate(std::size_t size, std::size_t alignment);
 
-  llvm::BumpPtrAllocator allocator_;
+  // Slabs double every fourth one, so a small region stays small and a large one seldom mallocs.
+  static constexpr std::size_t kFirstSlab = 4096;
+  llvm::BumpPtrAllocatorImpl<llvm::MallocAllocator, kFirstSlab, kFirstSlab, 4> allocator_;
   std::vector<Cleanup> cleanups_;
   std::vector<PyObject *> kept_;
 };

@@ -36,8 +36,9 @@ PyObject *descriptorBehind(PyObject *method) {
   return nullptr;
 }
 
-const Reader kDescriptorBehind = {
-    "unbound({0})", [](PyObject *method, PyObject *) { return Py_XNewRef(descriptorBehind(method)); }};
+const Reader kDescriptorBehind = {"unbound({0})", [](PyObject *method, PyObject *) {
+                                    return Py_XNewRef(descriptorBehind(method));
+                                  }};
 
 // The plain value inside an instance of a subclass of int, float, complex, str or bytes.
 const Reader kPlainValue = {
@@ -55,8 +56,8 @@ const Reader kPlainValue = {
 
 Var buildBoundBuiltin(Trace &tx, PyObject *method, PyObject *descriptor, const Source *source) {
   SourceTable &sources = tx.sources();
-  const Source *self = sources.member(source, &PyCFunction_Type,
-                                      offsetof(PyCFunctionObject, m_self), "__self__"_py);
+  const Source *self =
+      sources.member(source, &PyCFunction_Type, offsetof(PyCFunctionObject, m_self), "__self__"_py);
   tx.guards().hasType(source, Py_TYPE(method));
   return tx.make<MethodVariable>(
       Py_TYPE(method), tx.wrap(descriptor, sources.derived(source, kDescriptorBehind)),
@@ -177,7 +178,8 @@ Var Trace::pinned(PyObject *value) {
     return none_;
   if (PyBool_Check(value))
     return boolean(value == Py_True);
-  if (PyUnicode_CheckExact(value) || PyLong_CheckExact(value) || PyFloat_CheckExact(value))
+  if (PyFloat_CheckExact(value) ||
+      (Py_REFCNT(value) == 1 && (PyUnicode_CheckExact(value) || PyLong_CheckExact(value))))
     return make<ConstantVariable>(arena_.keep(value));
   if (Var known = pinned_.lookup(value))
     return known;
@@ -213,6 +215,8 @@ Var Trace::integer(std::int64_t value) {
   return make<ConstantVariable>(arena_.keep(PyRef::steal(PyLong_FromLongLong(value))));
 }
 
-Var Trace::string(std::string_view text) { return make<ConstantVariable>(arena_.keep(stringOf(text))); }
+Var Trace::string(std::string_view text) {
+  return make<ConstantVariable>(arena_.keep(stringOf(text)));
+}
 
 } // namespace vartrack

@@ -1,5 +1,6 @@
-"""Write the prelude's Python modules into a C++ file, so that the library needs no files at run time."""
+"""Write the prelude's modules, compiled, into a C++ file, so that the library needs no files at run time."""
 
+import marshal
 import sys
 from pathlib import Path
 
@@ -18,10 +19,16 @@ llvm::ArrayRef<PreludeSource> preludeSources() {{
 """
 
 
+def row(path: Path) -> str:
+    code = compile(path.read_text(encoding="utf-8"), f"<vartrack prelude {path.stem}>", "exec", optimize=0)
+    data = marshal.dumps(code)
+    escaped = "".join(f"\\{byte:03o}" for byte in data)
+    return f'{{"{path.stem}", {{"{escaped}", {len(data)}}}}},'
+
+
 def main(output: str, *inputs: str) -> None:
-    modules = [Path(name) for name in inputs]
-    rows = [f'{{"{path.stem}", R"prelude({path.read_text(encoding="utf-8")})prelude"}},' for path in modules]
-    Path(output).write_text(TEMPLATE.format(rows="\n".join(rows)), encoding="utf-8")
+    rows = "\n".join(row(Path(name)) for name in inputs)
+    Path(output).write_text(TEMPLATE.format(rows=rows), encoding="utf-8")
 
 
 if __name__ == "__main__":

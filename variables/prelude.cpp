@@ -7,6 +7,7 @@
 
 #include <llvm/ADT/DenseSet.h>
 #include <llvm/ADT/StringMap.h>
+#include <marshal.h>
 
 namespace vartrack {
 namespace {
@@ -24,9 +25,9 @@ Prelude &prelude() {
 
 // Runs a module with builtins of its own, which users cannot rebind.
 PyRef runModule(const PreludeSource &source) {
-  const std::string file = fmt::format("<vartrack prelude {}>", source.module);
   static PyObject *const builtins = PyDict_Copy(importFrom("builtins", "__dict__").get());
-  const PyRef code = PyRef::steal(Py_CompileString(source.text, file.c_str(), Py_file_input));
+  const PyRef code = PyRef::steal(PyMarshal_ReadObjectFromString(
+      source.code.data(), static_cast<Py_ssize_t>(source.code.size())));
   PyRef globals = PyRef::steal(
       code ? Py_BuildValue("{sOss}", "__builtins__", builtins, "__name__", source.module)
            : nullptr);

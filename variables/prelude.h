@@ -12,14 +12,14 @@ namespace vartrack {
 
 struct PreludeSource {
   const char *module;
-  const char *text;
+  std::string_view code; // Marshalled.
 };
 
 // The modules of variables/prelude/, embedded by the build.
 llvm::ArrayRef<PreludeSource> preludeSources();
 
 // The object called "module.name", which lives as long as the process; null, with an error
-// pending, if there is none. A module is compiled on first use.
+// pending, if there is none. A module is run on first use.
 PyObject *preludeObject(llvm::StringRef name);
 
 bool isPreludeGlobals(PyObject *globals);

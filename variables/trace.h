@@ -14,7 +14,7 @@
 namespace vartrack {
 
 class GuardSet;
-class Observer;
+
 class SourceTable;
 
 // One traced frame, as seen from outside the interpreter.
@@ -63,7 +63,6 @@ struct TraceOptions {
   std::optional<bool> dynamic; // As for torch.compile.
   bool fullgraph = false;
   History *history = nullptr;
-  Observer *observer = nullptr;
 };
 
 class Trace {

@@ -101,7 +101,6 @@ public:
     Cell,
     Module,
     Exception,
-    Super,
     Tensor,
     RemovableHandle,
     KeyedJaggedTensor,

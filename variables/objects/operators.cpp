@@ -31,7 +31,8 @@ const BinaryRow kBinary[] = {
     {"mul", "*", PyNumber_Multiply},
     {"mod", "%", PyNumber_Remainder},
     {"or", "|", PyNumber_Or},
-    {"pow", "**", [](PyObject *base, PyObject *power) { return PyNumber_Power(base, power, Py_None); }},
+    {"pow", "**",
+     [](PyObject *base, PyObject *power) { return PyNumber_Power(base, power, Py_None); }},
     {"rshift", ">>", PyNumber_Rshift},
     {"sub", "-", PyNumber_Subtract},
     {"truediv", "/", PyNumber_TrueDivide},
@@ -47,7 +48,9 @@ const BinaryNames &namesOf(BinaryOp op) {
   static const auto kNames = [] {
     std::array<BinaryNames, std::size(kBinary)> names{};
     for (std::size_t i = 0; i < names.size(); ++i) {
-      const auto name = [&](const char *prefix) { return intern(fmt::format("__{}{}__", prefix, kBinary[i].stem)); };
+      const auto name = [&](const char *prefix) {
+        return intern(fmt::format("__{}{}__", prefix, kBinary[i].stem));
+      };
       names[i] = {name(""), name("r"), name("i")};
     }
     return names;
@@ -121,18 +124,20 @@ Outcome dispatch(Trace &tx, BinaryOp op, Var left, Var right, bool inPlace) {
   if (Var result = VT_TRY(firstImplemented(tx, attempts)))
     return result;
 
-  if (ofSequence.method && op == BinaryOp::Multiply && !lookupSpecial(tx, ofSequence.other, "__index__"_py))
+  if (ofSequence.method && op == BinaryOp::Multiply &&
+      !lookupSpecial(tx, ofSequence.other, "__index__"_py))
     return tx.raise(PyExc_TypeError, "can't multiply sequence by non-int of type '{}'",
                     typeName(tx, ofSequence.other));
   if (ofSequence.method)
     return callSpecial(tx, ofSequence.method, ofSequence.self, {{ofSequence.other}});
   const char *suffix = inPlace ? "=" : op == BinaryOp::Power ? " or pow()" : "";
-  return tx.raise(PyExc_TypeError, "unsupported operand type(s) for {}{}: '{}' and '{}'", row.symbol,
-                  suffix, leftType->messageName(tx), rightType->messageName(tx));
+  return tx.raise(PyExc_TypeError, "unsupported operand type(s) for {}{}: '{}' and '{}'",
+                  row.symbol, suffix, leftType->messageName(tx), rightType->messageName(tx));
 }
 
 PyObject *comparisonName(CompareOp op) {
-  static PyObject *const kNames[] = {"__lt__"_py, "__le__"_py, "__eq__"_py, "__ne__"_py, "__gt__"_py, "__ge__"_py};
+  static PyObject *const kNames[] = {"__lt__"_py, "__le__"_py, "__eq__"_py,
+                                     "__ne__"_py, "__gt__"_py, "__ge__"_py};
   return kNames[static_cast<int>(op)];
 }
 
@@ -149,13 +154,19 @@ Outcome compareNumbers(Trace &tx, CompareOp op, Var left, Var right) {
 
 } // namespace
 
-Outcome binaryOp(Trace &tx, BinaryOp op, Var left, Var right) { return dispatch(tx, op, left, right, false); }
+Outcome binaryOp(Trace &tx, BinaryOp op, Var left, Var right) {
+  return dispatch(tx, op, left, right, false);
+}
 
-Outcome inPlaceOp(Trace &tx, BinaryOp op, Var left, Var right) { return dispatch(tx, op, left, right, true); }
+Outcome inPlaceOp(Trace &tx, BinaryOp op, Var left, Var right) {
+  return dispatch(tx, op, left, right, true);
+}
 
 Outcome unaryOp(Trace &tx, UnaryOp op, Var operand) {
-  static const std::pair<PyObject *, const char *> kUnary[] = {
-      {"__neg__"_py, "unary -"}, {"__pos__"_py, "unary +"}, {"__invert__"_py, "unary ~"}, {"__abs__"_py, "abs()"}};
+  static const std::pair<PyObject *, const char *> kUnary[] = {{"__neg__"_py, "unary -"},
+                                                               {"__pos__"_py, "unary +"},
+                                                               {"__invert__"_py, "unary ~"},
+                                                               {"__abs__"_py, "abs()"}};
   if (auto *number = as<NumberVariable>(operand))
     return numberUnaryOp(tx, op, number);
   const auto [name, symbol] = kUnary[static_cast<int>(op)];
@@ -173,7 +184,8 @@ Outcome compare(Trace &tx, CompareOp op, Var left, Var right) {
   if (isBuiltinNumber(leftType) && isBuiltinNumber(rightType))
     return compareNumbers(tx, op, left->realized(), right->realized());
   if (leftType == rightType && leftType->type() == &PyUnicode_Type)
-    return resultOf(tx, PyUnicode_RichCompare(constantValue(left), constantValue(right), static_cast<int>(op)));
+    return resultOf(
+        tx, PyUnicode_RichCompare(constantValue(left), constantValue(right), static_cast<int>(op)));
 
   VT_TRY(tx.checkLimits());
   Attempt attempts[] = {
@@ -187,14 +199,16 @@ Outcome compare(Trace &tx, CompareOp op, Var left, Var right) {
   if (op == Equal || op == NotEqual)
     return tx.boolean(VT_TRY(identical(tx, left, right)) == (op == Equal));
   return tx.raise(PyExc_TypeError, "'{}' not supported between instances of '{}' and '{}'",
-                  kSymbols[static_cast<int>(op)], leftType->messageName(tx), rightType->messageName(tx));
+                  kSymbols[static_cast<int>(op)], leftType->messageName(tx),
+                  rightType->messageName(tx));
 }
 
 Result<bool> sameOrEqual(Trace &tx, Var left, Var right) {
   // Equality says it all for these, and identity would be one more thing to guard.
   const PyTypeObject *type = typeOf(tx, left)->type();
-  const bool reflexive = type == &PyLong_Type || type == &PyUnicode_Type || type == &PyTuple_Type ||
-                         (type == &PyFloat_Type && !(left->real() && std::isnan(PyFloat_AS_DOUBLE(left->real()))));
+  const bool reflexive =
+      type == &PyLong_Type || type == &PyUnicode_Type || type == &PyTuple_Type ||
+      (type == &PyFloat_Type && !(left->real() && std::isnan(PyFloat_AS_DOUBLE(left->real()))));
   if (left == right || (!reflexive && VT_TRY(identical(tx, left, right))))
     return true;
   return truth(tx, VT_AWAIT(compare(tx, CompareOp::Equal, left, right)));
@@ -213,24 +227,33 @@ Result<bool> truth(Trace &tx, Var object) {
   if (Var method = lookupSpecial(tx, object, "__bool__"_py)) {
     Var result = VT_AWAIT(callSpecial(tx, method, object));
     if (typeOf(tx, result)->type() != &PyBool_Type)
-      return tx.raise(PyExc_TypeError, "__bool__ should return bool, returned {}", typeName(tx, result));
+      return tx.raise(PyExc_TypeError, "__bool__ should return bool, returned {}",
+                      typeName(tx, result));
     return truth(tx, result);
   }
-  if (lookupSpecial(tx, object, "__len__"_py))
-    return truth(tx, VT_TRY(length(tx, object)));
-  return true;
+  Var measure = lookupSpecial(tx, object, "__len__"_py);
+  if (!measure)
+    return true;
+  // Every call of a module asks this of four OrderedDicts of hooks.
+  if (wrappedSlot(measure) == reinterpret_cast<void *>(PyDict_Type.tp_as_mapping->mp_length))
+    if (auto *dict = payloadAs<DictVariable>(tx, object))
+      return !dict->isEmpty(tx);
+  return truth(tx, VT_TRY(length(tx, object)));
 }
 
 Result<Var> toIndex(Trace &tx, Var object) {
   if (!hasBuiltinType(tx, object, &PyLong_Type)) {
     Var method = lookupSpecial(tx, object, "__index__"_py);
     if (!method)
-      return tx.raise(PyExc_TypeError, "'{}' object cannot be interpreted as an integer", typeName(tx, object));
+      return tx.raise(PyExc_TypeError, "'{}' object cannot be interpreted as an integer",
+                      typeName(tx, object));
     object = VT_AWAIT(callSpecial(tx, method, object));
     if (!hasBuiltinType(tx, object, &PyLong_Type))
-      return tx.raise(PyExc_TypeError, "__index__ returned non-int (type {})", typeName(tx, object));
+      return tx.raise(PyExc_TypeError, "__index__ returned non-int (type {})",
+                      typeName(tx, object));
     if (typeOf(tx, object)->type() != &PyLong_Type)
-      return tx.unsupported(BreakReason::UnmodelledArguments, "__index__ gives a subclass of int, which warns");
+      return tx.unsupported(BreakReason::UnmodelledArguments,
+                            "__index__ gives a subclass of int, which warns");
   }
   Var number = object->realized()->payload(tx);
   if (!isPlainNumber(number))
