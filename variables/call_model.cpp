@@ -121,6 +121,8 @@ Outcome callModel(Trace &tx, PyObject *callable, CallArgs args) {
   if (!row)
     return tx.unsupported(BreakReason::UnknownCall, "a call of {}", nameOf(callable));
 
+  // Slots can be bound so that they call each other without end, and with no Python frame.
+  VT_TRY(tx.checkLimits(0));
   VarList withReceiver;
   if (takesInstance(callable)) {
     if (args.size() == 0 ||

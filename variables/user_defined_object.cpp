@@ -169,7 +169,7 @@ void UserDefinedObjectVariable::replaceDict(Trace &tx, DictVariable *dict) {
     dictReplaced_ = replaced;
     old->setOwner(owner);
   });
-  if (old->owner() == this && !dictReplaced_)
+  if (old->owner() == this && old != payload_ && !dictReplaced_)
     old->setOwner(nullptr);
   dict_ = dict;
   dictReplaced_ = true;

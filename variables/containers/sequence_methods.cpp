@@ -221,7 +221,11 @@ Status askLengthHint(Trace &tx, Var iterable) {
   for (PyObject *name : {"__len__"_py, "__length_hint__"_py})
     if (Var method = lookupSpecial(tx, iterable, name)) {
       if (method->kind() != Kind::Builtin)
-        VT_AWAIT(tx.callHelper("containers.ask_length_hint", {{iterable}}));
+        VT_AWAIT(tx.callHelper(
+            "containers.ask_length_hint",
+            {{iterable, name == "__len__"_py ? tx.none()
+                                             : VT_AWAIT(bindDescriptor(tx, method, iterable,
+                                                                       typeOf(tx, iterable)))}}));
       break;
     }
   return done;

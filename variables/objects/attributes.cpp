@@ -163,13 +163,18 @@ MaybeOutcome findAttribute(Trace &tx, Var object, PyObject *name) {
   Var hook = cls->lookup(tx, "__getattr__"_py);
   if (!hook)
     return found;
-  const auto askHook = [&] { return callSpecial(tx, hook, object, {{tx.pinned(name)}}); };
   if (!found)
-    return askHook();
+    return callSpecial(tx, hook, object, {{tx.pinned(name)}});
   Result<Var> bound = tx.await(bindDescriptor(tx, hook, object, cls));
   if (bound.failed())
     return bound.failure();
-  return onAttributeError(tx, *found, "objects.or_ask_hook", {*bound, tx.pinned(name)}, askHook);
+  return orAskHook(tx, found, *bound, name);
+}
+
+Outcome orAskHook(Trace &tx, MaybeOutcome found, Var hook, PyObject *name) {
+  Var key = tx.pinned(name);
+  const auto ask = [&] { return call(tx, hook, {{key}}); };
+  return found ? onAttributeError(tx, *found, "objects.or_ask_hook", {hook, key}, ask) : ask();
 }
 
 Failure missingAttribute(Trace &tx, Var object, PyObject *name) {

@@ -12,6 +12,8 @@ using MaybeOutcome = std::optional<Outcome>;
 
 // All of getattr(), __getattr__ included. The object is realized, here and below.
 MaybeOutcome findAttribute(Trace &tx, Var object, PyObject *name);
+// What was found; or, if that is nothing or ends in an AttributeError, what `hook(name)` gives.
+Outcome orAskHook(Trace &tx, MaybeOutcome found, Var hook, PyObject *name);
 // The AttributeError that a miss raises.
 Failure missingAttribute(Trace &tx, Var object, PyObject *name);
 

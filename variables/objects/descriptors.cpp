@@ -4,6 +4,7 @@
 #include "variables/constant.h"
 #include "variables/containers/dict.h"
 #include "variables/objects/attributes.h"
+#include "variables/objects/module.h"
 #include "variables/objects/object_models.h"
 #include "variables/protocols.h"
 #include "variables/trace.h"
@@ -47,6 +48,24 @@ bool isDictDescriptor(PyObject *descriptor, Var instance) {
          cpython::hasInstanceDict(instance->pythonType());
 }
 
+// An instance of a subclass of dict may serve as a __dict__, even as its own.
+Outcome getInstanceDict(Trace &tx, Var instance) {
+  Var dict = instance->instanceDict(tx);
+  return dict->owner() && dict->owner()->payload(tx) == dict ? dict->owner() : dict;
+}
+
+Status setInstanceDict(Trace &tx, Object *instance, Var value) {
+  if (value && !hasBuiltinType(tx, value, &PyDict_Type))
+    return tx.raise(PyExc_TypeError, "__dict__ must be set to a dictionary, not a '{}'",
+                    typeName(tx, value));
+  DictVariable *dict = value ? payloadAs<DictVariable>(tx, value) : DictVariable::create(tx);
+  if (!dict || dict->isOrdered() || (!value && instance->kind() != VariableTracker::Kind::Object))
+    return tx.unsupported(BreakReason::OpaqueObject, "this change to the __dict__ of a {}",
+                          instance->describe());
+  instance->replaceDict(tx, dict);
+  return done;
+}
+
 Outcome getField(Trace &tx, Var attribute, Var instance, Var) {
   if (!instance)
     return attribute;
@@ -57,7 +76,7 @@ Outcome getField(Trace &tx, Var attribute, Var instance, Var) {
   if (row && row->get)
     return row->get(tx, instance, descriptor);
   if (!row && isDictDescriptor(descriptor, instance))
-    return instance->instanceDict(tx);
+    return getInstanceDict(tx, instance);
   if (const auto member = row ? std::nullopt : trackedMember(descriptor, instance)) {
     if (Var value = llvm::cast<Object>(instance)->member(tx, *member))
       return value;
@@ -83,12 +102,9 @@ Status setField(Trace &tx, PyObject *descriptor, Var instance, Var value) {
     return tx.raise(PyExc_AttributeError, "attribute '{}' of '{}' objects is not writable",
                     textOf(PyDescr_NAME(descriptor)), PyDescr_TYPE(descriptor)->tp_name);
 
-  if (auto *dict = as<DictVariable>(value); dict && !row &&
-                                            isDictDescriptor(descriptor, instance) &&
-                                            instance->kind() != VariableTracker::Kind::Module) {
-    llvm::cast<Object>(instance)->replaceDict(tx, dict);
-    return done;
-  }
+  if (!row && isDictDescriptor(descriptor, instance) && !llvm::isa<ModuleVariable>(instance) &&
+      instance->kind() != VariableTracker::Kind::Exception)
+    return setInstanceDict(tx, llvm::cast<Object>(instance), value);
   const auto member = row ? std::nullopt : trackedMember(descriptor, instance);
   if (!member)
     return tx.unsupported(BreakReason::OpaqueObject, "setting {}", show(descriptor));

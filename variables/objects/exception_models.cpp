@@ -22,9 +22,7 @@ Exception *exceptionOf(Var self) { return llvm::cast<Exception>(self); }
 Outcome newException(Trace &tx, const Call &call) {
   PyTypeObject *base = asType(PyCFunction_GET_SELF(call.callee));
   UserDefinedClassVariable *cls = VT_TRY(classToInstantiate(tx, call[0], base));
-  // With more arguments, OSError takes them apart and may pick a subclass.
-  if (PyType_IsSubtype(base, asType(PyExc_OSError)) && (call.size() > 2 || !call.keywords.empty()))
-    return tx.unsupported(BreakReason::UnmodelledArguments, "an OSError with a number");
+
   return tx.make<Exception>(tx, cls, call.positional.drop_front());
 }
 
@@ -164,6 +162,8 @@ Outcome exceptionInfo(Trace &tx, const Call &) {
 
 // Every builtin exception repeats, under its own name, the slots of one of a few others.
 void addRowsBySlot(ModelTable &table, PyTypeObject *type) {
+  if (PyType_IsSubtype(type, asType(PyExc_OSError)))
+    return addOsErrorRows(table, type);
   struct Init {
     PyObject *like;
     Model model;
@@ -176,8 +176,7 @@ void addRowsBySlot(ModelTable &table, PyTypeObject *type) {
                         {PyExc_NameError, initNameError, kAnyNumber},
                         {PyExc_ImportError, initImportError, kAnyNumber},
                         {PyExc_SyntaxError, initSyntaxError, 3},
-                        {PyExc_BaseExceptionGroup, initPlain, kAnyNumber},
-                        {PyExc_OSError, initPlain, 2}};
+                        {PyExc_BaseExceptionGroup, initPlain, kAnyNumber}};
   for (const Init &init : inits)
     if (type->tp_init == asType(init.like)->tp_init)
       table.addMethods(type, {{"__init__", init.model, 1, init.most, true}});
@@ -185,12 +184,11 @@ void addRowsBySlot(ModelTable &table, PyTypeObject *type) {
       {PyExc_BaseException, "objects.exception_text"},
       {PyExc_KeyError, "objects.key_error_text"},
       {PyExc_ImportError, "objects.import_error_text"},
-      {PyExc_OSError, "objects.os_error_text"},
       {PyExc_SyntaxError, "objects.syntax_error_text"}};
   for (const auto &[like, helper] : texts)
     if (type->tp_str == asType(like)->tp_str)
       table.addMethods(type, {{"__str__", withArgs, 1, 1, false, helper}});
-  for (PyObject *like : {PyExc_BaseException, PyExc_OSError, PyExc_MemoryError})
+  for (PyObject *like : {PyExc_BaseException, PyExc_MemoryError})
     if (type->tp_new == asType(like)->tp_new)
       table.addMethods(type, {{"__new__", newException, 1, kAnyNumber, true}});
 }

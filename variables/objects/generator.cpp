@@ -94,6 +94,9 @@ Outcome throwModel(Trace &tx, const Call &arguments) {
       exception = value;
     else
       exception = VT_AWAIT(call(tx, cls, {llvm::makeArrayRef(&value, value ? 1 : 0)}));
+    if (!as<ExceptionVariable>(exception))
+      return tx.unsupported(BreakReason::UnmodelledArguments, "{} makes no exception",
+                            cls->describe());
   } else if (value && as<ExceptionVariable>(exception)) {
     return tx.raise(PyExc_TypeError, "instance exception may not have a separate value");
   }

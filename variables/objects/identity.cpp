@@ -1,6 +1,8 @@
 #include "variables/objects/identity.h"
 
 #include "side_effects/rebuilder.h"
+#include "sources/source.h"
+#include "variables/constant.h"
 #include "variables/trace.h"
 
 namespace vartrack {
@@ -26,7 +28,11 @@ public:
 
 IdentityVariable *IdentityVariable::of(Trace &tx, Var object) {
   object = object->realized();
-  tx.noteIdentity(object);
+  // A constant of the code has no path, yet an equal value that has one may or may not be it.
+  tx.noteIdentity(
+      object->real() && !object->source()
+          ? tx.make<ConstantVariable>(object->real(), tx.sources().pinned(object->real()))
+          : object);
   const void *key = object->real() ? static_cast<const void *>(object->real()) : object;
   IdentityVariable *&identity = tx.state<Identities>().known[key];
   if (!identity)

@@ -14,6 +14,7 @@ library_sources += files(
   'module.cpp',
   'object_models.cpp',
   'operators.cpp',
+  'os_error.cpp',
   'reflection.cpp',
   'subscripts.cpp',
   'super.cpp',

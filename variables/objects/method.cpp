@@ -1,5 +1,6 @@
 // variables/objects/method.cpp: the attributes of bound methods, and of C functions.
 #include "sources/source.h"
+#include "support/cpython.h"
 #include "variables/builtin.h"
 #include "variables/containers/plain_data.h"
 #include "variables/objects/attributes.h"
@@ -20,6 +21,22 @@ Var wrapMethod(Trace &tx, PyObject *value, const Source *source) {
       part(PyMethod_GET_FUNCTION(value), offsetof(PyMethodObject, im_func), "__func__"_py),
       part(PyMethod_GET_SELF(value), offsetof(PyMethodObject, im_self), "__self__"_py), value,
       source);
+}
+
+// A slot of a C type that is bound to an instance, such as (1).__add__.
+struct BoundSlot {
+  PyObject header;
+  PyObject *descriptor, *receiver;
+};
+
+Var wrapBoundSlot(Trace &tx, PyObject *value, const Source *source) {
+  const auto part = [&](Py_ssize_t offset, PyObject *name) {
+    return tx.wrap(cpython::memberAt(value, offset),
+                   tx.sources().member(source, Py_TYPE(value), offset, name));
+  };
+  return tx.make<MethodVariable>(Py_TYPE(value),
+                                 part(offsetof(BoundSlot, descriptor), "__func__"_py),
+                                 part(offsetof(BoundSlot, receiver), "__self__"_py), value, source);
 }
 
 Outcome newMethod(Trace &tx, const Call &call) {
@@ -58,8 +75,10 @@ Outcome getFixed(Trace &tx, Var self, PyObject *descriptor) {
       return method->receiver();
     if (PyDescr_NAME(descriptor) == "__module__"_py)
       return tx.none();
-    if (PyDescr_NAME(descriptor) != "__qualname__"_py)
-      return getAttr(tx, method->function(), PyDescr_NAME(descriptor));
+    if (PyDescr_NAME(descriptor) == "__qualname__"_py && method->pythonType() == &PyCFunction_Type)
+      return tx.callHelper("objects.name_bound_builtin",
+                           {{method->function(), method->receiver()}});
+    return getAttr(tx, method->function(), PyDescr_NAME(descriptor));
   }
   if (!llvm::isa<BuiltinVariable>(self))
     return tx.unsupported(BreakReason::OpaqueObject, "reading {}", show(descriptor));
@@ -85,6 +104,7 @@ void addMethodModels(ModelTable &table) {
   table.add(asObject(&PyMethod_Type), {"method", newMethod, 2, 2});
   PyTypeObject *methodWrapper =
       Py_TYPE(PyRef::steal(PyObject_GetAttr(Py_None, "__repr__"_py)).get());
+  table.addType(methodWrapper, {.wrap = wrapBoundSlot, .byValue = true});
   for (PyTypeObject *type :
        {&PyMethod_Type, &PyCFunction_Type, methodWrapper, &PyMethodDescr_Type, &PyWrapperDescr_Type,
         &PyClassMethodDescr_Type, &PyGetSetDescr_Type, &PyMemberDescr_Type}) {

@@ -105,11 +105,12 @@ Outcome importByName(Trace &tx, const Call &call) {
 } // namespace
 
 MaybeOutcome findInModule(Trace &tx, Var module, PyObject *name) {
-  if (const MaybeOutcome found = findInObject(tx, module, name))
+  const MaybeOutcome found = findInObject(tx, module, name);
+  if (found && found->value())
     return found;
   if (Var hook = module->instanceDict(tx)->lookupName(tx, "__getattr__"_py))
-    return call(tx, hook, {{tx.pinned(name)}});
-  return std::nullopt;
+    return orAskHook(tx, found, hook, name);
+  return found;
 }
 
 Outcome importName(Trace &tx, Var module, PyObject *name) {
@@ -124,8 +125,9 @@ void addModuleModels(ModelTable &table) {
     return tx.make<ModuleVariable>(value, source);
   };
   table.addType(&PyModule_Type, {.wrap = wrap, .coversSubclasses = true});
-  table.addMethods(&PyModule_Type,
-                   {{"__new__", newModule, 1, kAnyNumber, true}, {"__init__", initModule, 2, 3}});
+  table.addMethods(&PyModule_Type, {{"__new__", newModule, 1, kAnyNumber, true},
+                                    {"__init__", initModule, 2, 3},
+                                    helperRow("__dir__", "objects.names_of_module", 1, 1)});
   table.addFunctions("builtins", {{"__import__", importModule, 0, 5, true}});
   table.addFunctions("importlib", {{"import_module", importByName, 0, 2, true}});
 }

@@ -21,6 +21,9 @@ void addSuperModels(ModelTable &table);
 void addTracebackModels(ModelTable &table);
 void addTypeModels(ModelTable &table);
 
+// For OSError or one of its builtin subclasses.
+void addOsErrorRows(ModelTable &table, PyTypeObject *type);
+
 // A row that hands the call to a function of the prelude's `objects` module.
 constexpr ModelRow helperRow(const char *name, const char *helper, int least, int most) {
   return {name, preludeFunction, least, most, false, helper};

@@ -1,4 +1,5 @@
 // variables/objects/operators.cpp: operator dispatch, with reflected and in-place forms.
+#include "support/cpython.h"
 #include "variables/constant.h"
 #include "variables/containers/dict.h"
 #include "variables/containers/sequence.h"
@@ -114,6 +115,10 @@ Outcome dispatch(Trace &tx, BinaryOp op, Var left, Var right, bool inPlace) {
       {leftType->lookup(tx, names.plain), left, right},
       {leftType != rightType ? rightType->lookup(tx, names.reflected) : nullptr, right, left},
   };
+  // A subclass of a sequence inherits `+=` as an arithmetic slot too, which comes first.
+  if (op == BinaryOp::Add && attempts[0].method && isSequenceSlot(attempts[0].method) &&
+      !cpython::isImmutableType(leftType->type()))
+    return callSpecial(tx, attempts[0].method, left, {{right}});
   Attempt ofSequence = {};
   for (Attempt &attempt : llvm::reverse(attempts))
     if (attempt.method && isSequenceSlot(attempt.method))
@@ -192,6 +197,12 @@ Outcome compare(Trace &tx, CompareOp op, Var left, Var right) {
       {leftType->lookup(tx, comparisonName(op)), left, right},
       {rightType->lookup(tx, comparisonName(kSwapped[static_cast<int>(op)])), right, left},
   };
+  // CPython swallows whatever the binding of a comparison raises.
+  for (const Attempt &attempt : attempts)
+    if (attempt.method && attempt.method->kind() == VariableTracker::Kind::Object &&
+        isDataDescriptor(tx, attempt.method))
+      return tx.unsupported(BreakReason::OpaqueObject, "a comparison that is a {}",
+                            attempt.method->describe());
   if (leftType != rightType && rightType->derivesFrom(tx, leftType))
     std::swap(attempts[0], attempts[1]);
   if (Var result = VT_TRY(firstImplemented(tx, attempts)))

@@ -13,6 +13,8 @@
 namespace vartrack {
 namespace {
 
+constexpr int kBytesPerUnit = 2;
+
 Member nextMember() {
   return {&PyTraceBack_Type, offsetof(PyTracebackObject, tb_next), "tb_next"_py};
 }
@@ -74,6 +76,15 @@ Outcome getFrameCode(Trace &tx, Var self, PyObject *descriptor) {
   return readAttribute(tx, self, descriptor);
 }
 
+Outcome getFrameLine(Trace &tx, Var self, PyObject *) {
+  auto *traced = llvm::dyn_cast<FrameVariable>(self);
+  if (!traced || traced->frame->running || (traced->frame->code->co_flags & CO_GENERATOR) != 0)
+    return tx.unsupported(BreakReason::FrameAccess, "the line of a frame that may go on");
+  const int line = PyCode_Addr2Line(traced->frame->code,
+                                    static_cast<int>(traced->frame->lastUnit) * kBytesPerUnit);
+  return line < 0 ? tx.none() : tx.integer(line);
+}
+
 Outcome getFrameGlobals(Trace &tx, Var self, PyObject *descriptor) {
   if (auto *traced = llvm::dyn_cast<FrameVariable>(self))
     return as<FunctionVariable>(traced->frame->function)->globals(tx);
@@ -105,7 +116,7 @@ void addTracebackEntry(Trace &tx, Var exception, Frame *frame, int unit, int lin
   frame->lastUnit = unit;
 
   static const Member kFrame = Member::of(&PyTraceBack_Type, "tb_frame"_py);
-  constexpr int kBytesPerUnit = 2;
+
   auto *error = as<ExceptionVariable>(exception);
   auto *entry = tx.make<UserDefinedObjectVariable>(tx.classFor(&PyTraceBack_Type));
   Var offset = tx.integer(std::int64_t{unit} * kBytesPerUnit);
@@ -125,7 +136,9 @@ void addTracebackModels(ModelTable &table) {
   table.addAttributes(&PyTraceBack_Type,
                       {{"tb_next", getNext}, {"tb_lineno", getNumber}, {"tb_lasti", getNumber}});
   table.addMethods(&PyFrame_Type, {{"clear", clearFrame, 1, 1}});
-  table.addAttributes(&PyFrame_Type, {{"f_code", getFrameCode}, {"f_globals", getFrameGlobals}});
+  table.addAttributes(
+      &PyFrame_Type,
+      {{"f_code", getFrameCode}, {"f_globals", getFrameGlobals}, {"f_lineno", getFrameLine}});
 }
 
 } // namespace vartrack

@@ -112,6 +112,18 @@ Outcome getBases(Trace &tx, Var self, PyObject *descriptor) {
                           : getIntrinsic(tx, self, descriptor);
 }
 
+// Only an assignment that changes nothing, as typing.NamedTuple's does, is traced.
+Status setBases(Trace &tx, Var self, PyObject *descriptor, Var value) {
+  auto *cls = llvm::cast<Class>(self);
+  auto *tuple = cls->isVirtual() ? as<TupleVariable>(value) : nullptr;
+  const llvm::ArrayRef<Var> given = tuple ? tuple->items(tx) : llvm::None;
+  const auto same = [](Var item, Var base) { return item->realized() == base; };
+  if (!tuple || !std::equal(given.begin(), given.end(), cls->virtualBases().begin(),
+                            cls->virtualBases().end(), same))
+    return tx.unsupported(BreakReason::OpaqueObject, "setting {}", show(descriptor));
+  return done;
+}
+
 Outcome getDict(Trace &tx, Var self, PyObject *) {
   PyObject *dict = cpython::typeDict(llvm::cast<Class>(self)->type());
   PyObject *key = nullptr;
@@ -147,24 +159,45 @@ Outcome listSubclasses(Trace &tx, const Call &call) {
 
 Outcome getClass(Trace &tx, Var self, PyObject *) { return typeOf(tx, self); }
 
-// Layouts agree for sure where both classes add the same slotless parts to one builtin base.
-bool addsNoSlots(PyTypeObject *type, PyTypeObject *&base) {
-  for (base = type; !cpython::isImmutableType(base); base = base->tp_base)
-    if (Py_SIZE(base) != 0)
-      return false;
-  return base != type;
+// The nearest ancestor, or the type itself, that adds something to the layout.
+PyTypeObject *layoutOwner(PyTypeObject *type) {
+  const auto layoutOf = [](const PyTypeObject *t) {
+    return std::tuple(t->tp_basicsize, t->tp_itemsize, t->tp_dictoffset, t->tp_weaklistoffset,
+                      t->tp_flags & Py_TPFLAGS_HAVE_GC);
+  };
+  while (!cpython::isImmutableType(type) && layoutOf(type) == layoutOf(type->tp_base))
+    type = type->tp_base;
+  return type;
+}
+
+// Layouts agree for sure where they come from one class, or add the same slotless parts to one.
+bool layoutsAgree(PyTypeObject *first, PyTypeObject *second) {
+  if (first->tp_dealloc != second->tp_dealloc || first->tp_free != second->tp_free)
+    return false;
+  PyTypeObject *a = layoutOwner(first);
+  PyTypeObject *b = layoutOwner(second);
+  return a == b ||
+         (a->tp_base == b->tp_base && Py_SIZE(a) == 0 && Py_SIZE(b) == 0 &&
+          !cpython::isImmutableType(a) && !cpython::isImmutableType(b) &&
+          a->tp_dictoffset == b->tp_dictoffset && a->tp_weaklistoffset == b->tp_weaklistoffset &&
+          a->tp_basicsize == b->tp_basicsize);
 }
 
 Status setClass(Trace &tx, Var self, PyObject *, Var value) {
-  auto *object = llvm::dyn_cast<UserDefinedObjectVariable>(self);
+  if (!value)
+    return tx.raise(PyExc_TypeError, "can't delete __class__ attribute");
   auto *cls = as<Class>(value);
-  PyTypeObject *bases[2] = {};
-  PyTypeObject *old = self->pythonType();
-  if (!object || !cls || !addsNoSlots(old, bases[0]) || !addsNoSlots(cls->type(), bases[1]) ||
-      bases[0] != bases[1] || old->tp_dictoffset != cls->type()->tp_dictoffset ||
-      old->tp_basicsize != cls->type()->tp_basicsize ||
-      old->tp_dealloc != cls->type()->tp_dealloc || self->kind() == VariableTracker::Kind::Tensor ||
-      cls->lookupLazily(tx, "__del__"_py))
+  if (!cls)
+    return tx.raise(PyExc_TypeError, "__class__ must be set to a class, not '{}' object",
+                    typeName(tx, value));
+  const bool immutable = isBuiltin(cls) || isBuiltin(typeOf(tx, self));
+  if (immutable && !hasBuiltinType(tx, self, &PyModule_Type))
+    return tx.raise(
+        PyExc_TypeError,
+        "__class__ assignment only supported for mutable types or ModuleType subclasses");
+  auto *object = llvm::dyn_cast<UserDefinedObjectVariable>(self);
+  if (!object || immutable || !layoutsAgree(self->pythonType(), cls->type()) ||
+      self->kind() == VariableTracker::Kind::Tensor || cls->lookupLazily(tx, "__del__"_py))
     return tx.unsupported(BreakReason::OpaqueObject, "changing the class of a {}",
                           self->describe());
   object->setClass(tx, cls);
@@ -193,7 +226,7 @@ void addTypeModels(ModelTable &table) {
                                      {"__abstractmethods__", getStored, setStored},
                                      {"__annotations__", getStored, setStored},
                                      {"__mro__", getMro},
-                                     {"__bases__", getBases},
+                                     {"__bases__", getBases, setBases},
                                      {"__dict__", getDict},
                                      {"__flags__", getFlags}});
   for (const char *name : {"__base__", "__basicsize__", "__itemsize__", "__dictoffset__",

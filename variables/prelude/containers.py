@@ -7,12 +7,12 @@ from typing import Any
 # Collecting the items of an iterable.
 
 
-def ask_length_hint(iterable: Any) -> None:
+def ask_length_hint(iterable: Any, hint_method: Any) -> None:
     try:
-        if hasattr(type(iterable), "__len__"):
+        if hint_method is None:
             len(iterable)
             return
-        hint = iterable.__length_hint__()
+        hint = hint_method()
     except TypeError:
         return
     if hint is NotImplemented:

@@ -108,6 +108,13 @@ def names_of_object(instance: Any) -> list[str]:
     return list(names)
 
 
+def names_of_module(module: Any) -> Any:
+    names = module.__dict__
+    if not isinstance(names, dict):
+        raise TypeError("<module>.__dict__ is not a dictionary")
+    return names["__dir__"]() if "__dir__" in names else list(names)
+
+
 def finish_dir(pending: Pending) -> list[Any]:
     return sorted(pending())
 
@@ -131,6 +138,11 @@ def copy_identity(wrapper: Any, wrapped: Any) -> None:
         value = getattr(wrapped, name, wrapper)
         if value is not wrapper:
             setattr(wrapper, name, value)
+
+
+def name_bound_builtin(function: Any, receiver: Any) -> str:
+    owner = receiver if issubclass(type(receiver), type) else type(receiver)
+    return f"{owner.__qualname__}.{function.__name__}"
 
 
 def wraps_abstract_method(descriptor: Any) -> bool:
@@ -158,11 +170,9 @@ def import_error_text(error: Any, args: tuple[Any, ...]) -> str:
     return error.msg if type(error.msg) is str else exception_text(error, args)
 
 
-def os_error_text(error: Any, args: tuple[Any, ...]) -> str:
-    text = f"[Errno {error.errno}] {error.strerror}"
-    if error.filename is not None:
-        return f"{text}: {error.filename!r}" + ("" if error.filename2 is None else f" -> {error.filename2!r}")
-    return exception_text(error, args) if error.errno is None or error.strerror is None else text
+def os_error_text(number: Any, text: Any, *files: Any) -> str:
+    head = f"[Errno {number!s}] {text!s}"
+    return f"{head}: {' -> '.join([repr(file) for file in files])}" if files else head
 
 
 def syntax_error_text(error: Any, args: tuple[Any, ...]) -> str:
