@@ -18,13 +18,16 @@ llvm::DenseSet<Cache *> &allCaches() {
   return *caches;
 }
 
-Place placeOf(PyCodeObject *code, int line) { return {PyRef::borrow(code->co_filename), line, PyRef::borrow(code->co_qualname)}; }
+Place placeOf(PyCodeObject *code, int line) {
+  return {PyRef::borrow(code->co_filename), line, PyRef::borrow(code->co_qualname)};
+}
 
 // The function that a user thinks of as compiled: a module's forward, or the callable's own code.
 Place placeOfTarget(PyObject *target) {
   PyObject *function = PyMethod_Check(target) ? PyMethod_GET_FUNCTION(target) : target;
   for (PyObject *name : {"forward"_py, "__call__"_py})
-    if (PyObject *method = PyFunction_Check(function) ? nullptr : _PyType_Lookup(Py_TYPE(target), name))
+    if (PyObject *method =
+            PyFunction_Check(function) ? nullptr : _PyType_Lookup(Py_TYPE(target), name))
       function = method;
   if (!PyFunction_Check(function))
     return {stringOf("<builtin>"), 0, stringOf(show(target))};
@@ -34,15 +37,17 @@ Place placeOfTarget(PyObject *target) {
 
 std::string describeCall(std::size_t slots, PyObject *keywordNames) {
   const std::size_t named = keywordNames ? PyTuple_GET_SIZE(keywordNames) : 0;
-  return fmt::format("{} positional arguments and the keywords {}", slots - 1 - named, named > 0 ? show(keywordNames) : "()");
+  return fmt::format("{} positional arguments and the keywords {}", slots - 1 - named,
+                     named > 0 ? show(keywordNames) : "()");
 }
 
 std::vector<Mismatch> mismatchesAt(const ResumePoint &point, const RegionInputs &inputs) {
   std::vector<Mismatch> mismatches;
   for (const RegionRef &region : std::vector(point.regions)) {
     if (!fitsCallShape(*region, inputs)) {
-      mismatches.push_back({"the call has " + describeCall(region->slotCount, region->keywordNames.get()),
-                            describeCall(inputs.slots.size(), inputs.keywordNames), point.place});
+      mismatches.push_back(
+          {"the call has " + describeCall(region->slotCount, region->keywordNames.get()),
+           describeCall(inputs.slots.size(), inputs.keywordNames), point.place});
     } else if (const Guard *guard = region->program.lastFailure()) {
       const Reliance &line = guard->reliance;
       mismatches.push_back({describe(*guard, region->sources), describeFound(*guard, inputs.slots),
@@ -91,7 +96,8 @@ int Cache::traverse(visitproc visit, void *arg) const {
 ResumePoint &Cache::Contents::at(llvm::ArrayRef<FramePosition> frames) {
   std::vector<std::uintptr_t> key;
   for (const FramePosition &frame : frames)
-    key.insert(key.end(), {reinterpret_cast<std::uintptr_t>(frame.code->object), frame.ip, frame.size});
+    key.insert(key.end(),
+               {reinterpret_cast<std::uintptr_t>(frame.code->object), frame.ip, frame.size});
   const auto [found, isNew] = resumePoints.try_emplace(std::move(key));
   ResumePoint &point = found->second;
   if (isNew)
@@ -113,7 +119,8 @@ Cache::Miss Cache::handleMiss(ResumePoint &point, std::size_t seen, const Region
     return Miss::UseCPython;
   if (stance_ == Stance::FailOnRecompile) {
     const std::vector<Mismatch> mismatches = mismatchesAt(point, inputs);
-    PyErr_Format(PyExc_RuntimeError, "Detected recompile when torch.compile stance is 'fail_on_recompile': %s",
+    PyErr_Format(PyExc_RuntimeError,
+                 "Detected recompile when torch.compile stance is 'fail_on_recompile': %s",
                  mismatches.empty() ? "nothing is compiled yet" : mismatches.front().fact.c_str());
     return Miss::Error;
   }
@@ -122,7 +129,8 @@ Cache::Miss Cache::handleMiss(ResumePoint &point, std::size_t seen, const Region
   const std::vector<RegionRef> before = point.regions;
   llvm::erase_if(point.regions, [](const RegionRef &region) { return region->program.isDead(); });
   const auto overLimit = [&] {
-    return point.regions.size() >= settings_.recompileLimit || point.captures / kDeadRegionsPerLimit >= settings_.recompileLimit;
+    return point.regions.size() >= settings_.recompileLimit ||
+           point.captures / kDeadRegionsPerLimit >= settings_.recompileLimit;
   };
   if (overLimit() && point.captures == seen)
     return refuseOverLimit(point, inputs);
@@ -143,18 +151,22 @@ Cache::Miss Cache::handleMiss(ResumePoint &point, std::size_t seen, const Region
   point.regions.insert(captured ? point.regions.begin() : point.regions.end(), capture.region);
   ++point.captures;
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-  return reporter_.compiled(*this, {point, capture, std::move(mismatches), elapsed.count()}) ? Miss::Captured : Miss::Error;
+  return reporter_.compiled(*this, {point, capture, std::move(mismatches), elapsed.count()})
+             ? Miss::Captured
+             : Miss::Error;
 }
 
 Cache::Miss Cache::refuseOverLimit(ResumePoint &point, const RegionInputs &inputs) {
   if (!settings_.fullgraph) {
-    const bool told = std::exchange(point.warned, true) ||
-                      reporter_.limitReached(point, settings_.recompileLimit, mismatchesAt(point, inputs));
+    const bool told =
+        std::exchange(point.warned, true) ||
+        reporter_.limitReached(point, settings_.recompileLimit, mismatchesAt(point, inputs));
     return told ? Miss::UseCPython : Miss::Error;
   }
   std::string detail = fmt::format("the limit is {}", settings_.recompileLimit);
   if (const std::vector<Mismatch> mismatches = mismatchesAt(point, inputs); !mismatches.empty())
-    detail += fmt::format("; expected {}, found {}", mismatches.front().fact, mismatches.front().found);
+    detail +=
+        fmt::format("; expected {}, found {}", mismatches.front().fact, mismatches.front().found);
   reporter_.refuse({BreakReason::RecompileLimit, std::move(detail), {point.place}});
   return Miss::Error;
 }

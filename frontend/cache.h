@@ -27,7 +27,8 @@ struct CompileEvent {
 class Reporter {
 public:
   virtual bool compiled(Cache &cache, const CompileEvent &event) = 0;
-  virtual bool limitReached(const ResumePoint &point, std::size_t limit, llvm::ArrayRef<Mismatch> mismatches) = 0;
+  virtual bool limitReached(const ResumePoint &point, std::size_t limit,
+                            llvm::ArrayRef<Mismatch> mismatches) = 0;
   // Always leaves an error: fullgraph is set, and the call cannot be one graph.
   virtual void refuse(const BreakRecord &reason) = 0;
 
@@ -45,7 +46,8 @@ public:
   ~Cache();
 
   // Calls `target` as vectorcall would, through compiled regions.
-  PyObject *call(PyObject *target, PyObject *const *args, std::size_t count, PyObject *keywordNames);
+  PyObject *call(PyObject *target, PyObject *const *args, std::size_t count,
+                 PyObject *keywordNames);
 
   void clear();
   static void clearAll();

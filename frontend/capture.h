@@ -13,13 +13,14 @@ struct CaptureSettings {
 };
 
 struct Capture {
-  RegionRef region; // Null, with an error pending, on failure.
+  RegionRef region;     // Null, with an error pending, on failure.
   bool refused = false; // The region breaks though fullgraph is set, and has only its reason.
   std::uint64_t instructions = 0;
   std::vector<Place> lines;
 };
 
-Capture captureRegion(const CaptureSettings &settings, History &history, const RegionInputs &inputs);
+Capture captureRegion(const CaptureSettings &settings, History &history,
+                      const RegionInputs &inputs);
 
 // For tests: break at this step of the regions that start a call, or of all. 0 turns it off.
 void forceBreakAt(std::uint32_t step, bool everywhere);

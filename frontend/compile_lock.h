@@ -1,4 +1,5 @@
-// frontend/compile_lock.h: one thread captures at a time, because FakeTensor and backends need that.
+// frontend/compile_lock.h: one thread captures at a time, because FakeTensor and backends need
+// that.
 #pragma once
 
 namespace vartrack {

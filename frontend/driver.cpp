@@ -11,7 +11,8 @@ namespace {
 constexpr int kMostSearches = 16;
 
 bool isWorthRepeating(PyObject *error) {
-  return PyErr_GivenExceptionMatches(error, PyExc_Exception) && !PyErr_GivenExceptionMatches(error, PyExc_MemoryError) &&
+  return PyErr_GivenExceptionMatches(error, PyExc_Exception) &&
+         !PyErr_GivenExceptionMatches(error, PyExc_MemoryError) &&
          !llvm::StringRef(Py_TYPE(error)->tp_name).endswith("OutOfMemoryError");
 }
 
@@ -82,7 +83,9 @@ private:
       return fail(std::move(error_));
     switch (exit) {
     case Region::Exit::Return: return nullptr;
-    case Region::Exit::Raise: restoreError(PyRef::steal(std::exchange(result_, nullptr))); return nullptr;
+    case Region::Exit::Raise:
+      restoreError(PyRef::steal(std::exchange(result_, nullptr)));
+      return nullptr;
     case Region::Exit::Continue: return successor(region, false);
     case Region::Exit::Step: return step(region);
     case Region::Exit::CPython: break;
@@ -136,9 +139,11 @@ private:
     if (region.recovery)
       region.recovery->restore(savedAgain.get(), true);
     replay.undoDraws();
-    if (backendAtFault && PyErr_WarnFormat(PyExc_RuntimeWarning, 1,
-                                           "vartrack: the backend's code raised %R, which the graph itself does not; "
-                                           "running this call in CPython", error.get()) < 0)
+    if (backendAtFault &&
+        PyErr_WarnFormat(PyExc_RuntimeWarning, 1,
+                         "vartrack: the backend's code raised %R, which the graph itself does not; "
+                         "running this call in CPython",
+                         error.get()) < 0)
       error_ = fetchError();
     return Region::Exit::CPython;
   }
@@ -151,7 +156,9 @@ private:
       stack_.finish();
       return afterUnwinding();
     }
-    return outcome == RealStack::Step::Raised ? afterUnwinding() : successor(region, outcome == RealStack::Step::Jumped);
+    return outcome == RealStack::Step::Raised
+               ? afterUnwinding()
+               : successor(region, outcome == RealStack::Step::Jumped);
   }
 
   ResumePoint *successor(Region &region, bool jumped) {
@@ -176,7 +183,8 @@ private:
   ResumePoint *finishInCPython() {
     if (inputs_.frames.empty()) {
       const std::size_t named = inputs_.keywordNames ? PyTuple_GET_SIZE(inputs_.keywordNames) : 0;
-      result_ = PyObject_Vectorcall(inputs_.slots[0], inputs_.slots.data() + 1, inputs_.slots.size() - 1 - named, inputs_.keywordNames);
+      result_ = PyObject_Vectorcall(inputs_.slots[0], inputs_.slots.data() + 1,
+                                    inputs_.slots.size() - 1 - named, inputs_.keywordNames);
       return nullptr;
     }
     stack_.finish();
@@ -191,7 +199,8 @@ private:
   PyRef error_;
 };
 
-PyObject *Cache::call(PyObject *target, PyObject *const *args, std::size_t count, PyObject *keywordNames) {
+PyObject *Cache::call(PyObject *target, PyObject *const *args, std::size_t count,
+                      PyObject *keywordNames) {
   if (stance_ == Stance::ForceEager)
     return PyObject_Vectorcall(target, args, count, keywordNames);
   const std::size_t named = keywordNames ? PyTuple_GET_SIZE(keywordNames) : 0;

@@ -96,14 +96,10 @@ PyRef Encoder::encode(const TensorMeta &meta) {
 
 PyRef Encoder::encode(const Meta &meta) {
   switch (meta.kind) {
-  case Meta::Kind::Unknown:
-    break;
-  case Meta::Kind::Tensor:
-    return encode(*meta.tensor);
-  case Meta::Kind::Number:
-    return pack(PyRef::borrow("number"_py), encode(meta.number));
-  case Meta::Kind::Constant:
-    return pack(PyRef::borrow("constant"_py), PyRef::borrow(meta.object));
+  case Meta::Kind::Unknown: break;
+  case Meta::Kind::Tensor: return encode(*meta.tensor);
+  case Meta::Kind::Number: return pack(PyRef::borrow("number"_py), encode(meta.number));
+  case Meta::Kind::Constant: return pack(PyRef::borrow("constant"_py), PyRef::borrow(meta.object));
   case Meta::Kind::Tuple:
   case Meta::Kind::List:
     llvm::SmallVector<PyRef, 4> items;

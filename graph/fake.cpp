@@ -29,13 +29,16 @@ public:
       return Meta::ofConstant(graph_.arena().keep(item(form, 1)));
     if (kind == "sequence")
       return decodeSequence(item(form, 1), item(form, 2));
-    return Failure::graphBreak(
-        graph_.arena(), kind == "unbacked" ? BreakReason::DataDependentShape : BreakReason::TensorKind,
-        std::string(textOf(item(form, 1))));
+    return Failure::graphBreak(graph_.arena(),
+                               kind == "unbacked" ? BreakReason::DataDependentShape
+                                                  : BreakReason::TensorKind,
+                               std::string(textOf(item(form, 1))));
   }
 
 private:
-  static PyObject *item(PyObject *tuple, Py_ssize_t index) { return PyTuple_GET_ITEM(tuple, index); }
+  static PyObject *item(PyObject *tuple, Py_ssize_t index) {
+    return PyTuple_GET_ITEM(tuple, index);
+  }
 
   Result<Meta> decodeSequence(PyObject *type, PyObject *forms) {
     const auto items = graph_.arena().array<Meta>(PyTuple_GET_SIZE(forms));
@@ -43,7 +46,8 @@ private:
       items[i] = VT_TRY(decode(item(forms, i)));
     if (type == asObject(&PyList_Type))
       return Meta::ofList(items);
-    return Meta::ofTuple(items, type == asObject(&PyTuple_Type) ? nullptr : graph_.arena().keep(type));
+    return Meta::ofTuple(items,
+                         type == asObject(&PyTuple_Type) ? nullptr : graph_.arena().keep(type));
   }
 
   Sizes decodeSizes(PyObject *forms) {
@@ -68,10 +72,10 @@ private:
       return Failure::graphBreak(graph_.arena(), BreakReason::TensorKind,
                                  "the result has a dtype or device that is not modelled");
     const auto flag = [&](Py_ssize_t index) { return item(form, index) == Py_True; };
-    return Meta::ofTensor(graph_.keep(
-        {decodeSizes(item(form, 1)), decodeSizes(item(form, 2)),
-         decodeSym(graph_.shapeEnv(), item(form, 3)), decodeStorage(PyLong_AsLong(item(form, 4))),
-         *dtype, *device, flag(7), flag(8), flag(9), flag(10), flag(11)}));
+    return Meta::ofTensor(graph_.keep({decodeSizes(item(form, 1)), decodeSizes(item(form, 2)),
+                                       decodeSym(graph_.shapeEnv(), item(form, 3)),
+                                       decodeStorage(PyLong_AsLong(item(form, 4))), *dtype, *device,
+                                       flag(7), flag(8), flag(9), flag(10), flag(11)}));
   }
 
   Graph &graph_;

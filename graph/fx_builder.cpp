@@ -133,7 +133,8 @@ PyObject *FxBuilder::submodule(llvm::StringRef nameHint, PyRef module) {
 }
 
 PyRef FxBuilder::finish(PyRef result, PyObject *examples) {
-  if (!call(FxEntry::Op::Output, "output"_py, pack(std::move(result)), {}, {PyRef::borrow(Py_None)}))
+  if (!call(FxEntry::Op::Output, "output"_py, pack(std::move(result)), {},
+            {PyRef::borrow(Py_None)}))
     return {};
   std::vector<FxEntry> entries = std::move(placeholders_);
   entries.insert(entries.end(), std::make_move_iterator(calls_.begin()),

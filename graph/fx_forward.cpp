@@ -218,10 +218,12 @@ private:
       names.push_back(entry.name.get());
     const PyRef locals = tupleOf(names), source = stringOf(source_);
     const PyRef publish = locals && source ? fxHelper("publish_source") : PyRef();
-    const PyRef file = publish ? callObject(publish.get(), {source.get(), globals_.get()}) : PyRef();
+    const PyRef file =
+        publish ? callObject(publish.get(), {source.get(), globals_.get()}) : PyRef();
     const PyRef code =
         file ? code_.finish("forward"_py, file.get(), locals.get(), parameters) : PyRef();
-    const PyRef function = PyRef::steal(code ? PyFunction_New(code.get(), globals_.get()) : nullptr);
+    const PyRef function =
+        PyRef::steal(code ? PyFunction_New(code.get(), globals_.get()) : nullptr);
     return function ? tupleOf({source.get(), function.get()}) : PyRef();
   }
 

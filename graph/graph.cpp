@@ -123,7 +123,8 @@ const Node *Graph::callMethod(const Operation &operation) {
 const Node *Graph::getItem(const Node *sequence, std::size_t index) {
   static PyObject *const getitem = importFrom("operator", "getitem").release();
   const llvm::ArrayRef<Meta> items = sequence->meta.items;
-  return callFunction({getitem, {sequence, Sym(index)}, {}, index < items.size() ? items[index] : Meta{}});
+  return callFunction(
+      {getitem, {sequence, Sym(index)}, {}, index < items.size() ? items[index] : Meta{}});
 }
 
 void Graph::assertAtRunTime(Sym condition) {

@@ -9,87 +9,67 @@ namespace {
 
 // In the order of SymOp.
 constexpr SymOpInfo kOps[] = {
-    {"symbol", nullptr, nullptr, 0},     {"literal", nullptr, nullptr, 0},
-    {"add", "operator", "+", 8},         {"sub", "operator", "-", 8},
-    {"mul", "operator", "*", 9},         {"floordiv", "operator", "//", 9},
-    {"mod", "operator", "%", 9},         {"truediv", "operator", "/", 9},
-    {"pow", "operator", "**", 11},       {"lshift", "operator", "<<", 7},
-    {"rshift", "operator", ">>", 7},     {"and_", "operator", "&", 6},
-    {"or_", "operator", "|", 4},         {"xor", "operator", "^", 5},
-    {"min", "builtins", nullptr, 0},     {"max", "builtins", nullptr, 0},
-    {"eq", "operator", "==", 3},         {"ne", "operator", "!=", 3},
-    {"lt", "operator", "<", 3},          {"le", "operator", "<=", 3},
-    {"same", nullptr, "==", 3},          {"both", nullptr, "and", 2},
-    {"either", nullptr, "or", 1},        {"not_", "operator", nullptr, 0},
-    {"defined", nullptr, nullptr, 0}, {"fits_int64", nullptr, nullptr, 0},    {"neg", "operator", nullptr, 0},
-    {"abs", "builtins", nullptr, 0},     {"float", "builtins", nullptr, 0},
-    {"int", "builtins", nullptr, 0},     {"floor", "math", nullptr, 0},
-    {"ceil", "math", nullptr, 0},        {"round", "builtins", nullptr, 0},
-    {"sqrt", "math", nullptr, 0},        {"exp", "math", nullptr, 0},
-    {"log", "math", nullptr, 0},         {"log2", "math", nullptr, 0},
-    {"sin", "math", nullptr, 0},         {"cos", "math", nullptr, 0},
-    {"tanh", "math", nullptr, 0},
+    {"symbol", nullptr, nullptr, 0},   {"literal", nullptr, nullptr, 0},
+    {"add", "operator", "+", 8},       {"sub", "operator", "-", 8},
+    {"mul", "operator", "*", 9},       {"floordiv", "operator", "//", 9},
+    {"mod", "operator", "%", 9},       {"truediv", "operator", "/", 9},
+    {"pow", "operator", "**", 11},     {"lshift", "operator", "<<", 7},
+    {"rshift", "operator", ">>", 7},   {"and_", "operator", "&", 6},
+    {"or_", "operator", "|", 4},       {"xor", "operator", "^", 5},
+    {"min", "builtins", nullptr, 0},   {"max", "builtins", nullptr, 0},
+    {"eq", "operator", "==", 3},       {"ne", "operator", "!=", 3},
+    {"lt", "operator", "<", 3},        {"le", "operator", "<=", 3},
+    {"same", nullptr, "==", 3},        {"both", nullptr, "and", 2},
+    {"either", nullptr, "or", 1},      {"not_", "operator", nullptr, 0},
+    {"defined", nullptr, nullptr, 0},  {"fits_int64", nullptr, nullptr, 0},
+    {"neg", "operator", nullptr, 0},   {"abs", "builtins", nullptr, 0},
+    {"float", "builtins", nullptr, 0}, {"int", "builtins", nullptr, 0},
+    {"floor", "math", nullptr, 0},     {"ceil", "math", nullptr, 0},
+    {"round", "builtins", nullptr, 0}, {"sqrt", "math", nullptr, 0},
+    {"exp", "math", nullptr, 0},       {"log", "math", nullptr, 0},
+    {"log2", "math", nullptr, 0},      {"sin", "math", nullptr, 0},
+    {"cos", "math", nullptr, 0},       {"tanh", "math", nullptr, 0},
 };
 static_assert(std::size(kOps) == static_cast<std::size_t>(SymOp::Tanh) + 1);
 
 template <class T> std::optional<bool> compare(SymOp op, T a, T b) {
   switch (op) {
-  case SymOp::Equal:
-    return a == b;
-  case SymOp::NotEqual:
-    return a != b;
-  case SymOp::Less:
-    return a < b;
-  case SymOp::LessEqual:
-    return a <= b;
-  default:
-    return std::nullopt;
+  case SymOp::Equal: return a == b;
+  case SymOp::NotEqual: return a != b;
+  case SymOp::Less: return a < b;
+  case SymOp::LessEqual: return a <= b;
+  default: return std::nullopt;
   }
 }
 
 std::optional<std::int64_t> onInts(SymOp op, std::int64_t a, std::int64_t b) {
   std::int64_t result = 0;
-  const auto unless = [&](bool overflow) { return overflow ? std::nullopt : std::optional(result); };
+  const auto unless = [&](bool overflow) {
+    return overflow ? std::nullopt : std::optional(result);
+  };
   switch (op) {
-  case SymOp::Add:
-    return unless(__builtin_add_overflow(a, b, &result));
-  case SymOp::Subtract:
-    return unless(__builtin_sub_overflow(a, b, &result));
-  case SymOp::Negate:
-    return unless(__builtin_sub_overflow(0, a, &result));
-  case SymOp::Multiply:
-    return unless(__builtin_mul_overflow(a, b, &result));
-  case SymOp::FloorDivide:
-    return b > 0 ? std::optional(a / b - (a % b < 0)) : std::nullopt;
-  case SymOp::Modulo:
-    return b > 0 ? std::optional(a % b + (a % b < 0 ? b : 0)) : std::nullopt;
-  case SymOp::Min:
-    return std::min(a, b);
-  case SymOp::Max:
-    return std::max(a, b);
-  case SymOp::And:
-    return a && b;
-  case SymOp::Or:
-    return a || b;
-  case SymOp::Not:
-    return !a;
-  case SymOp::Truncate:
-    return a;
-  default:
-    return compare(op, a, b);
+  case SymOp::Add: return unless(__builtin_add_overflow(a, b, &result));
+  case SymOp::Subtract: return unless(__builtin_sub_overflow(a, b, &result));
+  case SymOp::Negate: return unless(__builtin_sub_overflow(0, a, &result));
+  case SymOp::Multiply: return unless(__builtin_mul_overflow(a, b, &result));
+  case SymOp::FloorDivide: return b > 0 ? std::optional(a / b - (a % b < 0)) : std::nullopt;
+  case SymOp::Modulo: return b > 0 ? std::optional(a % b + (a % b < 0 ? b : 0)) : std::nullopt;
+  case SymOp::Min: return std::min(a, b);
+  case SymOp::Max: return std::max(a, b);
+  case SymOp::And: return a && b;
+  case SymOp::Or: return a || b;
+  case SymOp::Not: return !a;
+  case SymOp::Truncate: return a;
+  default: return compare(op, a, b);
   }
 }
 
 Scalar onFloats(SymOp op, double a, double b) {
   switch (op) {
-  case SymOp::Add:
-    return Scalar::ofFloat(a + b);
-  case SymOp::Subtract:
-    return Scalar::ofFloat(a - b);
-  case SymOp::Multiply:
-    return Scalar::ofFloat(a * b);
-  case SymOp::TrueDivide:
-    return b != 0 ? Scalar::ofFloat(a / b) : Scalar();
+  case SymOp::Add: return Scalar::ofFloat(a + b);
+  case SymOp::Subtract: return Scalar::ofFloat(a - b);
+  case SymOp::Multiply: return Scalar::ofFloat(a * b);
+  case SymOp::TrueDivide: return b != 0 ? Scalar::ofFloat(a / b) : Scalar();
   default:
     const std::optional<bool> truth = compare(op, a, b);
     return truth ? Scalar::ofInt(*truth) : Scalar();

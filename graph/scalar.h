@@ -46,8 +46,8 @@ constexpr std::int64_t kLargestExponent = 1 << 12;
 Scalar compute(SymOp op, const Scalar &a, const Scalar &b);
 
 struct SymOpInfo {
-  const char *name;    // As vartrack._torch.sizes knows it.
-  const char *module;  // Holds the Python function of that name; null if there is none.
+  const char *name;     // As vartrack._torch.sizes knows it.
+  const char *module;   // Holds the Python function of that name; null if there is none.
   const char *spelling; // An infix operator, or else null.
   int precedence;
 };

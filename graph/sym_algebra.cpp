@@ -1,7 +1,8 @@
 // graph/sym_algebra.cpp: builds expressions in normal form.
 //
 // A comparison of ints becomes `core == c`, `core != c`, `core <= c` or `c <= core`, so that all
-// ways of writing one fact meet in one node. Floats are never rearranged, since rounding would show.
+// ways of writing one fact meet in one node. Floats are never rearranged, since rounding would
+// show.
 #include "graph/polynomial.h"
 
 #include <llvm/ADT/STLExtras.h>
@@ -133,30 +134,22 @@ Sym onInts(ShapeEnv &env, SymOp op, Sym a, Sym b) {
   switch (op) {
   case SymOp::Add:
   case SymOp::Subtract:
-  case SymOp::Multiply:
-    return ring(env, op, a, b);
-  case SymOp::Negate:
-    return ring(env, SymOp::Subtract, 0, a);
+  case SymOp::Multiply: return ring(env, op, a, b);
+  case SymOp::Negate: return ring(env, SymOp::Subtract, 0, a);
   case SymOp::FloorDivide:
-  case SymOp::Modulo:
-    return division(env, op, a, b);
+  case SymOp::Modulo: return division(env, op, a, b);
   case SymOp::Min:
-  case SymOp::Max:
-    return extremum(env, op, a, b);
-  case SymOp::Absolute:
-    return symMax(a, -a);
-  case SymOp::Same:
-    return comparison(env, SymOp::Equal, a, b);
+  case SymOp::Max: return extremum(env, op, a, b);
+  case SymOp::Absolute: return symMax(a, -a);
+  case SymOp::Same: return comparison(env, SymOp::Equal, a, b);
   case SymOp::Equal:
   case SymOp::NotEqual:
   case SymOp::Less:
-  case SymOp::LessEqual:
-    return comparison(env, op, a, b);
+  case SymOp::LessEqual: return comparison(env, op, a, b);
   case SymOp::Truncate:
   case SymOp::Floor:
   case SymOp::Ceil:
-  case SymOp::Round:
-    return a;
+  case SymOp::Round: return a;
   case SymOp::Power:
     if (b.isStatic() && b.value() >= 0 && b.value() <= 4)
       return b.is(0) ? Sym(1) : a * Sym::apply(op, a, b - 1);
@@ -167,8 +160,7 @@ Sym onInts(ShapeEnv &env, SymOp op, Sym a, Sym b) {
       return Sym::apply(op == SymOp::LeftShift ? SymOp::Multiply : SymOp::FloorDivide, a,
                         std::int64_t{1} << b.value());
     break;
-  default:
-    break;
+  default: break;
   }
   return verbatim(env, op, a, b);
 }

@@ -107,9 +107,9 @@ Sym internNode(ShapeEnv &env, SymOp op, llvm::ArrayRef<Sym> operands, bool isPol
 Sym literalOf(ShapeEnv &env, const Scalar &value) {
   if (value.isInt())
     return value.asInt();
-  const SymNode *&bucket = bucketOf(
-      env, value.isFloat() ? llvm::hash_value(llvm::DoubleToBits(value.asFloat()))
-                           : llvm::hash_value(PyObject_Hash(value.toObject().get())));
+  const SymNode *&bucket =
+      bucketOf(env, value.isFloat() ? llvm::hash_value(llvm::DoubleToBits(value.asFloat()))
+                                    : llvm::hash_value(PyObject_Hash(value.toObject().get())));
   for (const SymNode *known = bucket; known; known = known->nextInBucket)
     if (known->op == SymOp::Literal && known->value.isSame(value))
       return Sym::of(known);
@@ -137,7 +137,8 @@ Sym ShapeEnv::newSymbol(Symbol symbol) {
 }
 
 bool isComputedInGraph(const SymNode &node) {
-  const bool isCondition = node.op >= SymOp::Equal && node.op <= SymOp::Not && node.op != SymOp::Same;
+  const bool isCondition =
+      node.op >= SymOp::Equal && node.op <= SymOp::Not && node.op != SymOp::Same;
   return (isCondition || isIntegerArithmetic(node.op)) &&
          llvm::all_of(node.operands, fitsMachineInt);
 }

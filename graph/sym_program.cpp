@@ -44,7 +44,8 @@ struct SymProgram::Builder {
   static bool isSubtracted(const SymNode &sum, Sym term) {
     if (!sum.isPolynomial || sum.op != SymOp::Add)
       return false;
-    const Sym first = !term.isStatic() && term.node()->isPolynomial ? term.node()->operands[0] : term;
+    const Sym first =
+        !term.isStatic() && term.node()->isPolynomial ? term.node()->operands[0] : term;
     return first.isStatic() && first.value() < 0;
   }
 };
@@ -88,7 +89,8 @@ std::string SymProgram::describe(const Step &step, llvm::ArrayRef<std::string> n
     return fmt::format("{}({}, {})", info.name, left, describe(steps_[step.right], names, 0));
   const std::string text = fmt::format("{} {} {}", left, info.spelling,
                                        describe(steps_[step.right], names, info.precedence + 1));
-  const bool isEnclosed = info.precedence < context || (step.op == SymOp::Power && context == info.precedence);
+  const bool isEnclosed =
+      info.precedence < context || (step.op == SymOp::Power && context == info.precedence);
   return isEnclosed ? "(" + text + ")" : text;
 }
 

@@ -17,7 +17,8 @@ SymRange narrowed(Wide least, Wide most) {
 }
 
 SymRange sum(SymRange a, SymRange b) {
-  return narrowed(a.least == INT64_MIN || b.least == INT64_MIN ? INT64_MIN : Wide{a.least} + b.least,
+  return narrowed(a.least == INT64_MIN || b.least == INT64_MIN ? INT64_MIN
+                                                               : Wide{a.least} + b.least,
                   a.most == INT64_MAX || b.most == INT64_MAX ? INT64_MAX : Wide{a.most} + b.most);
 }
 
@@ -46,22 +47,15 @@ SymRange quotient(SymRange a, SymRange b) {
 
 SymRange combine(SymOp op, SymRange a, SymRange b) {
   switch (op) {
-  case SymOp::Add:
-    return sum(a, b);
-  case SymOp::Subtract:
-    return sum(a, product(b, {-1, -1}));
-  case SymOp::Multiply:
-    return product(a, b);
-  case SymOp::FloorDivide:
-    return quotient(a, b);
+  case SymOp::Add: return sum(a, b);
+  case SymOp::Subtract: return sum(a, product(b, {-1, -1}));
+  case SymOp::Multiply: return product(a, b);
+  case SymOp::FloorDivide: return quotient(a, b);
   case SymOp::Modulo:
     return b.least >= 0 && b.most > 0 ? SymRange{0, b.most - !isInfinite(b.most)} : SymRange{};
-  case SymOp::Min:
-    return {std::min(a.least, b.least), std::min(a.most, b.most)};
-  case SymOp::Max:
-    return {std::max(a.least, b.least), std::max(a.most, b.most)};
-  default:
-    return {};
+  case SymOp::Min: return {std::min(a.least, b.least), std::min(a.most, b.most)};
+  case SymOp::Max: return {std::max(a.least, b.least), std::max(a.most, b.most)};
+  default: return {};
   }
 }
 

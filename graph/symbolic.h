@@ -156,7 +156,7 @@ struct Symbol {
   const Source *source = nullptr; // Where guards read it; null if it is unknown until replay.
   Rebuildable *origin = nullptr;  // How replay gets it, if it has no source.
   bool isSize = false;            // A tensor's size, stride or offset, or used like one.
-  bool hidesHint = false; // Unbacked all the same: only expect() may look at the hint.
+  bool hidesHint = false;         // Unbacked all the same: only expect() may look at the hint.
   std::uint32_t index = 0;        // Set by newSymbol().
 };
 

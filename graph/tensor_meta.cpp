@@ -85,8 +85,8 @@ PyObject *deviceObject(Device device) {
   if (PyObject *known = objects.lookup(key))
     return known;
   const std::string_view type = nameOf(device.type);
-  const PyRef name = stringOf(
-      device.index < 0 ? std::string(type) : fmt::format("{}:{}", type, int{device.index}));
+  const PyRef name = stringOf(device.index < 0 ? std::string(type)
+                                               : fmt::format("{}:{}", type, int{device.index}));
   const PyRef make = importFrom("vartrack._torch.plain", "device_named");
   PyObject *object = make && name ? callObject(make.get(), {name.get()}).release() : nullptr;
   return objects[key] = object;
@@ -123,8 +123,8 @@ Sizes contiguousStrides(llvm::ArrayRef<Sym> sizes) {
   Sizes strides(sizes.size(), 1);
   for (std::size_t dim = sizes.size(); dim-- > 1;) {
     const Sym size = sizes[dim];
-    strides[dim - 1] =
-        strides[dim] * (size.isStatic() ? std::max<std::int64_t>(size.value(), 1) : symMax(size, 1));
+    strides[dim - 1] = strides[dim] * (size.isStatic() ? std::max<std::int64_t>(size.value(), 1)
+                                                       : symMax(size, 1));
   }
   return strides;
 }

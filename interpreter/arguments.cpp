@@ -21,10 +21,12 @@ public:
   // Has CPython word the error, on a function with the same parameters and no real values.
   Failure complain() {
     if (function_->isHidden())
-      return tx_.unsupported(BreakReason::UnmodelledArguments, "{} with these arguments", function_->describe());
+      return tx_.unsupported(BreakReason::UnmodelledArguments, "{} with these arguments",
+                             function_->describe());
     const PyRef globals = PyRef::steal(PyDict_New());
     PyObject *name = constantName(tx_, function_->part(tx_, FunctionVariable::kQualifiedName));
-    const PyRef twin = PyRef::steal(PyFunction_NewWithQualName(asObject(code_), globals.get(), name));
+    const PyRef twin =
+        PyRef::steal(PyFunction_NewWithQualName(asObject(code_), globals.get(), name));
     const PyRef keywordDefaults = PyRef::steal(PyDict_New());
     const PyRef keywords = PyRef::steal(PyDict_New());
     if (!twin || !keywordDefaults || !keywords)
@@ -41,7 +43,9 @@ public:
   }
 
 private:
-  static PyRef nones(std::size_t count) { return tupleOf(llvm::SmallVector<PyObject *, 8>(count, Py_None)); }
+  static PyRef nones(std::size_t count) {
+    return tupleOf(llvm::SmallVector<PyObject *, 8>(count, Py_None));
+  }
 
   bool has(int flag) const { return (code_->co_flags & flag) != 0; }
 
@@ -52,7 +56,9 @@ private:
 
   Var keywordDefault(int index) {
     Var dict = function_->part(tx_, FunctionVariable::kKeywordDefaults);
-    return dict ? payloadAs<DictVariable>(tx_, dict)->lookupName(tx_, cpython::localName(code_, index)) : nullptr;
+    return dict ? payloadAs<DictVariable>(tx_, dict)->lookupName(tx_,
+                                                                 cpython::localName(code_, index))
+                : nullptr;
   }
 
   bool bindPositional() {
@@ -68,7 +74,9 @@ private:
     if (rest)
       slots_[named_ + (has(CO_VARARGS) ? 1 : 0)] = rest;
     for (const Keyword &keyword : args_.keywords) {
-      PyObject *name = PyUnicode_CHECK_INTERNED(keyword.name) ? keyword.name : constantName(tx_, tx_.pinned(keyword.name));
+      PyObject *name = PyUnicode_CHECK_INTERNED(keyword.name)
+                           ? keyword.name
+                           : constantName(tx_, tx_.pinned(keyword.name));
       int index = code_->co_posonlyargcount;
       while (index < named_ && cpython::localName(code_, index) != name)
         ++index;
@@ -83,7 +91,8 @@ private:
   }
 
   bool bindDefaults() {
-    for (int i = static_cast<int>(std::min<std::size_t>(args_.size(), code_->co_argcount)); i < named_; ++i) {
+    for (int i = static_cast<int>(std::min<std::size_t>(args_.size(), code_->co_argcount));
+         i < named_; ++i) {
       if (slots_[i])
         continue;
       if (i >= code_->co_argcount)
@@ -106,7 +115,8 @@ private:
 
 } // namespace
 
-Status bindArguments(Trace &tx, FunctionVariable *function, const Code &code, CallArgs args, Frame &frame) {
+Status bindArguments(Trace &tx, FunctionVariable *function, const Code &code, CallArgs args,
+                     Frame &frame) {
   if (Binder binder(tx, function, args, frame); !binder.bind())
     return binder.complain();
   for (const std::uint32_t index : code.cells)

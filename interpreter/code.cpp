@@ -7,7 +7,9 @@
 namespace vartrack {
 namespace {
 
-bool fallsThrough(Op op) { return op != Op::Jump && op != Op::Return && op != Op::Raise && op != Op::Reraise; }
+bool fallsThrough(Op op) {
+  return op != Op::Jump && op != Op::Return && op != Op::Raise && op != Op::Reraise;
+}
 
 // Whether some path through a handler stops handling the exception without raising again.
 bool reachesSwallow(const Code &code, std::uint32_t start) {
@@ -31,7 +33,8 @@ bool reachesSwallow(const Code &code, std::uint32_t start) {
 } // namespace
 
 std::uint32_t Code::indexAt(std::uint32_t unit) const {
-  const auto found = llvm::partition_point(instructions, [&](const Instruction &i) { return i.unit < unit; });
+  const auto found =
+      llvm::partition_point(instructions, [&](const Instruction &i) { return i.unit < unit; });
   return static_cast<std::uint32_t>(found - instructions.begin());
 }
 
@@ -46,8 +49,10 @@ void Code::analyzeHandlers() {
   returnsOnlyFalse = true;
   for (std::size_t i = 1; i < instructions.size(); ++i) {
     const Instruction &before = instructions[i - 1];
-    const bool givesFalse = before.op == Op::LoadConst && (before.operand == Py_None || before.operand == Py_False);
-    const bool jumpsToReturn = before.target != Instruction::kNone && instructions[before.target].op == Op::Return;
+    const bool givesFalse =
+        before.op == Op::LoadConst && (before.operand == Py_None || before.operand == Py_False);
+    const bool jumpsToReturn =
+        before.target != Instruction::kNone && instructions[before.target].op == Op::Return;
     if (jumpsToReturn || (instructions[i].op == Op::Return && !givesFalse))
       returnsOnlyFalse = false;
   }
@@ -55,7 +60,8 @@ void Code::analyzeHandlers() {
 
 bool StepCode::canRun(const Instruction &instruction) {
   // A Pop may come before a generator's prologue has ended.
-  return !llvm::is_contained<std::initializer_list<Op>>({Op::Return, Op::Yield, Op::Nop, Op::Pop}, instruction.op);
+  return !llvm::is_contained<std::initializer_list<Op>>({Op::Return, Op::Yield, Op::Nop, Op::Pop},
+                                                        instruction.op);
 }
 
 } // namespace vartrack

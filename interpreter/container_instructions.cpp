@@ -24,9 +24,13 @@ Status consume(Interpreter &in, std::uint32_t count) {
   return in.next();
 }
 
-Status buildTuple(Interpreter &in, const Instruction &i) { return in.produce(i.arg, TupleVariable::create(in.tx(), in.peekMany(i.arg))); }
+Status buildTuple(Interpreter &in, const Instruction &i) {
+  return in.produce(i.arg, TupleVariable::create(in.tx(), in.peekMany(i.arg)));
+}
 
-Status buildList(Interpreter &in, const Instruction &i) { return in.produce(i.arg, ListVariable::create(in.tx(), in.peekMany(i.arg))); }
+Status buildList(Interpreter &in, const Instruction &i) {
+  return in.produce(i.arg, ListVariable::create(in.tx(), in.peekMany(i.arg)));
+}
 
 Status buildSet(Interpreter &in, const Instruction &i) {
   SetVariable *set = SetVariable::create(in.tx());
@@ -44,21 +48,27 @@ Status buildMap(Interpreter &in, const Instruction &i) {
 
 Status buildConstKeyMap(Interpreter &in, const Instruction &i) {
   DictVariable *dict = DictVariable::create(in.tx());
-  for (const auto &[key, value] : llvm::zip(as<TupleVariable>(in.peek())->items(in.tx()), in.peekMany(i.arg + 1)))
+  for (const auto &[key, value] :
+       llvm::zip(as<TupleVariable>(in.peek())->items(in.tx()), in.peekMany(i.arg + 1)))
     VT_TRY(dict->store(in.tx(), key, value));
   return in.produce(i.arg + 1, dict);
 }
 
 Status buildSlice(Interpreter &in, const Instruction &i) {
   const auto parts = in.peekMany(i.arg);
-  return in.produce(i.arg, SliceVariable::create(in.tx(), parts[0], parts[1], i.arg > 2 ? parts[2] : in.tx().none()));
+  return in.produce(i.arg, SliceVariable::create(in.tx(), parts[0], parts[1],
+                                                 i.arg > 2 ? parts[2] : in.tx().none()));
 }
 
-Status joinText(Interpreter &in, const Instruction &i) { return in.produce(i.arg, VT_TRY(buildString(in.tx(), in.peekMany(i.arg)))); }
+Status joinText(Interpreter &in, const Instruction &i) {
+  return in.produce(i.arg, VT_TRY(buildString(in.tx(), in.peekMany(i.arg))));
+}
 
 Status formatField(Interpreter &in, const Instruction &i) {
   const std::uint32_t specs = (i.arg & FVS_MASK) == FVS_HAVE_SPEC ? 1 : 0;
-  return in.deliver(1 + specs, formatValue(in.tx(), in.peek(1 + specs), static_cast<int>(i.arg & FVC_MASK), specs != 0 ? in.peek() : nullptr));
+  return in.deliver(1 + specs,
+                    formatValue(in.tx(), in.peek(1 + specs), static_cast<int>(i.arg & FVC_MASK),
+                                specs != 0 ? in.peek() : nullptr));
 }
 
 Status listAppend(Interpreter &in, const Instruction &i) {
@@ -68,7 +78,8 @@ Status listAppend(Interpreter &in, const Instruction &i) {
 
 Status listExtend(Interpreter &in, const Instruction &i) {
   if (!isIterable(in.tx(), in.peek()))
-    return in.tx().raise(PyExc_TypeError, "Value after * must be an iterable, not {}", typeName(in.tx(), in.peek()));
+    return in.tx().raise(PyExc_TypeError, "Value after * must be an iterable, not {}",
+                         typeName(in.tx(), in.peek()));
   VT_TRY(as<ListVariable>(in.peek(i.arg + 1))->extend(in.tx(), in.peek()));
   return consume(in, 1);
 }
@@ -95,7 +106,8 @@ Status mapAdd(Interpreter &in, const Instruction &i) {
 Status dictUpdate(Interpreter &in, const Instruction &i) {
   const Status status = as<DictVariable>(in.peek(i.arg + 1))->update(in.tx(), in.peek());
   if (status.failed() && in.tx().matches(status.failure(), PyExc_AttributeError))
-    return in.tx().raise(PyExc_TypeError, "'{}' object is not a mapping", typeName(in.tx(), in.peek()));
+    return in.tx().raise(PyExc_TypeError, "'{}' object is not a mapping",
+                         typeName(in.tx(), in.peek()));
   return status.failed() ? status : consume(in, 1);
 }
 
@@ -133,7 +145,8 @@ Result<VarList> take(Interpreter &in, std::size_t most) {
   if (const auto known = itemsOfExactSequence(tx, in.peek()))
     return VarList(known->begin(), known->take_front(most).end());
   if (!isIterable(tx, in.peek()))
-    return tx.raise(PyExc_TypeError, "cannot unpack non-iterable {} object", typeName(tx, in.peek()));
+    return tx.raise(PyExc_TypeError, "cannot unpack non-iterable {} object",
+                    typeName(tx, in.peek()));
   Var iterator = VT_AWAIT(getIter(tx, in.peek()));
   VarList items;
   while (Var item = items.size() < most ? VT_TRY(nextItem(tx, iterator)) : nullptr)
@@ -144,7 +157,8 @@ Result<VarList> take(Interpreter &in, std::size_t most) {
 Status unpackExactly(Interpreter &in, const Instruction &i) {
   const VarList items = VT_TRY(take(in, std::size_t{i.arg} + 1));
   if (items.size() < i.arg)
-    return in.tx().raise(PyExc_ValueError, "not enough values to unpack (expected {}, got {})", i.arg, items.size());
+    return in.tx().raise(PyExc_ValueError, "not enough values to unpack (expected {}, got {})",
+                         i.arg, items.size());
   if (items.size() > i.arg)
     return in.tx().raise(PyExc_ValueError, "too many values to unpack (expected {})", i.arg);
   return pushReversed(in, items);
@@ -155,7 +169,9 @@ Status unpackWithStar(Interpreter &in, const Instruction &i) {
   const std::size_t after = i.arg >> 8;
   const VarList all = VT_TRY(take(in, SIZE_MAX));
   if (all.size() < before + after)
-    return in.tx().raise(PyExc_ValueError, "not enough values to unpack (expected at least {}, got {})", before + after, all.size());
+    return in.tx().raise(PyExc_ValueError,
+                         "not enough values to unpack (expected at least {}, got {})",
+                         before + after, all.size());
   const llvm::ArrayRef<Var> view = all;
   VarList items(view.begin(), view.begin() + before);
   items.push_back(ListVariable::create(in.tx(), view.drop_front(before).drop_back(after)));

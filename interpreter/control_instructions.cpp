@@ -26,7 +26,8 @@ Status swap(Interpreter &in, const Instruction &i) {
 
 Status jump(Interpreter &in, const Instruction &i) { return in.jump(i); }
 
-template <bool Wanted, bool KeepsOnJump = false> Status jumpIf(Interpreter &in, const Instruction &i) {
+template <bool Wanted, bool KeepsOnJump = false>
+Status jumpIf(Interpreter &in, const Instruction &i) {
   const bool taken = VT_TRY(truth(in.tx(), in.peek())) == Wanted;
   in.pop(taken && KeepsOnJump ? 0 : 1);
   return taken ? in.jump(i) : in.next();
@@ -54,7 +55,9 @@ Status send(Interpreter &in, const Instruction &) {
   return in.deliver(1, callMethod(tx, receiver, "send"_py, {in.peekMany(1)}));
 }
 
-Status getIterator(Interpreter &in, const Instruction &) { return in.deliver(1, getIter(in.tx(), in.peek())); }
+Status getIterator(Interpreter &in, const Instruction &) {
+  return in.deliver(1, getIter(in.tx(), in.peek()));
+}
 
 Status getDelegate(Interpreter &in, const Instruction &i) {
   if (hasBuiltinType(in.tx(), in.peek(), &PyCoro_Type))

@@ -14,12 +14,15 @@ Status raiseException(Interpreter &in, const Instruction &i) {
   Trace &tx = in.tx();
   if (i.arg == 0) {
     Var handled = in.handledException();
-    return isNone(tx, handled) ? tx.raise(PyExc_RuntimeError, "No active exception to reraise") : in.reraise(handled);
+    return isNone(tx, handled) ? tx.raise(PyExc_RuntimeError, "No active exception to reraise")
+                               : in.reraise(handled);
   }
-  ExceptionVariable *exception = VT_TRY(exceptionFrom(tx, in.peek(i.arg), "exceptions must derive from BaseException"));
+  ExceptionVariable *exception =
+      VT_TRY(exceptionFrom(tx, in.peek(i.arg), "exceptions must derive from BaseException"));
   if (i.arg == 2) {
     const char *complaint = "exception causes must derive from BaseException";
-    exception->setCause(tx, isNone(tx, in.peek()) ? nullptr : VT_TRY(exceptionFrom(tx, in.peek(), complaint)));
+    exception->setCause(
+        tx, isNone(tx, in.peek()) ? nullptr : VT_TRY(exceptionFrom(tx, in.peek(), complaint)));
   }
   return raiseInstance(tx, exception);
 }
@@ -44,7 +47,8 @@ Status checkMatch(Interpreter &in, const Instruction &) {
 
 Status checkGroupMatch(Interpreter &in, const Instruction &) {
   Trace &tx = in.tx();
-  const auto parts = as<TupleVariable>(VT_AWAIT(splitForExceptStar(tx, in.peek(2), in.peek())))->items(tx);
+  const auto parts =
+      as<TupleVariable>(VT_AWAIT(splitForExceptStar(tx, in.peek(2), in.peek())))->items(tx);
   if (!isNone(tx, parts[0])) {
     in.peek(2) = parts[1];
     in.frame().handled = parts[0];
@@ -63,7 +67,8 @@ Status beforeWith(Interpreter &in, const Instruction &) {
   for (const std::size_t index : {0, 1}) {
     Var method = lookupSpecial(tx, manager, index == 0 ? "__enter__"_py : "__exit__"_py);
     if (!method)
-      return tx.raise(PyExc_TypeError, "'{}' object does not support the context manager protocol{}",
+      return tx.raise(PyExc_TypeError,
+                      "'{}' object does not support the context manager protocol{}",
                       typeName(tx, manager), index == 0 ? "" : " (missed __exit__ method)");
     methods[index] = VT_AWAIT(bindDescriptor(tx, method, manager, typeOf(tx, manager)));
   }
@@ -77,7 +82,9 @@ Status withExceptStart(Interpreter &in, const Instruction &) {
   Trace &tx = in.tx();
   auto *exception = as<ExceptionVariable>(in.peek());
   Var traceback = exception->member(tx, ExceptionVariable::kTraceback);
-  return in.deliver(0, call(tx, in.peek(4), {{exception->classOf(tx), exception, traceback ? traceback : tx.none()}}));
+  return in.deliver(0,
+                    call(tx, in.peek(4),
+                         {{exception->classOf(tx), exception, traceback ? traceback : tx.none()}}));
 }
 
 constexpr InstructionRow kRows[] = {

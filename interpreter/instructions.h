@@ -22,6 +22,7 @@ llvm::ArrayRef<InstructionRow> patternInstructions();
 llvm::ArrayRef<InstructionRow> exceptionInstructions();
 
 // Fills a new frame's parameters, cells and free variables.
-Status bindArguments(Trace &tx, FunctionVariable *function, const Code &code, CallArgs args, Frame &frame);
+Status bindArguments(Trace &tx, FunctionVariable *function, const Code &code, CallArgs args,
+                     Frame &frame);
 
 } // namespace vartrack

@@ -13,11 +13,15 @@ namespace {
 constexpr unsigned long kCollectionFlags = Py_TPFLAGS_SEQUENCE | Py_TPFLAGS_MAPPING;
 
 // Registering a class with an ABC changes these.
-const Reader kCollectionKind = {"collection_flags({0})", [](PyObject *type, PyObject *) {
-                                  return PyType_Check(type) ? PyLong_FromUnsignedLong(asType(type)->tp_flags & kCollectionFlags) : nullptr;
-                                }};
+const Reader kCollectionKind = {
+    "collection_flags({0})", [](PyObject *type, PyObject *) {
+      return PyType_Check(type) ? PyLong_FromUnsignedLong(asType(type)->tp_flags & kCollectionFlags)
+                                : nullptr;
+    }};
 
-Status getLen(Interpreter &in, const Instruction &) { return in.produce(0, VT_TRY(length(in.tx(), in.peek()))); }
+Status getLen(Interpreter &in, const Instruction &) {
+  return in.produce(0, VT_TRY(length(in.tx(), in.peek())));
+}
 
 template <unsigned long Flag> Status matchKind(Interpreter &in, const Instruction &) {
   Trace &tx = in.tx();
@@ -41,7 +45,11 @@ Status matchClass(Interpreter &in, const Instruction &i) {
     return tx.raise(PyExc_TypeError, "called match pattern must be a type");
   if (!VT_TRY(truth(tx, VT_AWAIT(isInstance(tx, in.peek(3), cls)))))
     return in.produce(3, tx.none());
-  const Var args[] = {in.peek(3), cls, tx.string(cls->messageName(tx)), tx.integer(i.arg), in.peek(),
+  const Var args[] = {in.peek(3),
+                      cls,
+                      tx.string(cls->messageName(tx)),
+                      tx.integer(i.arg),
+                      in.peek(),
                       tx.boolean(PyType_HasFeature(cls->type(), _Py_TPFLAGS_MATCH_SELF))};
   return in.deliver(3, tx.callHelper("patterns.match_attributes", {args}));
 }

@@ -27,17 +27,21 @@ PyTypeObject *compiledFunctionType = nullptr;
 
 CompiledFunction *compiledOf(PyObject *self) { return reinterpret_cast<CompiledFunction *>(self); }
 
-PyObject *callCompiled(PyObject *self, PyObject *const *args, std::size_t count, PyObject *keywordNames) {
+PyObject *callCompiled(PyObject *self, PyObject *const *args, std::size_t count,
+                       PyObject *keywordNames) {
   return compiledOf(self)->cache->call(compiledOf(self)->target, args, count, keywordNames);
 }
 
 PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) {
   PyObject *target = nullptr;
   PyObject *cacheObject = nullptr;
-  if (!PyArg_ParseTuple(args, "OO!:CompiledFunction", &target, nb::type<Cache>().ptr(), &cacheObject))
+  if (!PyArg_ParseTuple(args, "OO!:CompiledFunction", &target, nb::type<Cache>().ptr(),
+                        &cacheObject))
     return nullptr;
-  if (!PyCallable_Check(target) || !nb::inst_ready(cacheObject) || (keywords && PyDict_GET_SIZE(keywords) > 0))
-    return PyErr_Format(PyExc_TypeError, "CompiledFunction takes a callable and a cache, by position");
+  if (!PyCallable_Check(target) || !nb::inst_ready(cacheObject) ||
+      (keywords && PyDict_GET_SIZE(keywords) > 0))
+    return PyErr_Format(PyExc_TypeError,
+                        "CompiledFunction takes a callable and a cache, by position");
   PyObject *self = type->tp_alloc(type, 0);
   if (self) {
     compiledOf(self)->vectorcall = callCompiled;
@@ -49,7 +53,8 @@ PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) {
 }
 
 int traverse(PyObject *self, visitproc visit, void *arg) {
-  for (PyObject *part : {asObject(Py_TYPE(self)), compiledOf(self)->target, compiledOf(self)->cacheObject, compiledOf(self)->dict})
+  for (PyObject *part : {asObject(Py_TYPE(self)), compiledOf(self)->target,
+                         compiledOf(self)->cacheObject, compiledOf(self)->dict})
     Py_VISIT(part);
   return 0;
 }
@@ -60,7 +65,8 @@ void destroy(PyObject *self) {
   PyObject_GC_UnTrack(self);
   if (compiledOf(self)->weakReferences)
     PyObject_ClearWeakRefs(self);
-  for (PyObject *part : {compiledOf(self)->target, compiledOf(self)->cacheObject, compiledOf(self)->dict})
+  for (PyObject *part :
+       {compiledOf(self)->target, compiledOf(self)->cacheObject, compiledOf(self)->dict})
     Py_XDECREF(part);
   type->tp_free(self);
   Py_DECREF(type);
@@ -70,7 +76,9 @@ PyObject *bind(PyObject *self, PyObject *instance, PyObject *) {
   return instance && instance != Py_None ? PyMethod_New(self, instance) : Py_NewRef(self);
 }
 
-PyObject *represent(PyObject *self) { return PyUnicode_FromFormat("<compiled %R>", compiledOf(self)->target); }
+PyObject *represent(PyObject *self) {
+  return PyUnicode_FromFormat("<compiled %R>", compiledOf(self)->target);
+}
 
 PyObject *reduce(PyObject *self, PyObject *) {
   const PyRef reducer = importFrom("vartrack._compile", "reduce_compiled");
@@ -88,10 +96,13 @@ PyMemberDef members[] = {
 PyGetSetDef attributes[] = {{"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict}, {}};
 PyMethodDef methods[] = {{"__reduce__", reduce, METH_NOARGS}, {}};
 
-template <class F> PyType_Slot slot(int id, F *function) { return {id, reinterpret_cast<void *>(function)}; }
+template <class F> PyType_Slot slot(int id, F *function) {
+  return {id, reinterpret_cast<void *>(function)};
+}
 
 Outcome callTarget(Trace &tx, const Call &arguments) {
-  Var target = llvm::cast<UserDefinedObjectVariable>(arguments[0])->member(tx, Member::of(compiledFunctionType, "target"_py));
+  Var target = llvm::cast<UserDefinedObjectVariable>(arguments[0])
+                   ->member(tx, Member::of(compiledFunctionType, "target"_py));
   return call(tx, target, arguments.dropFirst());
 }
 
@@ -102,11 +113,11 @@ Outcome bindModel(Trace &tx, const Call &call) {
 } // namespace
 
 void bindCompiledFunction(nb::module_ &module) {
-  PyType_Slot slots[] = {slot(Py_tp_new, create),           slot(Py_tp_dealloc, destroy),
-                         slot(Py_tp_traverse, traverse),    slot(Py_tp_call, PyVectorcall_Call),
-                         slot(Py_tp_descr_get, bind),       slot(Py_tp_repr, represent),
-                         slot(Py_tp_members, &members[0]),  slot(Py_tp_getset, &attributes[0]),
-                         slot(Py_tp_methods, &methods[0]),  {}};
+  PyType_Slot slots[] = {slot(Py_tp_new, create),          slot(Py_tp_dealloc, destroy),
+                         slot(Py_tp_traverse, traverse),   slot(Py_tp_call, PyVectorcall_Call),
+                         slot(Py_tp_descr_get, bind),      slot(Py_tp_repr, represent),
+                         slot(Py_tp_members, &members[0]), slot(Py_tp_getset, &attributes[0]),
+                         slot(Py_tp_methods, &methods[0]), {}};
   PyType_Spec spec = {"vartrack._C.CompiledFunction", sizeof(CompiledFunction), 0,
                       Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL |
                           Py_TPFLAGS_METHOD_DESCRIPTOR | Py_TPFLAGS_IMMUTABLETYPE,
@@ -120,7 +131,9 @@ void bindCompiledFunction(nb::module_ &module) {
 void addCompiledFunctionModels() {
   static bool added = false;
   if (!std::exchange(added, true))
-    ModelTable::get().addMethods(compiledFunctionType, {{"__call__", callTarget, 1, kAnyNumber, true}, {"__get__", bindModel, 2, 3}});
+    ModelTable::get().addMethods(
+        compiledFunctionType,
+        {{"__call__", callTarget, 1, kAnyNumber, true}, {"__get__", bindModel, 2, 3}});
 }
 
 } // namespace vartrack

@@ -35,8 +35,8 @@ void StraightLineCode::closeLine() {
   char change = lineStart_ == 0 ? 0 : 2;
   for (std::size_t units = (code_.size() - lineStart_) / 2; units > 0; change = 0) {
     const std::size_t covered = std::min<std::size_t>(units, 8);
-    lineTable_ += {static_cast<char>(0x80 | PY_CODE_LOCATION_INFO_NO_COLUMNS << 3 | (covered - 1)),
-                   change};
+    lineTable_ +=
+        {static_cast<char>(0x80 | PY_CODE_LOCATION_INFO_NO_COLUMNS << 3 | (covered - 1)), change};
     units -= covered;
   }
   lineStart_ = code_.size();
@@ -94,10 +94,10 @@ PyRef StraightLineCode::finish(PyObject *name, PyObject *file, PyObject *localNa
   const PyRef none = tupleOf({});
   if (!code || !lines || !constants || !names)
     return {};
-  return PyRef::steal(asObject(
-      PyCode_New(parameters, 0, PyTuple_GET_SIZE(localNames), deepest_, CO_OPTIMIZED | CO_NEWLOCALS,
-                 code.get(), constants.get(), names.get(), localNames, none.get(), none.get(), file,
-                 name, name, 1, lines.get(), handlers.get())));
+  return PyRef::steal(asObject(PyCode_New(parameters, 0, PyTuple_GET_SIZE(localNames), deepest_,
+                                          CO_OPTIMIZED | CO_NEWLOCALS, code.get(), constants.get(),
+                                          names.get(), localNames, none.get(), none.get(), file,
+                                          name, name, 1, lines.get(), handlers.get())));
 }
 
 } // namespace vartrack

@@ -52,12 +52,16 @@ PyRef exemplarOf(PyTypeObject *type) {
 PyRef receiverFor(PyObject *callable, CallArgs args) {
   if (takesInstance(callable))
     return exemplarOf(PyDescr_TYPE(callable));
-  PyObject *owner = Py_IS_TYPE(callable, &PyClassMethodDescr_Type) ? asObject(PyDescr_TYPE(callable))
-                    : PyCFunction_Check(callable) ? PyCFunction_GET_SELF(callable) : nullptr;
-  const bool isBuiltinType = owner && PyType_Check(owner) && cpython::isImmutableType(asType(owner)) &&
+  PyObject *owner = Py_IS_TYPE(callable, &PyClassMethodDescr_Type)
+                        ? asObject(PyDescr_TYPE(callable))
+                    : PyCFunction_Check(callable) ? PyCFunction_GET_SELF(callable)
+                                                  : nullptr;
+  const bool isBuiltinType = owner && PyType_Check(owner) &&
+                             cpython::isImmutableType(asType(owner)) &&
                              !llvm::StringRef(asType(owner)->tp_name).contains('.');
   return isBuiltinType && args.size() != 0 && args[0]->realized()->real() == owner
-             ? PyRef::borrow(owner) : PyRef();
+             ? PyRef::borrow(owner)
+             : PyRef();
 }
 
 bool isHarmlessFunction(PyObject *callable) {

@@ -35,7 +35,8 @@ bool isFullyImported(const char *name) {
   if (!module || !PyModule_Check(module))
     return module != nullptr;
   PyObject *spec = PyDict_GetItem(PyModule_GetDict(module), "__spec__"_py);
-  const PyRef initializing = PyRef::steal(spec ? PyObject_GetAttr(spec, "_initializing"_py) : nullptr);
+  const PyRef initializing =
+      PyRef::steal(spec ? PyObject_GetAttr(spec, "_initializing"_py) : nullptr);
   PyErr_Clear();
   return initializing.get() != Py_True;
 }

@@ -7,7 +7,8 @@ TEST_CASE("reading a key guards that key alone, absent or not") {
   Scene scene("d = {'a': 1, 'b': 2}");
   Var d = scene.wrap("d")->realized();
   CHECK(constantInt(scene.value(getItem(scene.tx, d, scene.constant("'a'")))) == 1);
-  CHECK(scene.repr(scene.value(d->call_method(scene.tx, "get"_py, {{scene.constant("'c'")}}))) == "None");
+  CHECK(scene.repr(scene.value(d->call_method(scene.tx, "get"_py, {{scene.constant("'c'")}}))) ==
+        "None");
   scene.run("d = {'z': 0, 'a': 1}");
   CHECK(scene.guardsHold());
   scene.run("d['c'] = None");
@@ -55,7 +56,8 @@ TEST_CASE("neither tracing nor guards run a key's __hash__ or __eq__") {
           def __eq__(self, other): calls.append(other); return True
       d = {One(): 'found'}
   )");
-  CHECK(scene.repr(scene.value(getItem(scene.tx, scene.wrap("d"), scene.constant("1")))) == "'found'");
+  CHECK(scene.repr(scene.value(getItem(scene.tx, scene.wrap("d"), scene.constant("1")))) ==
+        "'found'");
   CHECK(scene.guardsHold());
   CHECK(scene.isTrue("calls == []"));
   scene.replay();
@@ -63,7 +65,8 @@ TEST_CASE("neither tracing nor guards run a key's __hash__ or __eq__") {
 }
 
 TEST_CASE("an OrderedDict is read in its own order, and replays moves") {
-  Scene scene("from collections import OrderedDict\nd = OrderedDict(a=1, b=2, c=3)\nd.move_to_end('a')");
+  Scene scene(
+      "from collections import OrderedDict\nd = OrderedDict(a=1, b=2, c=3)\nd.move_to_end('a')");
   Var d = scene.wrap("d")->realized();
   scene.value(d->call_method(scene.tx, "move_to_end"_py, {{scene.constant("'b'")}}));
   CHECK(scene.repr(scene.value(scene.constant("list")->call_function(scene.tx, {{d}}))) ==

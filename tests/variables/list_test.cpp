@@ -47,7 +47,8 @@ TEST_CASE("a rollback undoes changes made before and after a list is read") {
 
 TEST_CASE("calling list makes a new one, which may hold itself") {
   Scene scene;
-  Var made = scene.value(scene.constant("list")->call_function(scene.tx, {{scene.constant("'ab'")}}));
+  Var made =
+      scene.value(scene.constant("list")->call_function(scene.tx, {{scene.constant("'ab'")}}));
   Var append = scene.value(made->var_getattr(scene.tx, "append"_py));
   scene.value(append->call_function(scene.tx, {{made}}));
   CHECK(scene.repr(made) == "['a', 'b', [...]]");

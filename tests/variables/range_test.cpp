@@ -8,7 +8,8 @@ TEST_CASE("a range guards the bounds that are used") {
   CHECK(constantInt(scene.value(r->var_getattr(scene.tx, "step"_py))) == 3);
   scene.run("r = range(0, 1, 3)");
   CHECK(scene.guardsHold());
-  CHECK(constantInt(scene.value(r->call_method(scene.tx, "index"_py, {{scene.constant("8")}}))) == 2);
+  CHECK(constantInt(scene.value(r->call_method(scene.tx, "index"_py, {{scene.constant("8")}}))) ==
+        2);
   CHECK_FALSE(scene.guardsHold());
 }
 

@@ -5,7 +5,8 @@ namespace vartrack {
 
 TEST_CASE("asking a set for a member guards that member alone") {
   Scene scene("s = {1, 2}");
-  CHECK(scene.repr(scene.take(contains(scene.tx, scene.wrap("s"), scene.constant("3")))) == "False");
+  CHECK(scene.repr(scene.take(contains(scene.tx, scene.wrap("s"), scene.constant("3")))) ==
+        "False");
   scene.run("s = {'a'}");
   CHECK(scene.guardsHold());
   scene.run("s.add(3.0)");
@@ -23,7 +24,8 @@ TEST_CASE("a set keeps the order that its history gives it, through replay") {
 
 TEST_CASE("a set refuses what is unhashable") {
   Scene scene("xs = []");
-  CHECK(scene.failure(SetVariable::create(scene.tx)->call_method(scene.tx, "add"_py, {{scene.wrap("xs")}})) ==
+  CHECK(scene.failure(
+            SetVariable::create(scene.tx)->call_method(scene.tx, "add"_py, {{scene.wrap("xs")}})) ==
         R"(TypeError("unhashable type: 'list'"))");
 }
 

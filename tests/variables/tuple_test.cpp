@@ -15,7 +15,8 @@ TEST_CASE("unpacking a tuple guards its length and leaves the items lazy") {
 TEST_CASE("a search guards the items up to the one found") {
   Scene scene("names = ('a', 'b', 'c')");
   Var names = scene.wrap("names")->realized();
-  CHECK(constantInt(scene.value(names->call_method(scene.tx, "index"_py, {{scene.constant("'b'")}}))) == 1);
+  CHECK(constantInt(
+            scene.value(names->call_method(scene.tx, "index"_py, {{scene.constant("'b'")}}))) == 1);
   scene.run("names = ('a', 'b', 'z')");
   CHECK(scene.guardsHold());
   scene.run("names = ('b', 'b', 'c')");

@@ -21,11 +21,14 @@ struct ProgramText {
 PyRef compileWith(const char *action, const ProgramText &program) {
   static PyObject *const warnings = PyModule_GetDict(libraryObject("warnings", ""));
   const PyRef filters = PyRef::borrow(PyDict_GetItem(warnings, "filters"_py));
-  const PyRef only = PyRef::steal(Py_BuildValue("[(sOOOi)]", action, Py_None, PyExc_Warning, Py_None, 0));
+  const PyRef only =
+      PyRef::steal(Py_BuildValue("[(sOOOi)]", action, Py_None, PyExc_Warning, Py_None, 0));
   if (!filters || !only || PyDict_SetItem(warnings, "filters"_py, only.get()) < 0)
     return fetchError();
-  PyCompilerFlags flags = {program.flags | PyCF_SOURCE_IS_UTF8 | PyCF_IGNORE_COOKIE, PY_MINOR_VERSION};
-  PyRef code = PyRef::steal(Py_CompileStringObject(program.text.str().c_str(), program.file, program.start, &flags, -1));
+  PyCompilerFlags flags = {program.flags | PyCF_SOURCE_IS_UTF8 | PyCF_IGNORE_COOKIE,
+                           PY_MINOR_VERSION};
+  PyRef code = PyRef::steal(
+      Py_CompileStringObject(program.text.str().c_str(), program.file, program.start, &flags, -1));
   PyRef outcome = code ? std::move(code) : fetchError();
   PyDict_SetItem(warnings, "filters"_py, filters.get());
   return outcome;
@@ -109,13 +112,17 @@ Outcome runCode(Trace &tx, const Call &call) {
   const int start = rowData<int>(call);
   PyObject *code = constantValue(call[0]);
   if (code && PyUnicode_Check(code)) {
-    const llvm::StringRef text = llvm::StringRef(textOf(code)).ltrim(start == Py_eval_input ? " \t" : "");
-    code = VT_TRY(compileText(tx, call, {text, "<string>"_py, start, frame->code->co_flags & PyCF_MASK}))->real();
+    const llvm::StringRef text =
+        llvm::StringRef(textOf(code)).ltrim(start == Py_eval_input ? " \t" : "");
+    code = VT_TRY(compileText(tx, call,
+                              {text, "<string>"_py, start, frame->code->co_flags & PyCF_MASK}))
+               ->real();
   }
   auto *body = reinterpret_cast<PyCodeObject *>(code);
   if (!code || !PyCode_Check(code) || (body->co_flags & CO_OPTIMIZED) || PyCode_GetNumFree(body))
     return notCovered(tx, call);
-  Var result = VT_AWAIT(tx.make<FunctionVariable>(tx, body, globals, builtins)->inlineCall(tx, {}, names));
+  Var result =
+      VT_AWAIT(tx.make<FunctionVariable>(tx, body, globals, builtins)->inlineCall(tx, {}, names));
   return start == Py_eval_input ? result : tx.none();
 }
 

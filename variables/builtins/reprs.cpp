@@ -175,7 +175,8 @@ Outcome builtinRepr(Trace &tx, const Call &call) {
 }
 
 PyObject *readAddressText(PyObject *object, PyObject *method) {
-  return PyObject_TypeCheck(object, PyDescr_TYPE(method)) ? callObject(method, {object}).release() : nullptr;
+  return PyObject_TypeCheck(object, PyDescr_TYPE(method)) ? callObject(method, {object}).release()
+                                                          : nullptr;
 }
 
 constexpr Reader kAddressText = {"{1}({0})", readAddressText};

@@ -48,7 +48,8 @@ Outcome getAttribute(Trace &tx, const Call &call) {
   DictVariable *dict = call[0]->instanceDict(tx);
   if (!dict)
     return notCovered(tx, call);
-  const MaybeOutcome found = name == "__dict__"_py ? MaybeOutcome(dict) : findInObject(tx, call[0], name);
+  const MaybeOutcome found =
+      name == "__dict__"_py ? MaybeOutcome(dict) : findInObject(tx, call[0], name);
   return found ? *found : missingAttribute(tx, call[0], name);
 }
 
@@ -76,8 +77,9 @@ void addThreadModels(ModelTable &table) {
     return tx.make<ThreadLocalVariable>(value, source);
   };
   table.addType(localType(), {.wrap = wrap, .coversSubclasses = true});
-  table.addMethods(localType(),
-                   {{"__getattribute__", getAttribute, 2, 2}, {"__setattr__", setAttribute, 3, 3}, {"__delattr__", setAttribute, 2, 2}});
+  table.addMethods(localType(), {{"__getattribute__", getAttribute, 2, 2},
+                                 {"__setattr__", setAttribute, 3, 3},
+                                 {"__delattr__", setAttribute, 2, 2}});
   table.addFunctions("_thread", {{"allocate_lock", newLock, 0, 0}, {"RLock", newLock, 0, 0}});
 }
 

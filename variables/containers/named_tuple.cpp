@@ -71,7 +71,10 @@ Outcome getFieldRow(Trace &tx, const Call &call) {
   if (isNone(tx, call[1]))
     return call[0];
   auto *tuple = payloadAs<TupleVariable>(tx, call[1]);
-  PyObject *index = call[0]->real() ? readNow(tx, kFieldIndex, call[0]->real()) : constantValue(as<UserDefinedObjectVariable>(call[0])->member(tx, indexMember()));
+  PyObject *index =
+      call[0]->real()
+          ? readNow(tx, kFieldIndex, call[0]->real())
+          : constantValue(as<UserDefinedObjectVariable>(call[0])->member(tx, indexMember()));
   if (!tuple || !index)
     return tx.unsupported(BreakReason::UnmodelledArguments, "a field of {}", call[1]->describe());
   if (call[0]->source())

@@ -128,7 +128,8 @@ void SequenceVariable::dropBack(Trace &tx) {
   items_.pop_back();
 }
 
-void SequenceVariable::exchange(std::size_t start, std::size_t count, llvm::ArrayRef<Var> incoming) {
+void SequenceVariable::exchange(std::size_t start, std::size_t count,
+                                llvm::ArrayRef<Var> incoming) {
   if (start == 0 && count != knownItems().size()) {
     if (first_ + count < incoming.size()) {
       const std::size_t room = items_.size() + incoming.size();
@@ -149,7 +150,8 @@ void SequenceVariable::replaceRange(Trace &tx, std::size_t start, std::size_t st
                                     llvm::ArrayRef<Var> with) {
   const llvm::ArrayRef<Var> outgoing = tx.arena().copy(items(tx).slice(start, stop - start));
   noteChange(tx, false);
-  tx.undo().onRollback([this, start, outgoing, count = with.size()] { exchange(start, count, outgoing); });
+  tx.undo().onRollback(
+      [this, start, outgoing, count = with.size()] { exchange(start, count, outgoing); });
   exchange(start, outgoing.size(), VarList(with.begin(), with.end()));
 }
 

@@ -6,7 +6,6 @@
 #include "variables/containers/rows.h"
 #include "variables/containers/sequence_methods.h"
 
-
 namespace vartrack {
 namespace {
 

@@ -59,8 +59,7 @@ bool neverRaises(SymOp op, Sym a, Sym b) {
   case SymOp::Modulo:
     return (!isFloat(a) && !isFloat(b)) || (convertsToFloat(a) && convertsToFloat(b));
   case SymOp::TrueDivide:
-  case SymOp::ToFloat:
-    return convertsToFloat(a) && convertsToFloat(b);
+  case SymOp::ToFloat: return convertsToFloat(a) && convertsToFloat(b);
   case SymOp::Power:
   case SymOp::LeftShift:
   case SymOp::RightShift:
@@ -68,10 +67,8 @@ bool neverRaises(SymOp op, Sym a, Sym b) {
   case SymOp::Truncate:
   case SymOp::Floor:
   case SymOp::Ceil:
-  case SymOp::Round:
-    return !isFloat(a);
-  default:
-    return op < SymOp::Sqrt;
+  case SymOp::Round: return !isFloat(a);
+  default: return op < SymOp::Sqrt;
   }
 }
 
@@ -132,34 +129,20 @@ Outcome divisionAndRemainder(Trace &tx, Var left, Var right) {
 
 Outcome numberBinaryOp(Trace &tx, BinaryOp op, Var left, Var right) {
   switch (op) {
-  case BinaryOp::Add:
-    return symbolic(tx, SymOp::Add, {left, right});
-  case BinaryOp::Subtract:
-    return symbolic(tx, SymOp::Subtract, {left, right});
-  case BinaryOp::Multiply:
-    return symbolic(tx, SymOp::Multiply, {left, right});
-  case BinaryOp::FloorDivide:
-    return division(tx, SymOp::FloorDivide, left, right);
-  case BinaryOp::Remainder:
-    return division(tx, SymOp::Modulo, left, right);
-  case BinaryOp::TrueDivide:
-    return division(tx, SymOp::TrueDivide, left, right);
-  case BinaryOp::Divmod:
-    return divisionAndRemainder(tx, left, right);
-  case BinaryOp::Power:
-    return power(tx, left, right);
-  case BinaryOp::LeftShift:
-    return bitwise(tx, SymOp::LeftShift, left, right);
-  case BinaryOp::RightShift:
-    return bitwise(tx, SymOp::RightShift, left, right);
-  case BinaryOp::And:
-    return bitwise(tx, SymOp::BitAnd, left, right);
-  case BinaryOp::Or:
-    return bitwise(tx, SymOp::BitOr, left, right);
-  case BinaryOp::Xor:
-    return bitwise(tx, SymOp::BitXor, left, right);
-  case BinaryOp::MatrixMultiply:
-    break;
+  case BinaryOp::Add: return symbolic(tx, SymOp::Add, {left, right});
+  case BinaryOp::Subtract: return symbolic(tx, SymOp::Subtract, {left, right});
+  case BinaryOp::Multiply: return symbolic(tx, SymOp::Multiply, {left, right});
+  case BinaryOp::FloorDivide: return division(tx, SymOp::FloorDivide, left, right);
+  case BinaryOp::Remainder: return division(tx, SymOp::Modulo, left, right);
+  case BinaryOp::TrueDivide: return division(tx, SymOp::TrueDivide, left, right);
+  case BinaryOp::Divmod: return divisionAndRemainder(tx, left, right);
+  case BinaryOp::Power: return power(tx, left, right);
+  case BinaryOp::LeftShift: return bitwise(tx, SymOp::LeftShift, left, right);
+  case BinaryOp::RightShift: return bitwise(tx, SymOp::RightShift, left, right);
+  case BinaryOp::And: return bitwise(tx, SymOp::BitAnd, left, right);
+  case BinaryOp::Or: return bitwise(tx, SymOp::BitOr, left, right);
+  case BinaryOp::Xor: return bitwise(tx, SymOp::BitXor, left, right);
+  case BinaryOp::MatrixMultiply: break;
   }
   return raiseLike(tx, importFrom("operator", "matmul").get(), {left, right}, false);
 }
@@ -167,14 +150,10 @@ Outcome numberBinaryOp(Trace &tx, BinaryOp op, Var left, Var right) {
 Outcome numberUnaryOp(Trace &tx, UnaryOp op, Var operand) {
   const bool isFloat = operand->pythonType() == &PyFloat_Type;
   switch (op) {
-  case UnaryOp::Negative:
-    return symbolic(tx, SymOp::Negate, {operand});
-  case UnaryOp::Absolute:
-    return symbolic(tx, SymOp::Absolute, {operand});
-  case UnaryOp::Positive:
-    return isFloat ? operand : symbolic(tx, SymOp::Truncate, {operand});
-  case UnaryOp::Invert:
-    break;
+  case UnaryOp::Negative: return symbolic(tx, SymOp::Negate, {operand});
+  case UnaryOp::Absolute: return symbolic(tx, SymOp::Absolute, {operand});
+  case UnaryOp::Positive: return isFloat ? operand : symbolic(tx, SymOp::Truncate, {operand});
+  case UnaryOp::Invert: break;
   }
   if (isFloat)
     return raiseLike(tx, importFrom("operator", "invert").get(), {operand}, false);
@@ -183,8 +162,8 @@ Outcome numberUnaryOp(Trace &tx, UnaryOp op, Var operand) {
 
 Outcome numberCompare(Trace &tx, CompareOp op, Var left, Var right) {
   // In the order of CompareOp.
-  static constexpr Sym (Sym::*kComparisons[])(Sym) const = {&Sym::lt, &Sym::le, &Sym::eq,
-                                                            &Sym::ne, &Sym::gt, &Sym::ge};
+  static constexpr Sym (Sym::*kComparisons[])(Sym)
+      const = {&Sym::lt, &Sym::le, &Sym::eq, &Sym::ne, &Sym::gt, &Sym::ge};
   const Sym a = *symOf(tx, left), b = *symOf(tx, right);
   return boolFrom(tx, (a.*kComparisons[static_cast<std::size_t>(op)])(b));
 }

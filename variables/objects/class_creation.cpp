@@ -58,7 +58,8 @@ Result<Var> resolveBases(Trace &tx, Var written) {
   VarList bases;
   bool changed = false;
   for (Var base : as<TupleVariable>(written)->items(tx)) {
-    Var hook = as<Class>(base) ? tx.none() : VT_AWAIT(getAttrOr(tx, base, "__mro_entries__"_py, tx.none()));
+    Var hook = as<Class>(base) ? tx.none()
+                               : VT_AWAIT(getAttrOr(tx, base, "__mro_entries__"_py, tx.none()));
     if (isNone(tx, hook)) {
       bases.push_back(base);
       continue;
@@ -83,19 +84,22 @@ Outcome buildClass(Trace &tx, const Call &arguments) {
 
   Var metaclass = arguments.find(SIZE_MAX, "metaclass");
   llvm::SmallVector<Keyword, 2> keywords(arguments.keywords.begin(), arguments.keywords.end());
-  llvm::erase_if(keywords, [](const Keyword &keyword) { return textOf(keyword.name) == "metaclass"; });
+  llvm::erase_if(keywords,
+                 [](const Keyword &keyword) { return textOf(keyword.name) == "metaclass"; });
   if (!metaclass)
     metaclass = baseList.empty() ? tx.classFor(&PyType_Type) : typeOf(tx, baseList[0]);
   if (auto *given = as<Class>(metaclass))
     metaclass = VT_TRY(mostDerivedMetaclass(tx, given, baseList));
 
   Var prepare = VT_AWAIT(getAttrOr(tx, metaclass, "__prepare__"_py, tx.notImplemented()));
-  Var names = prepare == tx.notImplemented() ? DictVariable::create(tx)
-                                             : VT_AWAIT(call(tx, prepare, {{name, bases}, keywords}));
+  Var names = prepare == tx.notImplemented()
+                  ? DictVariable::create(tx)
+                  : VT_AWAIT(call(tx, prepare, {{name, bases}, keywords}));
   if (!lookupSpecial(tx, names, "__getitem__"_py))
     return unusual(tx, "a namespace that is no mapping");
   return tx.then(body->inlineCall(tx, {}, names), "objects.finish_class",
-                 {metaclass, name, bases, bases == written ? tx.none() : written, names, dictOf(tx, keywords)});
+                 {metaclass, name, bases, bases == written ? tx.none() : written, names,
+                  dictOf(tx, keywords)});
 }
 
 // --- type.__new__.
@@ -113,7 +117,9 @@ Result<Namespace> namespaceOf(Trace &tx, DictVariable *dict) {
     tx.runner().frames(frames);
     if (frames.empty())
       return unusual(tx, "no module");
-    if (Var module = as<FunctionVariable>(frames.back().function)->globals(tx)->lookupName(tx, "__name__"_py))
+    if (Var module = as<FunctionVariable>(frames.back().function)
+                         ->globals(tx)
+                         ->lookupName(tx, "__name__"_py))
       names["__module__"_py] = module;
   }
   return names;
@@ -129,8 +135,8 @@ Result<PyObject *> layoutOf(Trace &tx, const Namespace &names) {
   return layout;
 }
 
-Result<Class *> makeStandIn(Trace &tx, Class *metaclass, PyObject *name, llvm::ArrayRef<Var> written,
-                            PyObject *layout) {
+Result<Class *> makeStandIn(Trace &tx, Class *metaclass, PyObject *name,
+                            llvm::ArrayRef<Var> written, PyObject *layout) {
   VarList bases;
   llvm::SmallVector<PyObject *, 4> types;
   for (Var base : written) {
@@ -162,22 +168,26 @@ Result<Class *> makeStandIn(Trace &tx, Class *metaclass, PyObject *name, llvm::A
 Status completeNamespace(Trace &tx, Class *cls, Namespace &names) {
   PyObject *name = nullptr;
   PyObject *value = nullptr;
-  for (Py_ssize_t position = 0; PyDict_Next(cpython::typeDict(cls->type()), &position, &name, &value);) {
+  for (Py_ssize_t position = 0;
+       PyDict_Next(cpython::typeDict(cls->type()), &position, &name, &value);) {
     if (name == "__module__"_py || name == "__slots__"_py)
       continue;
     if (names.count(name) != 0 && Py_IS_TYPE(value, &PyMemberDescr_Type))
-      return tx.raise(PyExc_ValueError, "{} in __slots__ conflicts with class variable", show(name));
+      return tx.raise(PyExc_ValueError, "{} in __slots__ conflicts with class variable",
+                      show(name));
     names.insert({constantName(tx, tx.pinned(name)), tx.pinned(value)});
   }
   if (names.count("__eq__"_py) != 0)
     names.insert({"__hash__"_py, tx.none()});
-  const std::pair<PyObject *, PyTypeObject *> implicit[] = {{"__new__"_py, &PyStaticMethod_Type},
-                                                            {"__init_subclass__"_py, &PyClassMethod_Type},
-                                                            {"__class_getitem__"_py, &PyClassMethod_Type}};
+  const std::pair<PyObject *, PyTypeObject *> implicit[] = {
+      {"__new__"_py, &PyStaticMethod_Type},
+      {"__init_subclass__"_py, &PyClassMethod_Type},
+      {"__class_getitem__"_py, &PyClassMethod_Type}};
   for (const auto &[key, wrapper] : implicit)
     if (auto *function = as<FunctionVariable>(names.lookup(key))) {
       Var wrapped = VT_TRY(instantiate(tx, tx.classFor(wrapper), wrapper, nullptr));
-      as<UserDefinedObjectVariable>(wrapped)->setMember(tx, Member::of(wrapper, "__func__"_py), function);
+      as<UserDefinedObjectVariable>(wrapped)->setMember(tx, Member::of(wrapper, "__func__"_py),
+                                                        function);
       names[key] = wrapped;
     }
   return done;
@@ -190,16 +200,19 @@ Outcome newType(Trace &tx, const Call &call) {
   PyObject *name = constantValue(call[1]);
   auto *bases = as<TupleVariable>(call[2]);
   auto *dict = payloadAs<DictVariable>(tx, call[3]);
-  if (!given || !PyType_IsSubtype(given->type(), &PyType_Type) || !name || !PyUnicode_Check(name) || !bases || !dict)
+  if (!given || !PyType_IsSubtype(given->type(), &PyType_Type) || !name || !PyUnicode_Check(name) ||
+      !bases || !dict)
     return unusual(tx, "arguments of the wrong types");
   Class *metaclass = VT_TRY(mostDerivedMetaclass(tx, given, bases->items(tx)));
   if (metaclass != given && metaclass->lookup(tx, "__new__"_py)->real() != call.callee)
-    return callWithFirst(tx, VT_AWAIT(getAttr(tx, metaclass, "__new__"_py)), metaclass, call.dropFirst());
+    return callWithFirst(tx, VT_AWAIT(getAttr(tx, metaclass, "__new__"_py)), metaclass,
+                         call.dropFirst());
   if (metaclass->lookupLazily(tx, "__del__"_py))
     return tx.unsupported(BreakReason::Finalizer, "{} has __del__", metaclass->describe());
 
   Namespace names = VT_TRY(namespaceOf(tx, dict));
-  Class *cls = VT_TRY(makeStandIn(tx, metaclass, name, bases->items(tx), VT_TRY(layoutOf(tx, names))));
+  Class *cls =
+      VT_TRY(makeStandIn(tx, metaclass, name, bases->items(tx), VT_TRY(layoutOf(tx, names))));
   if (Var classCell = names.lookup("__classcell__"_py)) {
     auto *cell = as<CellVariable>(classCell);
     if (!cell)
@@ -218,7 +231,8 @@ Outcome newType(Trace &tx, const Call &call) {
       toName.push_back(TupleVariable::create(tx, {tx.pinned(key), value, bound}));
     }
   }
-  return tx.callHelper("objects.finish_type", {{cls, TupleVariable::create(tx, toName), dictOf(tx, call.keywords)}});
+  return tx.callHelper("objects.finish_type",
+                       {{cls, TupleVariable::create(tx, toName), dictOf(tx, call.keywords)}});
 }
 
 Outcome initType(Trace &tx, const Call &call) {
@@ -233,7 +247,8 @@ Outcome initSubclass(Trace &tx, const Call &call) {
   if (call.keywords.empty())
     return tx.none();
   PyObject *name = constantValue(VT_AWAIT(getAttr(tx, call[0], "__qualname__"_py)));
-  return tx.raise(PyExc_TypeError, "{}.__init_subclass__() takes no keyword arguments", textOf(name));
+  return tx.raise(PyExc_TypeError, "{}.__init_subclass__() takes no keyword arguments",
+                  textOf(name));
 }
 
 Outcome prepareNamespace(Trace &tx, const Call &) { return DictVariable::create(tx); }

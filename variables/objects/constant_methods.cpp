@@ -21,7 +21,8 @@ bool isConstantType(PyTypeObject *type) {
 bool mayDecline(PyObject *method) {
   if (!Py_IS_TYPE(method, &PyWrapperDescr_Type))
     return false;
-  const auto offset = static_cast<std::size_t>(reinterpret_cast<PyWrapperDescrObject *>(method)->d_base->offset);
+  const auto offset =
+      static_cast<std::size_t>(reinterpret_cast<PyWrapperDescrObject *>(method)->d_base->offset);
   const std::size_t numbers = offsetof(PyHeapTypeObject, as_number);
   const bool formats = PyDescr_NAME(method) == "__mod__"_py && PyDescr_TYPE(method)->tp_as_sequence;
   return !formats && (offset == offsetof(PyTypeObject, tp_richcompare) ||
@@ -62,7 +63,8 @@ Outcome constantClassMethod(Trace &tx, const Call &call) {
 
 bool classify(PyObject *callable, ModelRow &row) {
   const bool onClass = Py_IS_TYPE(callable, &PyClassMethodDescr_Type);
-  if (!onClass && !Py_IS_TYPE(callable, &PyMethodDescr_Type) && !Py_IS_TYPE(callable, &PyWrapperDescr_Type))
+  if (!onClass && !Py_IS_TYPE(callable, &PyMethodDescr_Type) &&
+      !Py_IS_TYPE(callable, &PyWrapperDescr_Type))
     return false;
   row = {"", onClass ? constantClassMethod : constantMethod, 1, kAnyNumber, true};
   return isConstantType(PyDescr_TYPE(callable));

@@ -22,12 +22,15 @@ bool hasExtraArguments(const Call &call) { return call.size() > 1 || !call.keywo
 Outcome newObject(Trace &tx, const Call &call) {
   UserDefinedClassVariable *cls = VT_TRY(classToInstantiate(tx, call[0], &PyBaseObject_Type));
   if (hasExtraArguments(call) && overrides(tx, cls, "__new__"_py))
-    return tx.raise(PyExc_TypeError, "object.__new__() takes exactly one argument (the type to instantiate)");
+    return tx.raise(PyExc_TypeError,
+                    "object.__new__() takes exactly one argument (the type to instantiate)");
   if (hasExtraArguments(call) && !overrides(tx, cls, "__init__"_py))
     return tx.raise(PyExc_TypeError, "{}() takes no arguments", cls->messageName(tx));
   if (!cpython::isImmutableType(cls->type()) && cls->lookupLazily(tx, "__abstractmethods__"_py))
-    if (Var abstract = cls->ownEntry(tx, "__abstractmethods__"_py); abstract && VT_TRY(truth(tx, abstract)))
-      return tx.callHelper("objects.refuse_abstract", {{tx.string(cls->messageName(tx)), abstract}});
+    if (Var abstract = cls->ownEntry(tx, "__abstractmethods__"_py);
+        abstract && VT_TRY(truth(tx, abstract)))
+      return tx.callHelper("objects.refuse_abstract",
+                           {{tx.string(cls->messageName(tx)), abstract}});
   return instantiate(tx, cls, &PyBaseObject_Type, nullptr);
 }
 
@@ -38,7 +41,8 @@ Outcome initObject(Trace &tx, const Call &call) {
   const bool ownInit = overrides(tx, cls, "__init__"_py);
   if (!ownInit && overrides(tx, cls, "__new__"_py))
     return tx.none();
-  return tx.raise(PyExc_TypeError, "{}.__init__() takes exactly one argument (the instance to initialize)",
+  return tx.raise(PyExc_TypeError,
+                  "{}.__init__() takes exactly one argument (the instance to initialize)",
                   ownInit ? "object" : cls->messageName(tx));
 }
 
@@ -51,7 +55,8 @@ Outcome initialize(Trace &tx, Var instance, CallArgs args) {
   const Outcome outcome = callSpecial(tx, init, instance, args);
   if (outcome.failure())
     return outcome;
-  return outcome.value() == tx.none() ? instance : tx.then(outcome, "objects.finish_init", {instance});
+  return outcome.value() == tx.none() ? instance
+                                      : tx.then(outcome, "objects.finish_init", {instance});
 }
 
 } // namespace
@@ -78,17 +83,21 @@ Outcome construct(Trace &tx, UserDefinedClassVariable *cls, CallArgs args) {
 Result<UserDefinedClassVariable *> classToInstantiate(Trace &tx, Var value, PyTypeObject *base) {
   auto *cls = as<UserDefinedClassVariable>(value);
   if (!cls)
-    return tx.raise(PyExc_TypeError, "{}.__new__(X): X is not a type object ({})", base->tp_name, typeName(tx, value));
+    return tx.raise(PyExc_TypeError, "{}.__new__(X): X is not a type object ({})", base->tp_name,
+                    typeName(tx, value));
   if (cls->type() == base)
     return cls;
   if (!PyType_IsSubtype(cls->type(), base))
-    return tx.raise(PyExc_TypeError, "{0}.__new__({1}): {1} is not a subtype of {0}", base->tp_name, cls->messageName(tx));
+    return tx.raise(PyExc_TypeError, "{0}.__new__({1}): {1} is not a subtype of {0}", base->tp_name,
+                    cls->messageName(tx));
   // The nearest ancestor that allocates in C must do it as `base` does.
   PyTypeObject *ancestor = cls->type();
-  while (!PyCFunction_Check(newOf(ancestor)) || PyCFunction_GET_SELF(newOf(ancestor)) != asObject(ancestor))
+  while (!PyCFunction_Check(newOf(ancestor)) ||
+         PyCFunction_GET_SELF(newOf(ancestor)) != asObject(ancestor))
     ancestor = ancestor->tp_base;
   if (ancestor->tp_new != base->tp_new || !cls->type()->tp_new)
-    return tx.unsupported(BreakReason::OpaqueObject, "{}.__new__ for a {}", base->tp_name, cls->describe());
+    return tx.unsupported(BreakReason::OpaqueObject, "{}.__new__ for a {}", base->tp_name,
+                          cls->describe());
   if (cls->lookupLazily(tx, "__del__"_py))
     return tx.unsupported(BreakReason::Finalizer, "{} has __del__", cls->describe());
   return cls;
@@ -100,7 +109,8 @@ Result<Var> instantiate(Trace &tx, Var value, PyTypeObject *base, Var payload) {
     return payload;
   auto *instance = tx.make<UserDefinedObjectVariable>(cls);
   const TypeRow *row = ModelTable::get().findType(base);
-  const bool immutable = payload && (base == &PyTuple_Type || base == &PyFrozenSet_Type || (row && row->constant));
+  const bool immutable =
+      payload && (base == &PyTuple_Type || base == &PyFrozenSet_Type || (row && row->constant));
   instance->setPayload(payload ? payload->realized() : nullptr);
   if (payload && !immutable)
     payload->setOwner(instance);

@@ -28,7 +28,8 @@ bool isExceptionClass(Var value) {
   return cls && PyType_HasFeature(cls->type(), Py_TPFLAGS_BASE_EXC_SUBCLASS);
 }
 
-const Reader kHandledException = {"sys.exception()", [](PyObject *, PyObject *) { return PyErr_GetHandledException(); }};
+const Reader kHandledException = {
+    "sys.exception()", [](PyObject *, PyObject *) { return PyErr_GetHandledException(); }};
 
 // Chains of contexts must stay free of cycles.
 void unlinkFromContexts(Trace &tx, ExceptionVariable *chain, ExceptionVariable *exception) {
@@ -62,7 +63,8 @@ void ExceptionVariable::setSuppressesContext(Trace &tx, bool value) {
   tx.noteWrite(this);
   tx.undo().assign(suppressesContext_, value);
   if (source())
-    tx.effects().record(effect::Invoke{suppressionSetter(), {tx.pinned(suppressionDescriptor()), this, tx.boolean(value)}});
+    tx.effects().record(effect::Invoke{
+        suppressionSetter(), {tx.pinned(suppressionDescriptor()), this, tx.boolean(value)}});
 }
 
 void ExceptionVariable::setCause(Trace &tx, Var cause) {
@@ -72,7 +74,8 @@ void ExceptionVariable::setCause(Trace &tx, Var cause) {
 
 Status ExceptionVariable::fill(Rebuilder &out, ValueId self) {
   if (suppressesContext_.value_or(false))
-    out.call(suppressionSetter(), {out.constant(suppressionDescriptor()), self, out.constant(Py_True)});
+    out.call(suppressionSetter(),
+             {out.constant(suppressionDescriptor()), self, out.constant(Py_True)});
   return UserDefinedObjectVariable::fill(out, self);
 }
 
@@ -94,15 +97,18 @@ Result<ExceptionVariable *> exceptionFrom(Trace &tx, Var value, const char *comp
     return tx.raise(PyExc_TypeError, "{}", complaint);
   if (auto *exception = as<ExceptionVariable>(VT_AWAIT(call(tx, value, {}))))
     return exception;
-  return tx.unsupported(BreakReason::UnmodelledArguments, "{} makes no exception", value->describe());
+  return tx.unsupported(BreakReason::UnmodelledArguments, "{} makes no exception",
+                        value->describe());
 }
 
 Result<bool> exceptionMatches(Trace &tx, Var exception, Var classes) {
   auto *tuple = payloadAs<TupleVariable>(tx, classes);
   const llvm::ArrayRef<Var> candidates = tuple ? tuple->items(tx) : llvm::makeArrayRef(classes);
   if (!llvm::all_of(candidates, isExceptionClass))
-    return tx.raise(PyExc_TypeError, "catching classes that do not inherit from BaseException is not allowed");
-  return llvm::any_of(candidates, [&](Var cls) { return typeOf(tx, exception)->derivesFrom(tx, as<Class>(cls)); });
+    return tx.raise(PyExc_TypeError,
+                    "catching classes that do not inherit from BaseException is not allowed");
+  return llvm::any_of(
+      candidates, [&](Var cls) { return typeOf(tx, exception)->derivesFrom(tx, as<Class>(cls)); });
 }
 
 Var stopIterationValue(Trace &tx, Var exception) {
@@ -117,12 +123,14 @@ Var ambientException(Trace &tx) {
 }
 
 bool Trace::matches(Failure failure, PyObject *type) {
-  return failure.isRaised() && typeOf(*this, failure.exception())->derivesFrom(*this, classFor(asType(type)));
+  return failure.isRaised() &&
+         typeOf(*this, failure.exception())->derivesFrom(*this, classFor(asType(type)));
 }
 
 Failure Trace::raiseWith(PyObject *type, llvm::ArrayRef<Var> args) {
   Result<Var> exception = await(call(*this, classFor(asType(type)), {args}));
-  return exception.failed() ? exception.failure() : raiseInstance(*this, as<ExceptionVariable>(*exception));
+  return exception.failed() ? exception.failure()
+                            : raiseInstance(*this, as<ExceptionVariable>(*exception));
 }
 
 Failure Trace::raisePending() {
@@ -132,8 +140,10 @@ Failure Trace::raisePending() {
   // Running out of memory or stack here says nothing about the real call.
   if (PyErr_GivenExceptionMatches(error.get(), PyExc_MemoryError) ||
       PyErr_GivenExceptionMatches(error.get(), PyExc_RecursionError))
-    return unsupported(BreakReason::UnmodelledArguments, "{} while tracing", Py_TYPE(error.get())->tp_name);
-  Result<Var> args = adopt(*this, PyRef::borrow(reinterpret_cast<PyBaseExceptionObject *>(error.get())->args));
+    return unsupported(BreakReason::UnmodelledArguments, "{} while tracing",
+                       Py_TYPE(error.get())->tp_name);
+  Result<Var> args =
+      adopt(*this, PyRef::borrow(reinterpret_cast<PyBaseExceptionObject *>(error.get())->args));
   if (args.failed())
     return args.failure();
   return raiseWith(asObject(Py_TYPE(error.get())), as<TupleVariable>(*args)->items(*this));

@@ -14,7 +14,9 @@
 namespace vartrack {
 namespace {
 
-PyFunctionObject *asFunction(PyObject *object) { return reinterpret_cast<PyFunctionObject *>(object); }
+PyFunctionObject *asFunction(PyObject *object) {
+  return reinterpret_cast<PyFunctionObject *>(object);
+}
 
 Member field(std::size_t offset, PyObject *name) {
   return {&PyFunction_Type, static_cast<Py_ssize_t>(offset), name};
@@ -22,10 +24,14 @@ Member field(std::size_t offset, PyObject *name) {
 
 Member codeMember() { return field(offsetof(PyFunctionObject, func_code), "__code__"_py); }
 Member globalsMember() { return field(offsetof(PyFunctionObject, func_globals), "__globals__"_py); }
-Member builtinsMember() { return field(offsetof(PyFunctionObject, func_builtins), "__builtins__"_py); }
+Member builtinsMember() {
+  return field(offsetof(PyFunctionObject, func_builtins), "__builtins__"_py);
+}
 Member docMember() { return field(offsetof(PyFunctionObject, func_doc), "__doc__"_py); }
 Member moduleMember() { return field(offsetof(PyFunctionObject, func_module), "__module__"_py); }
-Member contentsMember() { return {&PyCell_Type, offsetof(PyCellObject, ob_ref), "cell_contents"_py}; }
+Member contentsMember() {
+  return {&PyCell_Type, offsetof(PyCellObject, ob_ref), "cell_contents"_py};
+}
 
 const Source *sourceOf(Trace &tx, const Source *function, Member member) {
   return tx.sources().member(function, member.owner, member.offset, member.name);
@@ -56,7 +62,8 @@ Status setTyped(Trace &tx, Var self, PyObject *descriptor, Var value) {
   if (Optional && value && isNone(tx, value))
     value = nullptr;
   if (value ? !hasBuiltinType(tx, value, &Type) : !Optional)
-    return tx.raise(PyExc_TypeError, "{} must be set to a {} object", textOf(PyDescr_NAME(descriptor)),
+    return tx.raise(PyExc_TypeError, "{} must be set to a {} object",
+                    textOf(PyDescr_NAME(descriptor)),
                     &Type == &PyUnicode_Type ? "string" : Type.tp_name);
   functionOf(self)->setMember(tx, Field, value);
   return done;
@@ -65,7 +72,8 @@ Status setTyped(Trace &tx, Var self, PyObject *descriptor, Var value) {
 // CPython keeps annotations as a flat tuple of names and values until they are first asked for.
 Outcome getAnnotations(Trace &tx, Var self, PyObject *descriptor) {
   FunctionVariable *function = functionOf(self);
-  if (function->real() && !PyRef::steal(Py_TYPE(descriptor)->tp_descr_get(descriptor, function->real(), nullptr)))
+  if (function->real() &&
+      !PyRef::steal(Py_TYPE(descriptor)->tp_descr_get(descriptor, function->real(), nullptr)))
     return tx.fatal();
   Var stored = function->member(tx, FunctionVariable::kAnnotations);
   if (stored && hasBuiltinType(tx, stored, &PyDict_Type))
@@ -89,11 +97,17 @@ Status setCellContents(Trace &tx, Var self, PyObject *, Var value) {
   return done;
 }
 
-Outcome newCell(Trace &tx, const Call &call) { return tx.make<CellVariable>(tx, call.size() > 0 ? call[0] : nullptr); }
+Outcome newCell(Trace &tx, const Call &call) {
+  return tx.make<CellVariable>(tx, call.size() > 0 ? call[0] : nullptr);
+}
 
-Outcome callFunction(Trace &tx, const Call &call) { return call[0]->call_function(tx, call.dropFirst()); }
+Outcome callFunction(Trace &tx, const Call &call) {
+  return call[0]->call_function(tx, call.dropFirst());
+}
 
-template <class T> Var wrapAs(Trace &tx, PyObject *value, const Source *source) { return tx.make<T>(value, source); }
+template <class T> Var wrapAs(Trace &tx, PyObject *value, const Source *source) {
+  return tx.make<T>(value, source);
+}
 
 } // namespace
 
@@ -108,7 +122,8 @@ FunctionVariable::FunctionVariable(Trace &tx, PyCodeObject *code, FunctionVariab
     : UserDefinedObjectVariable(tx.classFor(&PyFunction_Type), Kind::Function), code_(code),
       codeSource_(tx.sources().pinned(asObject(code))), preludeGlobals_(parent->preludeGlobals_),
       parent_(parent->parent_ ? parent->parent_ : parent) {
-  PyObject *first = PyTuple_GET_SIZE(code->co_consts) > 0 ? PyTuple_GET_ITEM(code->co_consts, 0) : Py_None;
+  PyObject *first =
+      PyTuple_GET_SIZE(code->co_consts) > 0 ? PyTuple_GET_ITEM(code->co_consts, 0) : Py_None;
   assumeMember(docMember(), tx.pinned(PyUnicode_Check(first) ? first : Py_None));
   assumeMember(kName, tx.pinned(code->co_name));
   assumeMember(kQualifiedName, tx.pinned(code->co_qualname));
@@ -179,8 +194,10 @@ std::string FunctionVariable::describe() const { return std::string(textOf(code_
 
 Result<ValueId> FunctionVariable::allocate(Rebuilder &out) {
   if (!parent_)
-    return out.call(asObject(&PyFunction_Type), {out.load(codeSource_), VT_TRY(out.value(globals_))});
-  const ValueId self = out.compute(std::make_shared<MakeFunction>(), {out.load(codeSource_), VT_TRY(out.value(parent_))});
+    return out.call(asObject(&PyFunction_Type),
+                    {out.load(codeSource_), VT_TRY(out.value(globals_))});
+  const ValueId self = out.compute(std::make_shared<MakeFunction>(),
+                                   {out.load(codeSource_), VT_TRY(out.value(parent_))});
   out.fillLater(this, self);
   return self;
 }
@@ -209,13 +226,19 @@ void addFunctionModels(ModelTable &table) {
   table.addMethods(&PyFunction_Type, {{"__call__", callFunction, 1, kAnyNumber, true}});
   table.addAttributes(
       &PyFunction_Type,
-      {{"__code__", [](Trace &tx, Var self, PyObject *) -> Outcome { return tx.pinned(asObject(functionOf(self)->guardedCode(tx))); }},
-       {"__globals__", [](Trace &tx, Var self, PyObject *) -> Outcome { return functionOf(self)->globals(tx); }},
+      {{"__code__",
+        [](Trace &tx, Var self, PyObject *) -> Outcome {
+          return tx.pinned(asObject(functionOf(self)->guardedCode(tx)));
+        }},
+       {"__globals__",
+        [](Trace &tx, Var self, PyObject *) -> Outcome { return functionOf(self)->globals(tx); }},
        {"__defaults__", getMember<F::kDefaults>, setTyped<F::kDefaults, PyTuple_Type, true>},
-       {"__kwdefaults__", getMember<F::kKeywordDefaults>, setTyped<F::kKeywordDefaults, PyDict_Type, true>},
+       {"__kwdefaults__", getMember<F::kKeywordDefaults>,
+        setTyped<F::kKeywordDefaults, PyDict_Type, true>},
        {"__annotations__", getAnnotations, setTyped<F::kAnnotations, PyDict_Type, true>},
        {"__name__", getMember<F::kName>, setTyped<F::kName, PyUnicode_Type, false>},
-       {"__qualname__", getMember<F::kQualifiedName>, setTyped<F::kQualifiedName, PyUnicode_Type, false>}});
+       {"__qualname__", getMember<F::kQualifiedName>,
+        setTyped<F::kQualifiedName, PyUnicode_Type, false>}});
 
   table.addType(&PyCell_Type, {wrapAs<CellVariable>});
   table.add(asObject(&PyCell_Type), {"cell", newCell, 0, 1});

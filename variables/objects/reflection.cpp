@@ -16,11 +16,14 @@ Outcome getattrModel(Trace &tx, const Call &call) {
   return call.size() > 2 ? getAttrOr(tx, call[0], name, call[2]) : getAttr(tx, call[0], name);
 }
 
-Outcome hasattrModel(Trace &tx, const Call &call) { return hasAttr(tx, call[0], VT_TRY(attributeName(tx, call[1]))); }
+Outcome hasattrModel(Trace &tx, const Call &call) {
+  return hasAttr(tx, call[0], VT_TRY(attributeName(tx, call[1])));
+}
 
 // setattr() and delattr(), which give None whatever the hook returns.
 Outcome setattrModel(Trace &tx, const Call &call) {
-  const Outcome outcome = setAttr(tx, call[0], VT_TRY(attributeName(tx, call[1])), call.size() > 2 ? call[2] : nullptr);
+  const Outcome outcome =
+      setAttr(tx, call[0], VT_TRY(attributeName(tx, call[1])), call.size() > 2 ? call[2] : nullptr);
   if (outcome.request())
     return tx.then(outcome, "objects.discard");
   return outcome.value() ? tx.none() : outcome;
@@ -62,10 +65,16 @@ void addReflectionModels(ModelTable &table) {
        {"vars", varsModel, 0, 1},
        {"dir", dirModel, 0, 1},
        {"globals", globalsModel, 0, 0},
-       {"isinstance", [](Trace &tx, const Call &call) { return isInstance(tx, call[0], call[1]); }, 2, 2},
-       {"issubclass", [](Trace &tx, const Call &call) { return isSubclass(tx, call[0], call[1]); }, 2, 2},
-       {"callable", [](Trace &tx, const Call &call) -> Outcome { return tx.boolean(isCallable(tx, call[0])); }, 1, 1},
-       {"id", [](Trace &tx, const Call &call) -> Outcome { return IdentityVariable::of(tx, call[0]); }, 1, 1}});
+       {"isinstance", [](Trace &tx, const Call &call) { return isInstance(tx, call[0], call[1]); },
+        2, 2},
+       {"issubclass", [](Trace &tx, const Call &call) { return isSubclass(tx, call[0], call[1]); },
+        2, 2},
+       {"callable",
+        [](Trace &tx, const Call &call) -> Outcome { return tx.boolean(isCallable(tx, call[0])); },
+        1, 1},
+       {"id",
+        [](Trace &tx, const Call &call) -> Outcome { return IdentityVariable::of(tx, call[0]); }, 1,
+        1}});
 }
 
 } // namespace vartrack

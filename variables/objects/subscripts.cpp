@@ -51,8 +51,10 @@ Outcome setItem(Trace &tx, Var container, Var key, Var value) {
   if (lookupSpecial(tx, container, value ? "__delitem__"_py : "__setitem__"_py))
     return tx.raiseWith(PyExc_AttributeError, {tx.pinned(name)});
   if (value)
-    return tx.raise(PyExc_TypeError, "'{}' object does not support item assignment", typeName(tx, container));
-  const bool bySequence = typeOf(tx, container)->type()->tp_as_sequence && lookupSpecial(tx, key, "__index__"_py);
+    return tx.raise(PyExc_TypeError, "'{}' object does not support item assignment",
+                    typeName(tx, container));
+  const bool bySequence =
+      typeOf(tx, container)->type()->tp_as_sequence && lookupSpecial(tx, key, "__index__"_py);
   return tx.raise(PyExc_TypeError, "'{}' object {} support item deletion", typeName(tx, container),
                   bySequence ? "doesn't" : "does not");
 }
@@ -65,7 +67,8 @@ Result<Var> contains(Trace &tx, Var container, Var item) {
   }
   Result<Var> iterator = tx.await(getIter(tx, container));
   if (iterator.failed() && tx.matches(iterator.failure(), PyExc_TypeError))
-    return tx.raise(PyExc_TypeError, "argument of type '{}' is not iterable", typeName(tx, container));
+    return tx.raise(PyExc_TypeError, "argument of type '{}' is not iterable",
+                    typeName(tx, container));
   Var items = VT_TRY(iterator);
   while (Var candidate = VT_TRY(nextItem(tx, items)))
     if (VT_TRY(sameOrEqual(tx, candidate, item)))
@@ -96,7 +99,8 @@ Outcome getIter(Trace &tx, Var iterable) {
     return notIterable(tx, iterable);
   Var iterator = VT_AWAIT(callSpecial(tx, method, iterable));
   if (!wrappedSlot(method) && !lookupSpecial(tx, iterator, "__next__"_py))
-    return tx.raise(PyExc_TypeError, "iter() returned non-iterator of type '{}'", typeName(tx, iterator));
+    return tx.raise(PyExc_TypeError, "iter() returned non-iterator of type '{}'",
+                    typeName(tx, iterator));
   return iterator;
 }
 

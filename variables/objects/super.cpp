@@ -37,7 +37,8 @@ Outcome initSuper(Trace &tx, const Call &call) {
                                         : std::pair(call[1], call.size() > 2 ? call[2] : tx.none());
   auto *after = as<Class>(given);
   if (!after)
-    return tx.raise(PyExc_TypeError, "super() argument 1 must be a type, not {}", typeName(tx, given));
+    return tx.raise(PyExc_TypeError, "super() argument 1 must be a type, not {}",
+                    typeName(tx, given));
   const bool bound = !isNone(tx, self);
   Class *start = bound ? VT_TRY(startingClass(tx, after, self)) : nullptr;
   auto *super = llvm::cast<UserDefinedObjectVariable>(call[0]);

@@ -1,4 +1,5 @@
 // variables/objects/type_checks.cpp: what a value is, which value it is, and calling it.
+#include "variables/objects/type_checks.h"
 #include "guards/guard.h"
 #include "support/cpython.h"
 #include "variables/builtin.h"
@@ -7,7 +8,6 @@
 #include "variables/lazy.h"
 #include "variables/numbers/number.h"
 #include "variables/objects/function.h"
-#include "variables/objects/type_checks.h"
 #include "variables/protocols.h"
 #include "variables/trace.h"
 #include "variables/user_defined_class.h"
@@ -33,12 +33,15 @@ bool isEmptyTuple(Trace &tx, Var value) {
   return tuple && tuple->isEmpty(tx);
 }
 
-bool isUnion(Var value) { return std::string_view(value->pythonType()->tp_name) == "types.UnionType"; }
+bool isUnion(Var value) {
+  return std::string_view(value->pythonType()->tp_name) == "types.UnionType";
+}
 
 using Check = Outcome (*)(Trace &, Var, Var);
 
 // isinstance() and issubclass() differ in their hook, and in the test when there is none.
-Outcome checkAgainst(Trace &tx, Var subject, Var classes, Check recurse, PyObject *hookName, Check plain) {
+Outcome checkAgainst(Trace &tx, Var subject, Var classes, Check recurse, PyObject *hookName,
+                     Check plain) {
   VT_TRY(tx.checkLimits());
   if (classes->pythonType() == &PyType_Type)
     return plain(tx, subject, classes);
@@ -61,7 +64,8 @@ Failure notAClass(Trace &tx, Var value, const char *message) {
   if (hasBases.failed())
     return hasBases.failure();
   if (*hasBases == tx.boolean(true))
-    return tx.unsupported(BreakReason::UnmodelledArguments, "a {} posing as a class", value->describe());
+    return tx.unsupported(BreakReason::UnmodelledArguments, "a {} posing as a class",
+                          value->describe());
   return tx.raise(PyExc_TypeError, "{}", message);
 }
 
@@ -103,8 +107,8 @@ Result<bool> identical(Trace &tx, Var left, Var right) {
     return isEmptyTuple(tx, sides[0]) && isEmptyTuple(tx, sides[1]);
 
   const bool same = sides[0]->real() == sides[1]->real();
-  const bool decidedByValue = llvm::isa<ConstantVariable>(sides[0]) &&
-                              !sameConstant(sides[0]->real(), sides[1]->real());
+  const bool decidedByValue =
+      llvm::isa<ConstantVariable>(sides[0]) && !sameConstant(sides[0]->real(), sides[1]->real());
   if (decidedByValue || (!sides[0]->source() && !sides[1]->source()))
     return same;
   const auto pathOf = [&](Var side) {
@@ -120,14 +124,17 @@ Result<bool> identical(Trace &tx, Var left, Var right) {
 Outcome isInstanceByType(Trace &tx, Var object, Var classes) {
   auto *cls = as<UserDefinedClassVariable>(classes);
   if (!cls)
-    return notAClass(tx, classes, "isinstance() arg 2 must be a type, a tuple of types, or a union");
+    return notAClass(tx, classes,
+                     "isinstance() arg 2 must be a type, a tuple of types, or a union");
   UserDefinedClassVariable *type = typeOf(tx, object);
   if (type->derivesFrom(tx, cls))
     return tx.boolean(true);
   // An object may claim another class, unless its type leaves it no way to.
-  if (cpython::isImmutableType(type->type()) && type->type()->tp_getattro == PyObject_GenericGetAttr)
+  if (cpython::isImmutableType(type->type()) &&
+      type->type()->tp_getattro == PyObject_GenericGetAttr)
     return tx.boolean(false);
-  auto *claimed = as<UserDefinedClassVariable>(VT_AWAIT(getAttrOr(tx, object, "__class__"_py, type)));
+  auto *claimed =
+      as<UserDefinedClassVariable>(VT_AWAIT(getAttrOr(tx, object, "__class__"_py, type)));
   return tx.boolean(claimed && claimed != type && claimed->derivesFrom(tx, cls));
 }
 
@@ -137,7 +144,8 @@ Outcome isSubclassByMro(Trace &tx, Var derived, Var classes) {
   if (!child)
     return notAClass(tx, derived, "issubclass() arg 1 must be a class");
   if (!parent)
-    return notAClass(tx, classes, "issubclass() arg 2 must be a class, a tuple of classes, or a union");
+    return notAClass(tx, classes,
+                     "issubclass() arg 2 must be a class, a tuple of classes, or a union");
   return tx.boolean(child->derivesFrom(tx, parent));
 }
 
@@ -149,7 +157,8 @@ Outcome isInstance(Trace &tx, Var object, Var classes) {
 }
 
 Outcome isSubclass(Trace &tx, Var derived, Var classes) {
-  return checkAgainst(tx, derived, classes->realized(), isSubclass, "__subclasscheck__"_py, isSubclassByMro);
+  return checkAgainst(tx, derived, classes->realized(), isSubclass, "__subclasscheck__"_py,
+                      isSubclassByMro);
 }
 
 Outcome call(Trace &tx, Var callable, CallArgs args) { return callable->call_function(tx, args); }
@@ -158,7 +167,9 @@ Outcome callMethod(Trace &tx, Var object, PyObject *name, CallArgs args) {
   return object->call_method(tx, name, args);
 }
 
-Var lookupSpecial(Trace &tx, Var object, PyObject *name) { return typeOf(tx, object)->lookup(tx, name); }
+Var lookupSpecial(Trace &tx, Var object, PyObject *name) {
+  return typeOf(tx, object)->lookup(tx, name);
+}
 
 Outcome callSpecial(Trace &tx, Var method, Var object, CallArgs args) {
   method = method->realized();
@@ -167,6 +178,8 @@ Outcome callSpecial(Trace &tx, Var method, Var object, CallArgs args) {
   return call(tx, VT_AWAIT(bindDescriptor(tx, method, object, typeOf(tx, object))), args);
 }
 
-bool isCallable(Trace &tx, Var object) { return lookupSpecial(tx, object, "__call__"_py) != nullptr; }
+bool isCallable(Trace &tx, Var object) {
+  return lookupSpecial(tx, object, "__call__"_py) != nullptr;
+}
 
 } // namespace vartrack
