@@ -137,13 +137,17 @@ Status Interpreter::pushFrame(Frame *frame, const Code &code, std::uint32_t ip,
   return done;
 }
 
+// Raising again after a handler's clean-up goes back to where the exception came from.
+std::uint32_t Interpreter::currentUnit() {
+  const Instruction &last = top().instruction();
+  const bool restores = last.op == Op::Reraise && last.arg > 0 && !peek(last.arg + 1)->source();
+  return restores ? PyLong_AsLong(peek(last.arg + 1)->real()) : last.unit;
+}
+
 void Interpreter::popFrame() {
   origins_ -= top().origin ? 1 : 0;
   frame_->running = false;
-  // Raising again after a handler's clean-up goes back to where the exception came from.
-  const Instruction &last = top().instruction();
-  const bool restores = last.op == Op::Reraise && last.arg > 0 && !peek(last.arg + 1)->source();
-  frame_->lastUnit = restores ? PyLong_AsLong(peek(last.arg + 1)->real()) : last.unit;
+  frame_->lastUnit = currentUnit();
   stack_.pop_back();
   frame_ = stack_.empty() ? nullptr : top().frame;
 }

@@ -182,9 +182,10 @@ bool Interpreter::unwind(Failure &failure) {
       addTracebackEntry(tx_, failure.exception(), frame_, static_cast<int>(instruction.unit),
                         instruction.line);
     if (const Handler *handler = current.code->handlerOf(instruction)) {
+      const std::uint32_t unit = currentUnit();
       frame_->size = current.code->localCount + handler->depth;
       if (handler->pushesUnit)
-        push(tx_.integer(instruction.unit));
+        push(tx_.integer(unit));
       push(failure.exception());
       current.ip = handler->target;
       return true;

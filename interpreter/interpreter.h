@@ -144,6 +144,7 @@ private:
   Result<Var> settle(Outcome outcome);
   Status pushFrame(Frame *frame, const Code &code, std::uint32_t ip, GeneratorVariable *generator);
   void popFrame();
+  std::uint32_t currentUnit();
   void nameArguments(const Frame &frame);
   bool handlerMaySwallow(const Code &code, const Frame &frame, std::uint32_t ip);
   bool exitMaySwallow(Var exit);

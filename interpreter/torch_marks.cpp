@@ -44,9 +44,25 @@ PyObject *substituteFor(PyObject *callable) {
                                                                                  : nullptr;
 }
 
+// Once Dynamo has run, it has disabled every optimizer's _init_group, which it handles by itself.
+PyObject *optimizerMethodUnder(PyObject *wrapper) {
+  PyObject *inner = wrapper;
+  while (inner && PyFunction_Check(inner) && isDynamosOwn(inner))
+    inner = entryOf(inner, "__wrapped__"_py);
+  if (!inner || inner == wrapper || !PyFunction_Check(inner))
+    return nullptr;
+  auto *code = reinterpret_cast<PyCodeObject *>(PyFunction_GET_CODE(inner));
+  const bool patched =
+      code->co_name == "_init_group"_py && libraryModuleOf(code).startswith("torch.optim");
+  return patched ? inner : nullptr;
+}
+
 std::optional<Decision> markInAttributes(PyObject *function) {
-  if (entryOf(function, "_torchdynamo_disable"_py) == Py_True)
+  if (entryOf(function, "_torchdynamo_disable"_py) == Py_True) {
+    if (PyObject *method = optimizerMethodUnder(function))
+      return Decision{Treatment::Substitute, "Dynamo disabled it for its own tracer", method};
     return Decision{Treatment::Disable, "it is marked with disable()"};
+  }
   if (entryOf(function, "_dynamo_marked_constant"_py) == Py_True)
     return Decision{Treatment::AssumeConstant, "it is marked with assume_constant_result()"};
   // functools.wraps copies the attribute to wrappers, which have work of their own to do.

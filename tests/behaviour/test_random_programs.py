@@ -12,5 +12,6 @@ def test_random_program_matches_eager(seed):
     text, backend = program(seed), CountingBackend()
     expected = observe(text, lambda main: main, seed)
     actual = observe(text, lambda main: vartrack.compile(main, backend=backend), seed)
-    assert not first_difference(expected, actual), text
+    difference = first_difference(expected, actual)
+    assert not difference
     assert vartrack.stats().regions > 0

@@ -198,3 +198,23 @@ def test_flex_attention_takes_its_functions_as_subgraphs():
     bias = slopes[:, None, None] * (positions[:, None] - positions)
     result = vartrack.compile(f, backend=lambda module, inputs: module, fullgraph=True)(q)
     torch.testing.assert_close(result, nn.functional.scaled_dot_product_attention(q, q, q, bias))
+
+
+@case(min_runs=2)
+def test_backward_raises_only_when_a_gradient_that_it_needs_is_missing(compile):
+    class Fork(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.set_materialize_grads(False)
+            return x * 2, x * 3
+
+        @staticmethod
+        def backward(ctx, left, right):
+            return left * 2 if right is None else left * 2 + right * 3
+
+    f, x = compile(lambda x: Fork.apply(x)), torch.ones(2, requires_grad=True)
+    f(x)[0].sum().backward()
+    try:
+        f(x)[1].sum().backward()
+    except TypeError as error:
+        return x.grad, error

@@ -4,6 +4,7 @@ A program is the text of a module whose `main(x, a, b, n)` takes a tensor, two b
 """
 
 import contextlib
+import gc
 import io
 import random
 import textwrap
@@ -176,6 +177,17 @@ def _disturb(rng, module, box):
 
 def observe(text, compile, seed, calls=5):
     """All that some calls of `compile(main)` return, raise, print and leave behind."""
+    # A generator that an exception keeps in a cycle runs its handlers when it is collected, so choose that time.
+    gc.disable()
+    try:
+        return _run(text, compile, seed, calls)
+    finally:
+        with contextlib.redirect_stdout(io.StringIO()), torch.enable_grad():
+            gc.collect(0)
+        gc.enable()
+
+
+def _run(text, compile, seed, calls):
     module = {}
     exec(__builtins__["compile"](text, "<program>", "exec"), module)
     main, rng, seen = compile(module["main"]), random.Random(seed), []

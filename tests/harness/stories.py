@@ -26,10 +26,14 @@ def fresh_state():
         torch.set_default_dtype(torch.float32)
 
 
-def _observe(story, compile):
-    with fresh_state(), contextlib.redirect_stdout(io.StringIO()) as printed:
-        result = story(compile)
-    return describe(result), printed.getvalue()
+def observe(story, compile):
+    """What a story returns and prints. The globals that it rebinds are put back, so that it can run again."""
+    initial = dict(story.__globals__)
+    try:
+        with fresh_state(), contextlib.redirect_stdout(io.StringIO()) as printed:
+            return describe(story(compile)), printed.getvalue()
+    finally:
+        story.__globals__.update(initial)
 
 
 def same_as_eager(story, *, whole=True, min_runs=1, max_graphs=None, backend=None):
@@ -41,14 +45,14 @@ def same_as_eager(story, *, whole=True, min_runs=1, max_graphs=None, backend=Non
     backend: the name of a backend of torch's to compile the graphs with; by default $VARTRACK_TEST_BACKEND, or none.
     """
     __tracebackhide__ = True
-    expected = _observe(story, lambda target, **options: target)
+    expected = observe(story, lambda target, **options: target)
     for fullgraph in (False, True) if whole else (False,):
         counter = CountingBackend(backend or os.environ.get("VARTRACK_TEST_BACKEND"))
 
         def compile(target, counter=counter, fullgraph=fullgraph, **options):
             return vartrack.compile(target, backend=counter, fullgraph=fullgraph, **options)
 
-        difference = first_difference(expected, _observe(story, compile))
+        difference = first_difference(expected, observe(story, compile))
         context = f"(fullgraph={fullgraph}, breaks: {dict(vartrack.stats().graph_breaks)})"
         assert not difference, f"differs from eager {difference} {context}"
         assert counter.runs >= min_runs, f"graphs ran {counter.runs} times, at least {min_runs} wanted {context}"

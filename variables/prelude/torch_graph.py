@@ -1,5 +1,6 @@
 """Functions that nodes of a graph call."""
 
+import builtins
 import threading
 from typing import Any
 
@@ -32,7 +33,12 @@ def abandon_inference_mode() -> None:
 
 
 def apply_without_materializing(
-    forward: Any, backwards: Any, *operands: Any, non_differentiable_idx: list[int], dirty_idx: list[int]
+    forward: Any,
+    backwards: Any,
+    *operands: Any,
+    non_differentiable_idx: list[int],
+    dirty_idx: list[int],
+    errors: dict[int, tuple[str, Any]],
 ) -> Any:
     """As torch's autograd_function_apply, with a backward for each set of gradients that may be None."""
 
@@ -50,6 +56,9 @@ def apply_without_materializing(
             missing = sum(1 << index for index, gradient in enumerate(gradients) if gradient is None)
             if missing == len(backwards):
                 return (None,) * len(operands)
+            if missing in errors:
+                name, text = errors[missing]
+                raise getattr(builtins, name)(text)
             return backwards[missing](*gradients, *ctx.kept)
 
     return Traced.apply(*operands)  # type: ignore[no-untyped-call]

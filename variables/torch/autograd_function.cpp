@@ -1,9 +1,11 @@
 #include "variables/torch/autograd_function.h"
 
+#include "support/cpython.h"
 #include "variables/constant.h"
 #include "variables/containers/dict.h"
 #include "variables/containers/tuple.h"
 #include "variables/numbers/number.h"
+#include "variables/objects/exception.h"
 #include "variables/prelude.h"
 #include "variables/torch/arguments.h"
 #include "variables/torch/overrides.h"
@@ -38,6 +40,7 @@ private:
   Status findOutputs();
   Result<bool> isMarked(PyObject *mark, Var tensor);
   Result<Subgraph *> traceBackward(std::uint32_t missing);
+  bool noteError(std::uint32_t missing, Failure failure);
   Result<const Node *> append(Subgraph *forward, llvm::ArrayRef<Subgraph *> backwards);
   Argument indicesOf(bool Output::*flag, bool value);
   Result<Var> results(const Node *node);
@@ -54,6 +57,7 @@ private:
   bool returnsTuple_ = false;
   bool materializes_ = true;
   llvm::SmallVector<Output, 2> outputs_;
+  llvm::SmallVector<Argument, 2> errors_;
 };
 
 Status Application::takeInputs(SubgraphTrial &forward) {
@@ -108,6 +112,22 @@ Status Application::findOutputs() {
   return done;
 }
 
+// A backward need not cope with a gradient that is never missing in practice. If it raises a plain
+// builtin error without one, the graph raises that error in its place.
+bool Application::noteError(std::uint32_t missing, Failure failure) {
+  if (materializes_ || !failure.isRaised())
+    return false;
+  auto *error = as<ExceptionVariable>(failure.exception());
+  PyTypeObject *type = error->pythonType();
+  const auto args = as<TupleVariable>(error->member(tx, ExceptionVariable::kArgs))->items(tx);
+  PyObject *text = args.size() == 1 ? constantValue(args[0]) : nullptr;
+  if (!text || !cpython::isImmutableType(type) || llvm::StringRef(type->tp_name).contains('.'))
+    return false;
+  errors_.emplace_back(Sym(missing));
+  errors_.push_back(graph_.tuple({arg::Constant{intern(type->tp_name)}, arg::Constant{text}}));
+  return true;
+}
+
 // Bit i of `missing` says that no gradient arrives for output i.
 Result<Subgraph *> Application::traceBackward(std::uint32_t missing) {
   SubgraphTrial backward(tx, "backward", Runs::Unknown);
@@ -124,7 +144,10 @@ Result<Subgraph *> Application::traceBackward(std::uint32_t missing) {
       args.back() = gradient;
     ++output;
   }
-  Var returned = VT_TRY(backward.run(tx.callHelper("torch_autograd.run_backward", {args})));
+  Result<Var> outcome = tx.await(tx.callHelper("torch_autograd.run_backward", {args}));
+  if (outcome.failed() && noteError(missing, outcome.failure()))
+    outcome = TupleVariable::create(tx, VarList(given_.size(), tx.none()));
+  Var returned = VT_TRY(backward.run(outcome));
 
   const VarList gradients = VT_TRY(unpack(tx, returned));
   llvm::SmallVector<Argument, 4> results;
@@ -160,7 +183,7 @@ Result<const Node *> Application::append(Subgraph *forward, llvm::ArrayRef<Subgr
   }
   return applyFunction(tx,
                        {forward, backwards, operands_, indicesOf(&Output::differentiable, false),
-                        indicesOf(&Output::dirty, true), materializes_},
+                        indicesOf(&Output::dirty, true), materializes_, errors_},
                        tupleMeta(tx, metas));
 }
 
@@ -288,6 +311,8 @@ Result<const Node *> applyFunction(Trace &tx, const FunctionParts &parts, Meta m
     keywords.push_back(
         {"saved_for_backward_idx"_py, graph.sequence(arg::Sequence::Kind::List, saved)});
     target = "_functorch.autograd_function.autograd_function_apply"_torch;
+  } else {
+    keywords.push_back({"errors"_py, graph.sequence(arg::Sequence::Kind::Dict, parts.errors)});
   }
   return callHigherOrder(tx, {target, args, keywords, meta}, {parts.forward});
 }

@@ -16,6 +16,8 @@ struct FunctionParts {
   llvm::ArrayRef<Argument> operands; // For the forward's parameters.
   Argument nonDifferentiable, dirty; // Lists of indices of outputs.
   bool materializes = true;
+  // For the backwards that only raise: each index, then the name of a builtin error and its text.
+  llvm::ArrayRef<Argument> errors;
 };
 
 // The metadata of a parameter of a backward.

@@ -1,0 +1,67 @@
+"""A break at every instruction, in turn and all at once, changes nothing. PYTEST_DONT_REWRITE"""
+
+import importlib.util
+import itertools
+from pathlib import Path
+
+import pytest
+
+import harness.stories
+import vartrack
+from harness import CountingBackend, first_difference
+from harness.random_programs import observe, program
+from vartrack import _C, _events
+
+PROGRAMS = Path(__file__).parents[1] / "programs"
+# Longer programs spend the rest of their instructions in loops, and in library code that others cover.
+MOST_STEPS = 150
+
+
+def stories(*topics):
+    for topic in topics:
+        spec = importlib.util.spec_from_file_location(f"forced_{topic}", PROGRAMS / f"test_{topic}.py")
+        module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        for name, test in vars(module).items():
+            if name.startswith("test_"):
+                yield pytest.param(test.place_as, id=f"{topic}-{name[5:]}")
+
+
+@pytest.fixture
+def events(monkeypatch):
+    seen = []
+    monkeypatch.setattr(_events, "on_compile", lambda event: seen.append(event["instructions"]))
+    yield seen
+    _C.force_break_at(0, False)
+
+
+def compiled(target, **options):
+    return vartrack.compile(target, backend=CountingBackend(), **options)
+
+
+def check_every_step(run, events):
+    """`run(compile)` must give the same with a break before each instruction of a call's first region."""
+    expected = run(lambda target, **options: target)
+    assert not first_difference(expected, run(compiled))
+    steps = min(max(events), MOST_STEPS)
+    assert steps > 1
+    for step, everywhere in [*zip(range(1, steps + 1), itertools.repeat(False)), (1, True), (2, True), (3, True)]:
+        _C.force_break_at(step, everywhere)
+        difference = first_difference(expected, run(compiled))
+        assert not difference, f"with a break at step {step} (everywhere={everywhere}): {difference}"
+
+
+@pytest.mark.parametrize("story", stories("language", "breaks", "effects", "classes", "objects"))
+def test_story(story, events):
+    check_every_step(lambda compile: harness.stories.observe(story, compile), events)
+
+
+@pytest.mark.parametrize("seed", range(1000, 1020))
+def test_random_program(seed, events):
+    text = program(seed)
+
+    def run(compile):
+        vartrack.reset()
+        return observe(text, compile, seed, calls=2)
+
+    check_every_step(run, events)
