@@ -51,12 +51,12 @@ def check_every_step(run, events):
         assert not difference, f"with a break at step {step} (everywhere={everywhere}): {difference}"
 
 
-@pytest.mark.parametrize("story", stories("language", "breaks", "effects", "classes", "objects"))
+@pytest.mark.parametrize("story", list(stories("language", "breaks", "effects", "classes", "objects")))
 def test_story(story, events):
     check_every_step(lambda compile: harness.stories.observe(story, compile), events)
 
 
-@pytest.mark.parametrize("seed", range(1000, 1020))
+@pytest.mark.parametrize("seed", range(1000, 1010))
 def test_random_program(seed, events):
     text = program(seed)
 

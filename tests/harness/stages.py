@@ -52,7 +52,7 @@ def staged(whole=True):
 
 
 def changing(whole=True):
-    """Turn a generator into a test of guards: it yields a function, which is compiled, and then changes what that reads.
+    """Turn a generator into a test of guards: it yields a function to compile, and then changes what that reads.
 
     The function is called at every yield.
     """
