@@ -5,4 +5,5 @@ frontend_sources = files(
   'compile_lock.cpp',
   'driver.cpp',
   'real_stack.cpp',
+  'standalone_trace.cpp',
 )

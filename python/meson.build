@@ -5,6 +5,7 @@ binding_sources = files(
   'cache_bindings.cpp',
   'compiled_function.cpp',
   'module.cpp',
+  'standalone_bindings.cpp',
 )
 
 nanobind_query = run_command(python, '-c', 'import nanobind; print(nanobind.__path__[0])', check: false)
@@ -41,6 +42,6 @@ install_subdir(
   'vartrack',
   install_dir: python.get_install_dir(),
   install_tag: 'python-runtime',
-  exclude_directories: ['__pycache__', '_torch/__pycache__'],
+  exclude_directories: ['__pycache__', '_symbolic/__pycache__', '_torch/__pycache__'],
   exclude_files: import('fs').name(extension.full_path()),
 )

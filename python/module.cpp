@@ -12,6 +12,7 @@ namespace vartrack {
 void bindCache(nb::module_ &module);
 void bindInference(nb::module_ &module);
 void bindRules(nb::module_ &module);
+void bindStandalone(nb::module_ &module);
 
 } // namespace vartrack
 
@@ -23,6 +24,7 @@ NB_MODULE(_C, module) {
   bindCompiledFunction(module);
   bindInference(module);
   bindRules(module);
+  bindStandalone(module);
   module.def("break_reasons", [] {
     nb::list reasons;
     for (const BreakReasonInfo &info : breakReasons())

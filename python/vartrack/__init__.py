@@ -20,6 +20,8 @@ from vartrack._rules import (
     substitute_in_graph,
 )
 from vartrack._stats import Stats, stats
+from vartrack._symbolic.overrides import manual_meta_overrides
+from vartrack._symbolic_trace import symbolic_trace
 from vartrack._torch import controls as _controls
 
 __version__ = "0.1.0"
@@ -43,11 +45,13 @@ __all__ = [
     "inline",
     "inline_decision",
     "install",
+    "manual_meta_overrides",
     "reset",
     "set_logs",
     "skip",
     "stats",
     "substitute_in_graph",
+    "symbolic_trace",
     "uninstall",
     "watch",
 ]

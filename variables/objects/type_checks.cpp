@@ -9,6 +9,7 @@
 #include "variables/numbers/number.h"
 #include "variables/objects/function.h"
 #include "variables/protocols.h"
+#include "variables/torch/standalone.h"
 #include "variables/trace.h"
 #include "variables/user_defined_class.h"
 
@@ -161,7 +162,12 @@ Outcome isSubclass(Trace &tx, Var derived, Var classes) {
                       isSubclassByMro);
 }
 
-Outcome call(Trace &tx, Var callable, CallArgs args) { return callable->call_function(tx, args); }
+Outcome call(Trace &tx, Var callable, CallArgs args) {
+  if (Standalone *standalone = standaloneOf(tx))
+    if (const std::optional<Outcome> replaced = standalone->intercept(callable, args))
+      return *replaced;
+  return callable->call_function(tx, args);
+}
 
 Outcome callMethod(Trace &tx, Var object, PyObject *name, CallArgs args) {
   return object->call_method(tx, name, args);

@@ -4,6 +4,7 @@
 #include "guards/tensor_check.h"
 #include "variables/numbers/number.h"
 #include "variables/torch/dispatch_keys.h"
+#include "variables/torch/standalone.h"
 #include "variables/torch/tensor.h"
 #include "variables/trace.h"
 
@@ -188,6 +189,9 @@ Result<const Node *> TensorInputs::admit(TensorVariable *tensor) {
   TensorFields fields;
   TensorMeta meta;
   VT_TRY(checkKind(tx_, tensor, fields, meta));
+
+  if (standaloneOf(tx_))
+    meta.device = Device();
 
   const Marks marks(real);
   const bool isState =

@@ -18,6 +18,7 @@ library_sources += files(
   'registry_models.cpp',
   'removable_handle.cpp',
   'scaled_operators.cpp',
+  'standalone.cpp',
   'subgraph.cpp',
   'tensor.cpp',
   'tensor_models.cpp',

@@ -6,6 +6,7 @@
 #include "variables/torch/operators.h"
 #include "variables/torch/overrides.h"
 #include "variables/torch/parts.h"
+#include "variables/torch/standalone.h"
 #include "variables/torch/tensor.h"
 #include "variables/trace.h"
 #include "variables/user_defined_class.h"
@@ -73,6 +74,13 @@ bool classifyOperator(PyObject *callable, ModelRow &row) {
     return false;
   row = {name.data(), torchOperator, 0, kAnyNumber, true};
   return true;
+}
+
+// A standalone graph takes an operator even if nothing is known of its result.
+Outcome recordUserOperator(Trace &tx, const Operator &op, CallArgs args) {
+  const Result<Var> result = recordOperator(tx, op, args);
+  Standalone *standalone = result.failed() ? standaloneOf(tx) : nullptr;
+  return standalone ? standalone->goOnAfter(result.failure(), op.callable, args) : result;
 }
 
 // Which kernel runs, and so the strides of the result, depends on the flags of the backends.
@@ -178,12 +186,12 @@ Outcome binarySlot(Trace &tx, const Call &call) {
   if (const std::optional<Outcome> overridden = callOverride(tx, slot.reportedAs, call))
     return tx.then(*overridden, "torch_protocols.decline_on_type_error");
   const Var operands[] = {call[slot.reflected], call[!slot.reflected]};
-  return recordOperator(tx, {slot.function}, {operands});
+  return recordUserOperator(tx, {slot.function}, {operands});
 }
 
 // The row's data is the function of the operator module.
 Outcome plainSlot(Trace &tx, const Call &call) {
-  return recordOperator(tx, {static_cast<PyObject *>(const_cast<void *>(call.data))}, call);
+  return recordUserOperator(tx, {static_cast<PyObject *>(const_cast<void *>(call.data))}, call);
 }
 
 PyObject *operatorFunction(const char *name) { return importFrom("operator", name).release(); }
@@ -229,7 +237,7 @@ Outcome torchOperator(Trace &tx, const Call &call) {
     }
   }
   op.detaches = call.callee == "Tensor.detach"_torch || call.callee == "detach"_torch;
-  return recordOperator(tx, op, call);
+  return recordUserOperator(tx, op, call);
 }
 
 void addTensorOperatorModels(ModelTable &table) {

@@ -4,6 +4,7 @@
 #include "variables/torch/arguments.h"
 #include "variables/torch/inputs.h"
 #include "variables/torch/modes.h"
+#include "variables/torch/standalone.h"
 #include "variables/torch/tensor.h"
 #include "variables/trace.h"
 
@@ -140,6 +141,8 @@ Result<Var> recordOperator(Trace &tx, const Operator &op, CallArgs given) {
   VT_TRY(checkResult(tx, op, args, inferred));
   if (op.opaque)
     inferred.purity = Purity::Opaque;
+  if (standaloneOf(tx))
+    inferred.meta = onCpu(graphOf(tx), inferred.meta);
 
   GraphConduct &conduct = tx.state<GraphConduct>();
   if (conduct.anyStrides && inferred.purity == Purity::Pure)

@@ -8,6 +8,7 @@
 #include "variables/torch/operators.h"
 #include "variables/torch/overrides.h"
 #include "variables/torch/parts.h"
+#include "variables/torch/standalone.h"
 #include "variables/torch/subgraph.h"
 #include "variables/torch/tensor.h"
 #include "variables/trace.h"
@@ -84,6 +85,11 @@ template <Query Ask> Outcome askProperty(Trace &tx, TensorVariable *tensor, PyOb
 }
 
 template <Query Ask> constexpr auto metaProperty = property<askProperty<Ask>>;
+
+Outcome deviceProperty(Trace &tx, TensorVariable *tensor, PyObject *descriptor) {
+  Standalone *standalone = standaloneOf(tx);
+  return standalone ? standalone->deviceOf(tensor) : askProperty<device>(tx, tensor, descriptor);
+}
 
 Result<const TensorMeta *> metaOf(Trace &tx, const Call &call) {
   auto *tensor = as<TensorVariable>(call.find(0, "input"));
@@ -275,7 +281,7 @@ void addProperties(ModelTable &table, PyTypeObject *base) {
                 {"shape", metaProperty<shape>},
                 {"ndim", metaProperty<rank>},
                 {"dtype", metaProperty<dtype>},
-                {"device", metaProperty<device>},
+                {"device", property<deviceProperty>},
                 {"layout", metaProperty<layout>},
                 {"itemsize", metaProperty<elementSize>},
                 {"nbytes", metaProperty<byteCount>},
