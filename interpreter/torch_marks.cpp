@@ -57,7 +57,19 @@ PyObject *optimizerMethodUnder(PyObject *wrapper) {
   return patched ? inner : nullptr;
 }
 
+// It has also wrapped Module.__init__ and __setstate__, to keep books that only it reads.
+PyObject *moduleMethodUnder(PyObject *wrapper) {
+  auto *code = reinterpret_cast<PyCodeObject *>(PyFunction_GET_CODE(wrapper));
+  PyObject *closure = PyFunction_GET_CLOSURE(wrapper);
+  if (!closure || PyTuple_GET_SIZE(closure) != 1 ||
+      (code->co_name != "patched_init"_py && code->co_name != "patched_setstate"_py))
+    return nullptr;
+  return isDynamosOwn(wrapper) ? PyCell_GET(PyTuple_GET_ITEM(closure, 0)) : nullptr;
+}
+
 std::optional<Decision> markInAttributes(PyObject *function) {
+  if (PyObject *method = moduleMethodUnder(function))
+    return Decision{Treatment::Substitute, "Dynamo wrapped it for its own tracer", method};
   if (entryOf(function, "_torchdynamo_disable"_py) == Py_True) {
     if (PyObject *method = optimizerMethodUnder(function))
       return Decision{Treatment::Substitute, "Dynamo disabled it for its own tracer", method};

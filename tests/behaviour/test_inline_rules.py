@@ -76,6 +76,18 @@ def test_function_compiled_by_torch_is_traced_through():
     assert (result.item(), backend.nodes, unused.graphs) == (3, 2, 0)
 
 
+def test_what_dynamo_patches_for_itself_is_no_break():
+    torch.compile(lambda x: x * 2, backend="eager")(torch.ones(1))
+    weight = torch.nn.Parameter(torch.ones(1))
+    weight.grad, optimizer = torch.ones(1), torch.optim.SGD([weight], lr=0.5)
+
+    def f(x):
+        optimizer.step()
+        return torch.nn.ReLU()(x * weight)
+
+    assert run(f, torch.ones(1), fullgraph=True)[0].item() == 0.5
+
+
 def test_requested_break_splits_the_graph():
     def f(x):
         x = x + 1

@@ -101,7 +101,7 @@ _SET_LIKE_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.items()))
 def intersect_view(view: Any, other: Any) -> set[Any]:
     if type(other) is set and len(view) <= len(other):
         return other.intersection(view)
-    if isinstance(other, _SET_LIKE_VIEWS) and len(other) > len(view):
+    if issubclass(type(other), _SET_LIKE_VIEWS) and len(other) > len(view):
         view, other = other, view
     return {item for item in other if item in view}
 

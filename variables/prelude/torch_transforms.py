@@ -69,7 +69,7 @@ def run_transform(name: str, options: Any, body: Any, operands: Sequence[Any], f
     return getattr(torch.func, name)(with_extras, everything, has_aux=True)(*operands)
 
 
-def _example(batch: Tensor, dim: int) -> Tensor:
+def _example(batch: Tensor, dim: Any) -> Tensor:
     """A tensor like one member of the batch, which may have none."""
     return batch.select(dim, 0) if batch.size(dim) else batch.sum(dim, dtype=batch.dtype)
 
