@@ -12,9 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from harness import CountingBackend, case
-
 import vartrack
+from harness import CountingBackend, case
 
 
 def compiled(target, **options):
