@@ -1,6 +1,7 @@
 #include "frontend/cache.h"
 
 #include "frontend/compile_lock.h"
+#include "support/cpython.h"
 
 #include <llvm/ADT/DenseSet.h>
 #include <llvm/ADT/STLExtras.h>
@@ -27,7 +28,7 @@ Place placeOfTarget(PyObject *target) {
   PyObject *function = PyMethod_Check(target) ? PyMethod_GET_FUNCTION(target) : target;
   for (PyObject *name : {"forward"_py, "__call__"_py})
     if (PyObject *method =
-            PyFunction_Check(function) ? nullptr : _PyType_Lookup(Py_TYPE(target), name))
+            PyFunction_Check(function) ? nullptr : cpython::typeLookup(Py_TYPE(target), name))
       function = method;
   if (!PyFunction_Check(function))
     return {stringOf("<builtin>"), 0, stringOf(show(target))};

@@ -36,10 +36,10 @@ void guardToken(Trace &tx) {
 
 // (registry, yes cache, no cache, the token of the no cache), or empty if the class is no ABC.
 PyRef dumpOf(PyTypeObject *cls) {
-  PyObject *state = _PyType_Lookup(cls, "_abc_impl"_py);
+  PyObject *state = cpython::typeLookup(cls, "_abc_impl"_py);
   const bool plain = Py_TYPE(cls)->tp_getattro == PyType_Type.tp_getattro ||
-                     _PyType_Lookup(Py_TYPE(cls), "__getattribute__"_py) ==
-                         _PyType_Lookup(&PyType_Type, "__getattribute__"_py);
+                     cpython::typeLookup(Py_TYPE(cls), "__getattribute__"_py) ==
+                         cpython::typeLookup(&PyType_Type, "__getattribute__"_py);
   PyRef dump = plain && state && asObject(Py_TYPE(state)) == abc().stateType
                    ? callObject(abc().dump, {asObject(cls)})
                    : PyRef();
@@ -66,14 +66,14 @@ bool isFromStandardLibrary(PyObject *function) {
 }
 
 bool hasHarmlessHook(PyTypeObject *cls) {
-  PyObject *hook = _PyType_Lookup(cls, "__subclasshook__"_py);
+  PyObject *hook = cpython::typeLookup(cls, "__subclasshook__"_py);
   if (hook && Py_IS_TYPE(hook, &PyClassMethod_Type))
     return isFromStandardLibrary(PyRef::steal(PyObject_GetAttr(hook, "__func__"_py)).get());
   return hook && (Py_IS_TYPE(hook, &PyClassMethodDescr_Type) || isFromStandardLibrary(hook));
 }
 
 PyObject *subclassCheckOf(PyTypeObject *cls) {
-  return _PyType_Lookup(Py_TYPE(cls), "__subclasscheck__"_py);
+  return cpython::typeLookup(Py_TYPE(cls), "__subclasscheck__"_py);
 }
 
 bool checksByInheritance(PyTypeObject *cls) {
@@ -85,7 +85,7 @@ bool isHarmless(PyTypeObject *cls) {
   PyObject *check = subclassCheckOf(cls);
   return checksByInheritance(cls) ||
          ((check == abc().metaclassCheck || isFromStandardLibrary(check)) && dumpOf(cls) &&
-          hasHarmlessHook(cls) && !_PyType_Lookup(cls, "__subclasses__"_py));
+          hasHarmlessHook(cls) && !cpython::typeLookup(cls, "__subclasses__"_py));
 }
 
 // Tests every class that issubclass(..., root) may consult. Runs no Python code.
@@ -144,7 +144,7 @@ private:
 
   // A lookup gives a version to a class that has none.
   static std::uint64_t assignedVersion(PyTypeObject *cls) {
-    _PyType_Lookup(cls, "__class__"_py);
+    cpython::typeLookup(cls, "__class__"_py);
     return cpython::typeVersion(cls);
   }
 
@@ -195,8 +195,8 @@ std::optional<bool> settledAnswer(PyObject *dump, PyTypeObject *cls, PyTypeObjec
     return known;
   PyTypeObject *metaclass = Py_TYPE(subclass);
   const bool plain = metaclass->tp_hash == PyType_Type.tp_hash &&
-                     _PyType_Lookup(metaclass, "__getattribute__"_py) ==
-                         _PyType_Lookup(&PyType_Type, "__getattribute__"_py);
+                     cpython::typeLookup(metaclass, "__getattribute__"_py) ==
+                         cpython::typeLookup(&PyType_Type, "__getattribute__"_py);
   if (!plain || !allConsulted(cls, isHarmless))
     return std::nullopt;
   const PyRef answer = callObject(abc().check, {asObject(cls), asObject(subclass)});

@@ -1,4 +1,5 @@
 // The recipes by which copy and pickle take objects apart.
+#include "support/cpython.h"
 #include "variables/builtins/modelling.h"
 #include "variables/builtins/parts.h"
 #include "variables/user_defined_class.h"
@@ -17,7 +18,7 @@ PyTypeObject *builtinBase(PyTypeObject *type) {
 
 bool inheritsFromObject(Trace &tx, Var value, PyObject *name) {
   Var method = lookupSpecial(tx, value, name);
-  return method && method->real() == _PyType_Lookup(&PyBaseObject_Type, name);
+  return method && method->real() == cpython::typeLookup(&PyBaseObject_Type, name);
 }
 
 Outcome reduceWithProtocol(Trace &tx, const Call &call) {

@@ -1,6 +1,7 @@
 #include "variables/builtins/emulated.h"
 
 #include "side_effects/rebuilder.h"
+#include "support/cpython.h"
 #include "variables/builtins/modelling.h"
 #include "variables/prelude.h"
 
@@ -13,7 +14,7 @@ EmulatedVariable *EmulatedVariable::create(Trace &tx, PyTypeObject *type, Var en
 Result<ValueId> EmulatedVariable::allocate(Rebuilder &out) {
   if (!rebuildable_)
     return VariableTracker::allocate(out);
-  return out.call(_PyType_Lookup(engine_->pythonType(), "real"_py),
+  return out.call(cpython::typeLookup(engine_->pythonType(), "real"_py),
                   {VT_TRY(out.completeValue(engine_))});
 }
 

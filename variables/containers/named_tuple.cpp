@@ -1,6 +1,7 @@
 #include "variables/containers/named_tuple.h"
 
 #include "guards/guard.h"
+#include "support/cpython.h"
 #include "support/cpython_containers.h"
 #include "variables/containers/rows.h"
 #include "variables/containers/tuple.h"
@@ -91,7 +92,7 @@ Outcome refuseWriteRow(Trace &tx, const Call &call) {
 } // namespace
 
 bool hasNamedFields(PyTypeObject *type) {
-  return cpython::structSequenceShape(type) || _PyType_Lookup(type, "_fields"_py);
+  return cpython::structSequenceShape(type) || cpython::typeLookup(type, "_fields"_py);
 }
 
 Result<Var> instantiateTuple(Trace &tx, Var cls, llvm::ArrayRef<Var> items) {
@@ -108,7 +109,7 @@ Var makeTupleOfType(Trace &tx, PyTypeObject *type, llvm::ArrayRef<Var> items) {
   PyTypeObject *base = type;
   while (PyType_HasFeature(base, Py_TPFLAGS_HEAPTYPE))
     base = base->tp_base;
-  return construct(tx, tx.classFor(type), _PyType_Lookup(base, "__new__"_py), items);
+  return construct(tx, tx.classFor(type), cpython::typeLookup(base, "__new__"_py), items);
 }
 
 void addNamedTupleModels(ModelTable &table) {

@@ -2,6 +2,7 @@
 
 #include "guards/guard.h"
 #include "side_effects/rebuilder.h"
+#include "support/cpython.h"
 #include "variables/numbers/number.h"
 #include "variables/user_defined_class.h"
 #include "variables/user_defined_object.h"
@@ -83,7 +84,7 @@ Status refuseKeywords(Trace &tx, const Call &call, PyTypeObject *type, Var cls) 
     return done;
   // The one of __new__ and __init__ that a subclass leaves alone ignores what the other takes.
   PyObject *other = Py_IS_TYPE(call.callee, &PyWrapperDescr_Type) ? "__new__"_py : "__init__"_py;
-  if (actual->lookup(tx, other)->real() != _PyType_Lookup(type, other))
+  if (actual->lookup(tx, other)->real() != cpython::typeLookup(type, other))
     return done;
   return tx.raise(PyExc_TypeError, "{}() takes no keyword arguments", type->tp_name);
 }
