@@ -172,7 +172,6 @@ public:
 
   llvm::ArrayRef<const Node *> placeholders() const { return placeholders_; }
   llvm::ArrayRef<const Node *> nodes() const { return nodes_; } // The top level's calls.
-  std::uint32_t nodeIds() const { return nextId_; }
   // Whether running the graph a second time, after it raised, can do no harm.
   bool isRepeatable() const;
   bool usesRandomness() const;

@@ -136,7 +136,6 @@ inline Sym floorDiv(Sym a, Sym b) { return Sym::apply(SymOp::FloorDivide, a, b);
 inline Sym floorMod(Sym a, Sym b) { return Sym::apply(SymOp::Modulo, a, b); }
 inline Sym symMin(Sym a, Sym b) { return Sym::apply(SymOp::Min, a, b); }
 inline Sym symMax(Sym a, Sym b) { return Sym::apply(SymOp::Max, a, b); }
-inline Sym symAnd(Sym a, Sym b) { return Sym::apply(SymOp::And, a, b); }
 inline Sym symOr(Sym a, Sym b) { return Sym::apply(SymOp::Or, a, b); }
 inline Sym symNot(Sym a) { return Sym::apply(SymOp::Not, a); }
 

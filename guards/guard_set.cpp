@@ -9,8 +9,6 @@ namespace {
 // The bit that stands for a kind of fact in GuardSet::kindsBySource_.
 template <class F> std::size_t kindOf() { return boost::mp11::mp_find<Fact, F>::value; }
 
-bool isPinned(const Source *source) { return get_if<step::Pinned>(&source->step) != nullptr; }
-
 } // namespace
 
 std::string Predicate::found(llvm::ArrayRef<PyObject *> values) const {

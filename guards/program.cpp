@@ -2,6 +2,7 @@
 
 #include "guards/keys.h"
 #include "sources/follow.h"
+#include "support/hashing.h"
 
 #include <llvm/ADT/STLExtras.h>
 
@@ -118,14 +119,13 @@ bool GuardProgram::allEmpty(Op &op) const {
 
 // The first `number` operands are the subjects.
 bool GuardProgram::distinctOver(const Op &op) {
-  constexpr std::uint64_t kOdd = 0x9E3779B97F4A7C15;
   const std::size_t size = std::bit_ceil(op.number * 4);
   addresses_.assign(size, nullptr);
   for (std::uint32_t i = 0; i < op.reg; ++i) {
     PyObject *value = registers_[operands_[op.base + i]];
     if (!value)
       return false;
-    std::size_t place = (reinterpret_cast<std::uintptr_t>(value) * kOdd >> 32) & (size - 1);
+    std::size_t place = hashAddress(value) & (size - 1);
     for (; addresses_[place]; place = (place + 1) & (size - 1))
       if (addresses_[place] == value)
         return false;

@@ -1,5 +1,6 @@
 #include "guards/tensor_check.h"
 
+#include "support/hashing.h"
 #include "support/text.h"
 
 namespace vartrack {
@@ -151,8 +152,7 @@ private:
       if (!isTensor(tensors[i]))
         return false;
       const void *storage = storageOf(tensors[i]);
-      std::size_t slot =
-          (reinterpret_cast<std::uintptr_t>(storage) * 0x9E3779B97F4A7C15U >> 40) & mask;
+      std::size_t slot = hashAddress(storage) & mask;
       while (table[slot] != kAlone && storages[table[slot] - 1] != storage)
         slot = (slot + 1) & mask;
       if (!visit(i, table[slot]))

@@ -14,10 +14,6 @@
 namespace vartrack {
 namespace {
 
-bool isIterable(Trace &tx, Var value) {
-  return lookupSpecial(tx, value, "__iter__"_py) || lookupSpecial(tx, value, "__getitem__"_py);
-}
-
 // Ends an instruction that adds the top `count` values to the container under them.
 Status consume(Interpreter &in, std::uint32_t count) {
   in.pop(count);

@@ -81,7 +81,6 @@ public:
   llvm::ArrayRef<Activation> stack() const { return stack_; }
   // The user's frames when the break was met, which may be deeper than where the region ends.
   llvm::ArrayRef<SourceLocation> breakLocation() const { return breakLocation_; }
-  std::uint32_t steps() const { return step_; }
   std::uint64_t position() const override { return executed_; }
   // Each pair of code and line that was traced.
   const llvm::DenseSet<std::pair<PyCodeObject *, int>> &lines() const { return lines_; }

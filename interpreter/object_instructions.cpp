@@ -73,8 +73,7 @@ Status callUnpacked(Interpreter &in, const Instruction &i) {
   Trace &tx = in.tx();
   const std::uint32_t dicts = i.arg & 1;
   Var positional = in.peek(1 + dicts);
-  if (!lookupSpecial(tx, positional, "__iter__"_py) &&
-      !lookupSpecial(tx, positional, "__getitem__"_py))
+  if (!isIterable(tx, positional))
     return tx.unsupported(BreakReason::UnmodelledArguments, "* on what is not iterable");
   const VarList args = VT_TRY(unpack(tx, positional));
   llvm::SmallVector<Keyword, 8> keywords;

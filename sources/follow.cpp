@@ -77,9 +77,6 @@ const Reader kCallReader = {"{0}{1}", [](PyObject *function, PyObject *args) {
                               return PyObject_Call(function, args, nullptr);
                             }};
 
-const Reader kTypeReader = {
-    "type({0})", [](PyObject *object, PyObject *) { return Py_NewRef(Py_TYPE(object)); }};
-
 const Reader kLengthReader = {"len({0})", [](PyObject *container, PyObject *) {
                                 const Py_ssize_t length = storedLength(container);
                                 return length < 0 ? nullptr : PyLong_FromSsize_t(length);

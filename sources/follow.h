@@ -46,7 +46,6 @@ inline PyObject *followDerived(PyObject *base, const Reader &reader, PyObject *k
 }
 
 extern const Reader kCallReader;
-extern const Reader kTypeReader;
 extern const Reader kLengthReader;
 
 // Equal in type and value, to any depth: 1 is not True, -0.0 is not 0.0, and NaN is NaN.

@@ -1,6 +1,7 @@
 #include "sources/source.h"
 
 #include "sources/follow.h"
+#include "support/hashing.h"
 #include "support/text.h"
 
 #include <llvm/Support/MathExtras.h>
@@ -25,8 +26,7 @@ enum Tag : std::uintptr_t {
 };
 
 std::uint64_t mix(std::uint64_t value) {
-  constexpr std::uint64_t kOdd = 0x9E3779B97F4A7C15;
-  value *= kOdd;
+  value = scatter(value);
   return value ^ (value >> 32);
 }
 
@@ -153,8 +153,6 @@ const Source *SourceTable::call(const Source *function, PyObject *args) {
   const PyRef none = args ? PyRef() : tupleOf({});
   return derived(function, kCallReader, args ? args : none.get());
 }
-
-const Source *SourceTable::typeOf(const Source *object) { return derived(object, kTypeReader); }
 
 const Source *SourceTable::length(const Source *container) {
   return derived(container, kLengthReader);

@@ -73,6 +73,10 @@ struct Source {
   std::uint64_t pathHash; // Equal for the same path in another trace.
 };
 
+inline bool isPinned(const Source *source) {
+  return get_if<step::Pinned>(&source->step) != nullptr;
+}
+
 // Owns the sources of one region, and outlives the trace along with its guards.
 class SourceTable {
 public:
@@ -89,7 +93,6 @@ public:
   const Source *derived(const Source *base, const Reader &reader, PyObject *key = nullptr);
   // The result of calling a C function that only reads state, with a tuple of constants.
   const Source *call(const Source *function, PyObject *args = nullptr);
-  const Source *typeOf(const Source *object);
   // The stored size of a builtin container, bypassing overrides.
   const Source *length(const Source *container);
 

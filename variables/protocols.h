@@ -80,6 +80,8 @@ Outcome setItem(Trace &tx, Var container, Var key, Var value);
 Result<Var> contains(Trace &tx, Var container, Var item);
 // A constant int, possibly lazy, or a NumberVariable.
 Result<Var> length(Trace &tx, Var container);
+// Whether the type has __iter__ or __getitem__. getIter() may still raise.
+bool isIterable(Trace &tx, Var object);
 Outcome getIter(Trace &tx, Var iterable);
 // next(iterator), which raises StopIteration.
 Outcome advance(Trace &tx, Var iterator);

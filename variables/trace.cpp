@@ -1,6 +1,7 @@
 #include "variables/trace.h"
 
 #include "guards/guard.h"
+#include "support/hashing.h"
 #include "support/stack_limit.h"
 #include "variables/constant.h"
 #include "variables/models.h"
@@ -18,8 +19,7 @@ constexpr std::size_t kWorkBetweenSignalChecks = 4096;
 constexpr std::size_t kBitsInMask = 64;
 
 std::uint64_t maskOf(std::optional<Py_hash_t> key) {
-  constexpr std::uint64_t kOdd = 0x9E3779B97F4A7C15;
-  return key ? std::uint64_t{1} << (static_cast<std::uint64_t>(*key) * kOdd >> 58) : UINT64_MAX;
+  return key ? std::uint64_t{1} << (scatter(static_cast<std::uint64_t>(*key)) >> 58) : UINT64_MAX;
 }
 
 } // namespace

@@ -38,7 +38,6 @@ TEST_CASE("a path reads as Python, and is followed past every override") {
   CHECK(sources.describe(sources.item(layers, -1)) == "L['root'].layers[-1]");
   CHECK(read(sources.item(layers, -1)) == "3");
   CHECK(read(sources.length(layers)) == "3");
-  CHECK(read(sources.typeOf(layers)) == "Items");
 }
 
 TEST_CASE("every step leads nowhere from an object of the wrong kind") {

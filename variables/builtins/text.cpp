@@ -70,7 +70,7 @@ Outcome scalarFormat(Trace &tx, const Call &call) {
 
 Outcome stringJoin(Trace &tx, const Call &call) {
   Var separator = plainString(tx, call[0]);
-  if (!lookupSpecial(tx, call[1], "__iter__"_py) && !lookupSpecial(tx, call[1], "__getitem__"_py))
+  if (!isIterable(tx, call[1]))
     return tx.raise(PyExc_TypeError, "can only join an iterable");
   if (iteratesInPython(tx, call[1]))
     return helper(tx, "texts.join", {separator, call[1]});

@@ -117,12 +117,6 @@ Status setField(Trace &tx, PyObject *descriptor, Var instance, Var value) {
 
 // --- Functions.
 
-PyTypeObject *methodWrapperType() {
-  static PyTypeObject *const type =
-      Py_TYPE(PyRef::steal(PyObject_GetAttr(Py_None, "__repr__"_py)).get());
-  return type;
-}
-
 Outcome bindFunction(Trace &tx, Var function, Var instance, Var) {
   return instance ? tx.make<MethodVariable>(&PyMethod_Type, function, instance) : function;
 }

@@ -37,8 +37,6 @@ const Source *sourceOf(Trace &tx, const Source *function, Member member) {
   return tx.sources().member(function, member.owner, member.offset, member.name);
 }
 
-bool isPinned(const Source *source) { return get_if<step::Pinned>(&source->step) != nullptr; }
-
 DictVariable *dictMember(Trace &tx, Var function, Member member) {
   return DictVariable::wrapStorage(tx, cpython::memberAt(function->real(), member.offset),
                                    sourceOf(tx, function->source(), member));

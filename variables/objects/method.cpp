@@ -99,11 +99,16 @@ MaybeOutcome findInMethod(Trace &tx, Var object, PyObject *name) {
   return findAttribute(tx, method->function()->realized(), name);
 }
 
+PyTypeObject *methodWrapperType() {
+  static PyTypeObject *const type =
+      Py_TYPE(PyRef::steal(PyObject_GetAttr(Py_None, "__repr__"_py)).get());
+  return type;
+}
+
 void addMethodModels(ModelTable &table) {
   table.addType(&PyMethod_Type, {.wrap = wrapMethod, .byValue = true});
   table.add(asObject(&PyMethod_Type), {"method", newMethod, 2, 2});
-  PyTypeObject *methodWrapper =
-      Py_TYPE(PyRef::steal(PyObject_GetAttr(Py_None, "__repr__"_py)).get());
+  PyTypeObject *methodWrapper = methodWrapperType();
   table.addType(methodWrapper, {.wrap = wrapBoundSlot, .byValue = true});
   for (PyTypeObject *type :
        {&PyMethod_Type, &PyCFunction_Type, methodWrapper, &PyMethodDescr_Type, &PyWrapperDescr_Type,

@@ -32,6 +32,9 @@ constexpr ModelRow helperRow(const char *name, const char *helper, int least, in
 // `base.__new__(cls, ...)` for a base whose state is all in members.
 Outcome newEmptyInstance(Trace &tx, const Call &call);
 
+// The type of a slot that is bound to an object, such as `None.__repr__`.
+PyTypeObject *methodWrapperType();
+
 // Gives NotImplemented.
 Outcome declineComparison(Trace &tx, const Call &call);
 

@@ -91,6 +91,10 @@ Result<Var> length(Trace &tx, Var container) {
   return result;
 }
 
+bool isIterable(Trace &tx, Var object) {
+  return lookupSpecial(tx, object, "__iter__"_py) || lookupSpecial(tx, object, "__getitem__"_py);
+}
+
 Outcome getIter(Trace &tx, Var iterable) {
   Var method = lookupSpecial(tx, iterable, "__iter__"_py);
   if (!method && isIndexable(tx, iterable))
