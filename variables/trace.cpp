@@ -68,8 +68,13 @@ Result<Var> Trace::await(Outcome outcome) {
   return runner_->run(*outcome.request());
 }
 
+bool Trace::charge(std::size_t work) {
+  work_ += std::min(work, kMostWork + 1);
+  return work_ <= kMostWork;
+}
+
 Status Trace::checkLimits(std::size_t work) {
-  if (work > kMostWork || (work_ += work) > kMostWork)
+  if (!charge(work))
     return unsupported(BreakReason::TraceLimit, "more than {} steps in one region", kMostWork);
   if (stackIsLow())
     return unsupported(BreakReason::TraceLimit, "calls or data that are nested too deeply");

@@ -147,6 +147,8 @@ public:
   // Fails once C++ recursion over nested data is too deep, or the trace too long. Call it in
   // every recursion and unbounded loop; `work` is the number of items about to be handled.
   Status checkLimits(std::size_t work = 1);
+  // Counts work where no failure can be returned. Gives false if the next check will fail.
+  bool charge(std::size_t work);
 
   // --- Aliasing. Two sources that reached different objects while tracing may reach one later,
   // so what is written must be guarded against what is read. `key` is the hash of the one dict
