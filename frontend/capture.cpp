@@ -179,7 +179,7 @@ private:
   Result<llvm::SmallVector<ValueId, 4>> rebuild(Rebuilder &out, const Ending &ending) {
     VT_TRY(out.replay(tx_.effects()));
     if (ending.value)
-      return out.values(llvm::makeArrayRef(ending.value));
+      return out.values(llvm::ArrayRef<Var>(ending.value));
     llvm::SmallVector<ValueId, 4> slots;
     for (const Activation &activation : interpreter_.stack()) {
       const Frame &frame = *activation.frame;

@@ -13,7 +13,7 @@ constexpr int kMostSearches = 16;
 bool isWorthRepeating(PyObject *error) {
   return PyErr_GivenExceptionMatches(error, PyExc_Exception) &&
          !PyErr_GivenExceptionMatches(error, PyExc_MemoryError) &&
-         !llvm::StringRef(Py_TYPE(error)->tp_name).endswith("OutOfMemoryError");
+         !std::string_view(Py_TYPE(error)->tp_name).ends_with("OutOfMemoryError");
 }
 
 } // namespace

@@ -6,6 +6,8 @@
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/Support/MathExtras.h>
 
+#include <bit>
+
 namespace vartrack {
 namespace {
 
@@ -107,9 +109,9 @@ Sym internNode(ShapeEnv &env, SymOp op, llvm::ArrayRef<Sym> operands, bool isPol
 Sym literalOf(ShapeEnv &env, const Scalar &value) {
   if (value.isInt())
     return value.asInt();
-  const SymNode *&bucket =
-      bucketOf(env, value.isFloat() ? llvm::hash_value(llvm::DoubleToBits(value.asFloat()))
-                                    : llvm::hash_value(PyObject_Hash(value.toObject().get())));
+  const SymNode *&bucket = bucketOf(
+      env, value.isFloat() ? llvm::hash_value(std::bit_cast<std::uint64_t>(value.asFloat()))
+                           : llvm::hash_value(PyObject_Hash(value.toObject().get())));
   for (const SymNode *known = bucket; known; known = known->nextInBucket)
     if (known->op == SymOp::Literal && known->value.isSame(value))
       return Sym::of(known);

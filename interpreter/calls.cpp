@@ -103,7 +103,7 @@ Result<Var> Interpreter::beginThrow(const Request &request) {
     if (!isNone(tx_, method)) {
       generator->setState(tx_, State::Running);
       Result<Var> answer =
-          tx_.await(call(tx_, method, {llvm::makeArrayRef(&request.value, closing ? 0 : 1)}));
+          tx_.await(call(tx_, method, {llvm::ArrayRef<Var>(&request.value, closing ? 0 : 1)}));
       generator->setState(tx_, State::Suspended);
       if (answer.failed() ? !answer.failure().isRaised() : !closing)
         return answer;

@@ -277,7 +277,7 @@ Status Interpreter::leave(Var value, bool yielding) {
   if (finished.generator && !yielding) {
     if (!hasCaller || top().instruction().target == Instruction::kNone)
       return tx_.raiseWith(PyExc_StopIteration,
-                           llvm::makeArrayRef(&value, isNone(tx_, value) ? 0 : 1));
+                           llvm::ArrayRef<Var>(&value, isNone(tx_, value) ? 0 : 1));
     exhaust(value);
   } else if (hasCaller) {
     complete(value);

@@ -26,7 +26,7 @@ bool isListed(PyObject *list, PyObject *callable) {
 
 bool isDynamosOwn(PyObject *function) {
   auto *code = reinterpret_cast<PyCodeObject *>(PyFunction_GET_CODE(function));
-  return libraryModuleOf(code).startswith("torch._dynamo");
+  return std::string_view(libraryModuleOf(code)).starts_with("torch._dynamo");
 }
 
 // What the user gave to substitute_in_graph. Dynamo's replacements for its own use do not count.
@@ -52,8 +52,8 @@ PyObject *optimizerMethodUnder(PyObject *wrapper) {
   if (!inner || inner == wrapper || !PyFunction_Check(inner))
     return nullptr;
   auto *code = reinterpret_cast<PyCodeObject *>(PyFunction_GET_CODE(inner));
-  const bool patched =
-      code->co_name == "_init_group"_py && libraryModuleOf(code).startswith("torch.optim");
+  const bool patched = code->co_name == "_init_group"_py &&
+                       std::string_view(libraryModuleOf(code)).starts_with("torch.optim");
   return patched ? inner : nullptr;
 }
 

@@ -43,7 +43,7 @@ private:
   friend class Replay;
 
   llvm::ArrayRef<std::uint32_t> operandsOf(const Step &step) const {
-    return llvm::makeArrayRef(operands_).slice(step.firstOperand, step.operandCount);
+    return llvm::ArrayRef<std::uint32_t>(operands_).slice(step.firstOperand, step.operandCount);
   }
 
   // Registers: the loads, the constants (the first is null), the graph's outputs, the steps'.

@@ -58,11 +58,11 @@ Replay::~Replay() {
 }
 
 bool Replay::runBeforeGraph() {
-  return runSteps(llvm::makeArrayRef(plan_.steps_).take_front(plan_.stepsBeforeGraph_));
+  return runSteps(llvm::ArrayRef<Plan::Step>(plan_.steps_).take_front(plan_.stepsBeforeGraph_));
 }
 
 bool Replay::runAfterGraph() {
-  return runSteps(llvm::makeArrayRef(plan_.steps_).drop_front(plan_.stepsBeforeGraph_));
+  return runSteps(llvm::ArrayRef<Plan::Step>(plan_.steps_).drop_front(plan_.stepsBeforeGraph_));
 }
 
 bool Replay::runGraph(PyObject *graph) {

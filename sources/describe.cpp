@@ -12,12 +12,12 @@ namespace {
 bool shortenItem(std::string &path, PyObject *key) {
   if (!PyUnicode_CheckExact(key) || !PyUnicode_IsIdentifier(key))
     return false;
-  if (llvm::StringRef(path).endswith(".__globals__")) {
+  if (path.ends_with(".__globals__")) {
     path = fmt::format("G[{}]", show(key));
     return true;
   }
   const llvm::StringRef suffix = ".__dict__";
-  if (!llvm::StringRef(path).endswith(suffix))
+  if (!path.ends_with(suffix))
     return false;
   path.resize(path.size() - suffix.size());
   path += fmt::format(".{}", textOf(key));

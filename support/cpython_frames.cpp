@@ -141,7 +141,7 @@ void RealFrame::takeOver(PyRef held) {
   _PyInterpreterFrame *copy = std::exchange(object->f_frame, frameOf(holder_.get()));
   object->f_frame->frame_obj = reinterpret_cast<PyFrameObject *>(held.release());
   Py_CLEAR(object->f_back);
-  for (PyObject *value : llvm::makeArrayRef(copy->localsplus, copy->stacktop))
+  for (PyObject *value : llvm::ArrayRef<PyObject *>(copy->localsplus, copy->stacktop))
     Py_XDECREF(value);
   for (PyObject *part : {copy->f_locals, asObject(copy->f_func), asObject(copy->f_code)})
     Py_XDECREF(part);

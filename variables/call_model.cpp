@@ -41,7 +41,7 @@ PyRef callWithKeywords(PyObject *callable, llvm::ArrayRef<PyObject *> values,
 PyRef exemplarOf(PyTypeObject *type) {
   const bool known = type == &PyBaseObject_Type || ModelTable::get().findType(type);
   if (!known || !cpython::isImmutableType(type) ||
-      llvm::StringRef(type->tp_name).startswith("torch"))
+      std::string_view(type->tp_name).starts_with("torch"))
     return {};
   PyRef instance = callObject(asObject(type), {});
   PyErr_Clear();

@@ -167,7 +167,7 @@ bool givesContraction(Call &call, const TensorMeta &a, const TensorMeta &b, std:
 bool einsum(Call &call) {
   const auto operands = call[1].items();
   std::string equation(call[0].text());
-  llvm::erase_value(equation, ' ');
+  std::erase(equation, ' ');
   VT_NEED(operands.size() == 2 && equation.find("->") != std::string::npos);
   const auto [inputs, output] = llvm::StringRef(equation).split("->");
   VT_NEED(inputs.count(',') == 1);

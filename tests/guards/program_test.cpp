@@ -117,7 +117,9 @@ TEST_CASE("the flat program agrees with the plain evaluator while the heap chang
     CAPTURE(seed);
     scene.run(fmt::format("populate({})", seed));
     const PyRef roots = scene.eval("roots");
-    const auto slots = [&] { return llvm::makeArrayRef(PySequence_Fast_ITEMS(roots.get()), 3); };
+    const auto slots = [&] {
+      return llvm::ArrayRef<PyObject *>(PySequence_Fast_ITEMS(roots.get()), 3);
+    };
     RandomGuards made(seed, slots());
     GuardProgram program(made.guards, {made.paths.back()});
     REQUIRE(

@@ -46,7 +46,7 @@ Outcome builtinRound(Trace &tx, const Call &call) {
   if (!method)
     return tx.raise(PyExc_TypeError, "type {} doesn't define __round__ method",
                     typeName(tx, value));
-  return callSpecial(tx, method, value, {llvm::makeArrayRef(&digits, digits ? 1 : 0), {}});
+  return callSpecial(tx, method, value, {llvm::ArrayRef<Var>(&digits, digits ? 1 : 0), {}});
 }
 
 // A pure function of integers, which it takes through __index__.

@@ -53,7 +53,8 @@ Outcome getFrame(Trace &tx, const Call &call) {
   const std::int64_t depth = call.size() == 1 ? constantInt(call[0]).value_or(-1) : 0;
   if (depth < 0 || depth >= static_cast<std::int64_t>(stack.size()))
     return needsRealFrames(tx, call);
-  return tx.make<RunningFrameVariable>(tx.arena().copy(llvm::makeArrayRef(stack).drop_back(depth)));
+  return tx.make<RunningFrameVariable>(
+      tx.arena().copy(llvm::ArrayRef<FrameView>(stack).drop_back(depth)));
 }
 
 } // namespace

@@ -60,7 +60,7 @@ Outcome lengthHint(Trace &tx, const Call &call) {
 // The arguments that made a getter; null for a methodcaller with keywords.
 PyObject *constructorArguments(PyObject *getter, PyObject *) {
   if (!PyType_HasFeature(Py_TYPE(getter), Py_TPFLAGS_IMMUTABLETYPE) ||
-      !llvm::StringRef(Py_TYPE(getter)->tp_name).startswith("operator."))
+      !std::string_view(Py_TYPE(getter)->tp_name).starts_with("operator."))
     return nullptr;
   const PyRef recipe = PyRef::steal(PyObject_CallMethodNoArgs(getter, "__reduce__"_py));
   if (!recipe || PyTuple_GET_ITEM(recipe.get(), 0) != asObject(Py_TYPE(getter)))

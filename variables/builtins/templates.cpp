@@ -149,12 +149,12 @@ private:
   }
 
   Status field() {
-    if (rest_.startswith("%%")) {
+    if (std::string_view(rest_).starts_with("%%")) {
       copy(2);
       return done;
     }
     copy(1);
-    Var value = rest_.startswith("(") ? VT_TRY(valueByKey()) : nullptr;
+    Var value = std::string_view(rest_).starts_with("(") ? VT_TRY(valueByKey()) : nullptr;
     const std::size_t length = rest_.find_first_not_of("#0123456789- +.hlL");
     if (length == llvm::StringRef::npos || rest_[length] == '*' || (!value && byKey_))
       return notCovered(tx, call_);

@@ -235,7 +235,7 @@ Outcome repeatInPlaceRow(Trace &tx, const Call &call) {
   DequeVariable *deque = self(tx, call);
   const Py_ssize_t times = VT_TRY(indexValue(tx, call[1], PyExc_OverflowError));
   const VarList items = VT_TRY(repeatItems(tx, deque, tx.integer(times)));
-  const auto kept = llvm::makeArrayRef(items).take_back(deque->limit());
+  const auto kept = llvm::ArrayRef<Var>(items).take_back(deque->limit());
   deque->splice(tx, 0, sizeOf(tx, deque), kept, "__imul__"_py, tx.integer(times));
   return call[0];
 }

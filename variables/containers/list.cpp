@@ -216,7 +216,7 @@ Status assignSlice(Trace &tx, ListVariable *list, SliceVariable *slice, Var valu
   VarList all(list->items(tx).begin(), list->items(tx).end());
   for (Py_ssize_t i = 0; i < count; ++i)
     all[indices.start + i * indices.step] = value ? items[i] : nullptr;
-  llvm::erase_value(all, nullptr);
+  llvm::erase_if(all, [](Var item) { return !item; });
   list->splice(tx, 0, size, all);
   return done;
 }

@@ -38,7 +38,7 @@ protected:
   bool isLoaded() const { return loaded_; }
 
   // All the items of a sequence that the trace made.
-  llvm::ArrayRef<Var> knownItems() const { return llvm::makeArrayRef(items_).drop_front(first_); }
+  llvm::ArrayRef<Var> knownItems() const { return llvm::ArrayRef<Var>(items_).drop_front(first_); }
 
   // These change the contents and log the inverse. Effects are for the caller to record.
   void pushBack(Trace &tx, Var item);

@@ -20,7 +20,7 @@ public:
       while (same < std::min(views_.size(), stack_.size()) && matches(*stack_[same], views_[same]))
         ++same;
       stack_.truncate(same);
-      for (const FrameView &view : llvm::makeArrayRef(views_).drop_front(same))
+      for (const FrameView &view : llvm::ArrayRef<FrameView>(views_).drop_front(same))
         stack_.push_back(record(view));
     }
     return stack_.empty() ? nullptr : stack_.back();

@@ -251,7 +251,7 @@ Outcome setAttr(Trace &tx, Var object, PyObject *name, Var value) {
       !llvm::isa<UserDefinedClassVariable>(object))
     return storeInObject(tx, object, name, value);
   const Var args[] = {tx.pinned(name), value};
-  return callSpecial(tx, setter, object, {llvm::makeArrayRef(args, value ? 2 : 1)});
+  return callSpecial(tx, setter, object, {llvm::ArrayRef<Var>(args, value ? 2 : 1)});
 }
 
 void addAttributeModels(ModelTable &table) { table.addFallback(classifySlot); }

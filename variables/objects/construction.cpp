@@ -115,7 +115,7 @@ Result<Var> instantiate(Trace &tx, Var value, PyTypeObject *base, Var payload) {
   if (payload && !immutable)
     payload->setOwner(instance);
   const Var args[] = {cls, payload};
-  instance->constructWith(tx, newOf(base), llvm::makeArrayRef(args, immutable ? 2 : 1));
+  instance->constructWith(tx, newOf(base), llvm::ArrayRef<Var>(args, immutable ? 2 : 1));
   return instance;
 }
 

@@ -313,7 +313,7 @@ Outcome storeThroughDescriptor(Trace &tx, Var descriptor, Var instance, Var valu
   if (!store)
     return tx.raiseWith(PyExc_AttributeError, {tx.pinned(name)});
   const Var args[] = {instance, value};
-  return callSpecial(tx, store, descriptor, {llvm::makeArrayRef(args, value ? 2 : 1)});
+  return callSpecial(tx, store, descriptor, {llvm::ArrayRef<Var>(args, value ? 2 : 1)});
 }
 
 void addDescriptorModels(ModelTable &table) {

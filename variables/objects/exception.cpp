@@ -103,7 +103,7 @@ Result<ExceptionVariable *> exceptionFrom(Trace &tx, Var value, const char *comp
 
 Result<bool> exceptionMatches(Trace &tx, Var exception, Var classes) {
   auto *tuple = payloadAs<TupleVariable>(tx, classes);
-  const llvm::ArrayRef<Var> candidates = tuple ? tuple->items(tx) : llvm::makeArrayRef(classes);
+  const llvm::ArrayRef<Var> candidates = tuple ? tuple->items(tx) : llvm::ArrayRef<Var>(classes);
   if (!llvm::all_of(candidates, isExceptionClass))
     return tx.raise(PyExc_TypeError,
                     "catching classes that do not inherit from BaseException is not allowed");

@@ -93,7 +93,7 @@ Outcome throwModel(Trace &tx, const Call &arguments) {
     else if (value && typeOf(tx, value)->derivesFrom(tx, cls))
       exception = value;
     else
-      exception = VT_AWAIT(call(tx, cls, {llvm::makeArrayRef(&value, value ? 1 : 0)}));
+      exception = VT_AWAIT(call(tx, cls, {llvm::ArrayRef<Var>(&value, value ? 1 : 0)}));
     if (!as<ExceptionVariable>(exception))
       return tx.unsupported(BreakReason::UnmodelledArguments, "{} makes no exception",
                             cls->describe());

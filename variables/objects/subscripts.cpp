@@ -46,7 +46,7 @@ Outcome setItem(Trace &tx, Var container, Var key, Var value) {
   PyObject *name = value ? "__setitem__"_py : "__delitem__"_py;
   const Var args[] = {key, value};
   if (Var method = lookupSpecial(tx, container, name))
-    return callSpecial(tx, method, container, {llvm::makeArrayRef(args, value ? 2 : 1)});
+    return callSpecial(tx, method, container, {llvm::ArrayRef<Var>(args, value ? 2 : 1)});
   // The two methods share one slot, which looks for the missing one by name.
   if (lookupSpecial(tx, container, value ? "__delitem__"_py : "__setitem__"_py))
     return tx.raiseWith(PyExc_AttributeError, {tx.pinned(name)});

@@ -116,7 +116,7 @@ Outcome getBases(Trace &tx, Var self, PyObject *descriptor) {
 Status setBases(Trace &tx, Var self, PyObject *descriptor, Var value) {
   auto *cls = llvm::cast<Class>(self);
   auto *tuple = cls->isVirtual() ? as<TupleVariable>(value) : nullptr;
-  const llvm::ArrayRef<Var> given = tuple ? tuple->items(tx) : llvm::None;
+  const llvm::ArrayRef<Var> given = tuple ? tuple->items(tx) : llvm::ArrayRef<Var>();
   const auto same = [](Var item, Var base) { return item->realized() == base; };
   if (!tuple || !std::equal(given.begin(), given.end(), cls->virtualBases().begin(),
                             cls->virtualBases().end(), same))

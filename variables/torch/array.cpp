@@ -342,7 +342,9 @@ void install(ModelTable &table) {
 
 } // namespace
 
-bool isNumpyType(PyTypeObject *type) { return llvm::StringRef(type->tp_name).startswith("numpy."); }
+bool isNumpyType(PyTypeObject *type) {
+  return std::string_view(type->tp_name).starts_with("numpy.");
+}
 
 Result<PyObject *> ArrayVariable::example(Trace &tx) {
   if (!source())

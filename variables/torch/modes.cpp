@@ -102,7 +102,7 @@ TorchModes::TorchModes(Trace &tx)
 bool TorchModes::isJitTracing() const { return traitsOf(start_.includedKeys).foreign == "Tracer"; }
 
 bool TorchModes::areTransformsActive() const {
-  return llvm::StringRef(traitsOf(start_.includedKeys).foreign).startswith("FuncTorch");
+  return traitsOf(start_.includedKeys).foreign.starts_with("FuncTorch");
 }
 
 Status TorchModes::checkCapturable() {

@@ -69,7 +69,8 @@ constexpr llvm::StringLiteral kImpure[] = {"_print",
 
 bool classifyOperator(PyObject *callable, ModelRow &row) {
   const llvm::StringRef name = generatedName(callable);
-  if (name.empty() || llvm::is_contained(kImpure, name) || name.startswith("_cufft") ||
+  if (name.empty() || llvm::is_contained(kImpure, name) ||
+      std::string_view(name).starts_with("_cufft") ||
       !(llvm::is_contained(kHandWritten, name) || hasSchema(name)))
     return false;
   row = {name.data(), torchOperator, 0, kAnyNumber, true};

@@ -66,7 +66,7 @@ Outcome answer(Trace &tx, TensorVariable *tensor, Query query, PyObject *name) {
   Result<const TensorMeta *> meta = tensor->meta(tx);
   if (!meta.failed())
     return query(tx, **meta);
-  if (!tensor->source() || !llvm::StringRef(textOf(name)).startswith("is_") ||
+  if (!tensor->source() || !textOf(name).starts_with("is_") ||
       !isPlainTensorType(tensor->pythonType()))
     return meta.failure();
   return readProperty(tx, tensor, name);
