@@ -20,6 +20,9 @@ python = import('python').find_installation(pure: false)
 subdir('packaging')
 
 add_project_arguments('-Wno-missing-field-initializers', '-Wno-unused-parameter', language: ['c', 'cpp'])
+# The GIL guards static locals. The compiler's own lock would be held while an initializer runs Python code, which may
+# let in another thread, a finalizer or a fork, and so deadlock.
+add_project_arguments('-fno-threadsafe-statics', language: 'cpp')
 if cpp.get_id() == 'gcc'
   # It misreads the storage of Boost's variants.
   add_project_arguments('-Wno-maybe-uninitialized', language: 'cpp')

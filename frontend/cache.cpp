@@ -2,6 +2,8 @@
 
 #include "frontend/compile_lock.h"
 #include "support/cpython.h"
+#include "support/stack_limit.h"
+#include "support/thread_exit.h"
 
 #include <llvm/ADT/DenseSet.h>
 #include <llvm/ADT/STLExtras.h>
@@ -13,6 +15,19 @@ namespace {
 
 // Regions whose classes or code have died do not count against the limit, up to this factor.
 constexpr std::size_t kDeadRegionsPerLimit = 8;
+
+// What FakeTensor and backends need, with the imports of their first use.
+constexpr int kFramesForCompiling = 200;
+constexpr std::size_t kStackForCompiling = std::size_t{384} * 1024;
+
+// Why nothing can be compiled just now; null if it can.
+const char *obstacleToCompiling() {
+  if (!Py_IsInitialized())
+    return "the interpreter is exiting";
+  if (cpython::recursionRemaining() < kFramesForCompiling)
+    return "the call is too close to the recursion limit";
+  return stackRoom() < kStackForCompiling ? "too little of this thread's stack is left" : nullptr;
+}
 
 llvm::DenseSet<Cache *> &allCaches() {
   static auto *const caches = new llvm::DenseSet<Cache *>;
@@ -65,15 +80,24 @@ Cache::Cache(CaptureSettings settings, Reporter &reporter)
   allCaches().insert(this);
 }
 
-Cache::~Cache() { allCaches().erase(this); }
+Cache::~Cache() {
+  allCaches().erase(this);
+  withoutUnwinding([&] {
+    contents_.reset();
+    settings_.compiler = {};
+  });
+}
 
-void Cache::clear() { contents_ = new Contents; }
+void Cache::clear() {
+  withoutUnwinding([&] { std::exchange(contents_, new Contents).reset(); });
+}
 
 void Cache::clearAll() {
   // Freeing regions can run finalizers, which can make or drop caches.
   std::vector<llvm::IntrusiveRefCntPtr<Contents>> old;
   for (Cache *cache : allCaches())
     old.push_back(std::exchange(cache->contents_, new Contents));
+  withoutUnwinding([&] { old.clear(); });
 }
 
 void Cache::setStance(Stance stance) { stance_ = stance; }
@@ -136,7 +160,11 @@ Cache::Miss Cache::handleMiss(ResumePoint &point, std::size_t seen, const Region
   if (overLimit() && point.captures == seen)
     return refuseOverLimit(point, inputs);
 
+  if (const char *obstacle = obstacleToCompiling())
+    return postpone(point, obstacle);
   const CompileLock lock;
+  if (!lock)
+    return PyErr_Occurred() ? Miss::Error : postpone(point, "another thread is still compiling");
   if (point.captures != seen)
     return Miss::Retry;
   const auto start = std::chrono::steady_clock::now();
@@ -155,6 +183,13 @@ Cache::Miss Cache::handleMiss(ResumePoint &point, std::size_t seen, const Region
   return reporter_.compiled(*this, {point, capture, std::move(mismatches), elapsed.count()})
              ? Miss::Captured
              : Miss::Error;
+}
+
+Cache::Miss Cache::postpone(const ResumePoint &point, const char *obstacle) {
+  if (!settings_.fullgraph || !Py_IsInitialized())
+    return Miss::UseCPython;
+  reporter_.refuse({BreakReason::TraceLimit, obstacle, {point.place}});
+  return Miss::Error;
 }
 
 Cache::Miss Cache::refuseOverLimit(ResumePoint &point, const RegionInputs &inputs) {

@@ -1,6 +1,7 @@
 // frontend/driver.cpp: the call path. One loop runs region after region, in constant space.
 #include "frontend/cache.h"
 #include "support/cpython_stdlib.h"
+#include "support/stack_limit.h"
 
 #include <llvm/ADT/STLExtras.h>
 
@@ -201,16 +202,17 @@ private:
 
 PyObject *Cache::call(PyObject *target, PyObject *const *args, std::size_t count,
                       PyObject *keywordNames) {
+  // Recursion through a compiled function uses the C stack, which CPython's own does not. It is
+  // measured and not counted, so that the recursion limit allows as many calls as in eager code.
+  if (stackIsExhausted())
+    return PyErr_Format(PyExc_RecursionError,
+                        "maximum recursion depth exceeded: this thread's stack is full");
   if (stance_ == Stance::ForceEager)
     return PyObject_Vectorcall(target, args, count, keywordNames);
   const std::size_t named = keywordNames ? PyTuple_GET_SIZE(keywordNames) : 0;
   llvm::SmallVector<PyObject *, 16> slots = {target};
   slots.append(args, args + PyVectorcall_NARGS(count) + named);
-  if (Py_EnterRecursiveCall("") != 0)
-    return nullptr;
-  PyObject *result = Driver(*this, slots, named > 0 ? keywordNames : nullptr).run();
-  Py_LeaveRecursiveCall();
-  return result;
+  return Driver(*this, slots, named > 0 ? keywordNames : nullptr).run();
 }
 
 } // namespace vartrack

@@ -131,6 +131,10 @@ private:
 
 PyRef traceStandalone(PyObject *client, PyObject *function, PyObject *args, PyObject *kwargs) {
   const CompileLock lock;
+  if (!lock && !PyErr_Occurred())
+    PyErr_SetString(PyExc_TimeoutError, "vartrack: another thread is still compiling");
+  if (!lock)
+    return {};
   SourceTable sources;
   GuardSet guards(sources);
   Trace tx(sources, guards, {.dynamic = false, .fullgraph = true});

@@ -13,6 +13,8 @@ using Outline = Fallback::Outline;
 using Answer = Fallback::Answer;
 
 constexpr std::size_t kMostLastingAnswers = 4096;
+// A run takes about a thousand times as long as an instruction.
+constexpr std::size_t kMostRuns = 10'000;
 
 llvm::StringMap<Answer> &lastingMemo() {
   // Never destroyed, as that would come after the interpreter's end.
@@ -149,6 +151,10 @@ Failure failureFromError(Arena &arena) {
 } // namespace
 
 Result<Answer> Fallback::run(const OperatorCall &call, const CallKey &key) {
+  if (++runs_ > kMostRuns)
+    return Failure::graphBreak(
+        graph_.arena(), BreakReason::TraceLimit,
+        fmt::format("more than {} calls of FakeTensor in one region", kMostRuns));
   FakeBridge bridge(graph_);
   const std::vector<Argument> tensors(key.tensors().begin(), key.tensors().end());
   PyRef runner, mode, fakes, args, keywords, modes, report;

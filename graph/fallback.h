@@ -41,6 +41,7 @@ private:
 
   Graph &graph_;
   llvm::StringMap<Answer> memo_;
+  std::size_t runs_ = 0;
 };
 
 } // namespace vartrack

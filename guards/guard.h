@@ -76,7 +76,8 @@ struct Guard {
   Reliance reliance;
 };
 
-// Records each fact once.
+// Records each fact once. If a finalizer or another thread changes what a source leads to while it
+// is traced, both facts are recorded, and so never hold.
 class GuardSet {
 public:
   explicit GuardSet(SourceTable &sources) : sources_(sources) {}
@@ -104,12 +105,15 @@ public:
   void seal();
 
 private:
-  bool isNew(const Source *source, std::size_t kind, const Source *other = nullptr);
+  // Whether a fact about this source alone has been recorded, of kind F and such that it `fits`.
+  template <class F, class Fits> bool has(const Source *source, Fits fits) const;
+  void addAbout(const Source *source, Fact fact);
   void add(const Source *source, Fact fact);
 
   SourceTable &sources_;
   std::vector<Guard> guards_;
-  std::vector<std::uint16_t> kindsBySource_;
+  // Chains of the guards about one source, as places in `guards_` plus one.
+  std::vector<std::uint32_t> lastBySource_, earlierByGuard_;
   llvm::DenseSet<std::tuple<const Source *, const Source *, unsigned>> pairs_;
   llvm::DenseMap<PyObject *, PyRef> files_;
   Reliance reliance_;

@@ -6,8 +6,13 @@
 namespace vartrack {
 namespace {
 
-// The bit that stands for a kind of fact in GuardSet::kindsBySource_.
-template <class F> std::size_t kindOf() { return boost::mp11::mp_find<Fact, F>::value; }
+constexpr auto kAny = [](const auto &) { return true; };
+
+template <class F> unsigned kindOf() { return boost::mp11::mp_find<Fact, F>::value; }
+
+bool pins(const Source *source, PyObject *object) {
+  return get_if<step::Pinned>(&source->step)->object.get() == object;
+}
 
 } // namespace
 
@@ -18,14 +23,24 @@ std::string Predicate::found(llvm::ArrayRef<PyObject *> values) const {
   return text;
 }
 
-bool GuardSet::isNew(const Source *source, std::size_t kind, const Source *other) {
-  if (other)
-    return pairs_.insert({source, other, static_cast<unsigned>(kind)}).second;
-  if (kindsBySource_.size() <= source->id)
-    kindsBySource_.resize(std::size_t{source->id} * 2 + 1);
-  std::uint16_t &kinds = kindsBySource_[source->id];
-  const auto bit = static_cast<std::uint16_t>(1U << kind);
-  return (std::exchange(kinds, kinds | bit) & bit) == 0;
+template <class F, class Fits> bool GuardSet::has(const Source *source, Fits fits) const {
+  std::uint32_t link = source->id < lastBySource_.size() ? lastBySource_[source->id] : 0;
+  for (; link != 0; link = earlierByGuard_[link - 1])
+    if (const F *known = get_if<F>(&guards_[link - 1].fact); known && fits(*known))
+      return true;
+  return false;
+}
+
+void GuardSet::addAbout(const Source *source, Fact fact) {
+  const std::size_t place = guards_.size();
+  add(source, std::move(fact));
+  if (guards_.size() == place)
+    return;
+  if (lastBySource_.size() <= source->id)
+    lastBySource_.resize(std::size_t{source->id} * 2 + 1);
+  if (earlierByGuard_.size() <= place)
+    earlierByGuard_.resize(place * 2 + 1);
+  earlierByGuard_[place] = std::exchange(lastBySource_[source->id], place + 1);
 }
 
 void GuardSet::add(const Source *source, Fact fact) {
@@ -35,61 +50,66 @@ void GuardSet::add(const Source *source, Fact fact) {
 }
 
 void GuardSet::present(const Source *source) {
-  if (isNew(source, kindOf<fact::Present>()))
-    add(source, fact::Present{});
+  if (!has<fact::Present>(source, kAny))
+    addAbout(source, fact::Present{});
 }
 
 void GuardSet::absent(const Source *source) {
-  if (isNew(source, kindOf<fact::Absent>()))
-    add(source, fact::Absent{});
+  if (!has<fact::Absent>(source, kAny))
+    addAbout(source, fact::Absent{});
 }
 
 void GuardSet::notNone(const Source *source) {
-  if (isNew(source, kindOf<fact::NotNone>()))
-    add(source, fact::NotNone{});
+  if (!has<fact::NotNone>(source, kAny))
+    addAbout(source, fact::NotNone{});
 }
 
 void GuardSet::hasType(const Source *source, PyTypeObject *type) {
   if (isPinned(source) && cpython::isImmutableType(type))
     return;
-  if (isNew(source, kindOf<fact::HasType>()))
-    add(source, fact::HasType{sources_.pinned(asObject(type))});
+  if (!has<fact::HasType>(source, [&](auto &known) { return pins(known.type, asObject(type)); }))
+    addAbout(source, fact::HasType{sources_.pinned(asObject(type))});
 }
 
 void GuardSet::isObject(const Source *source, PyObject *object) {
-  if (!isPinned(source) && isNew(source, kindOf<fact::Is>()))
-    add(source, fact::Is{sources_.pinned(object)});
+  if (!isPinned(source) &&
+      !has<fact::Is>(source, [&](auto &known) { return pins(known.other, object); }))
+    addAbout(source, fact::Is{sources_.pinned(object)});
 }
 
 void GuardSet::same(const Source *source, const Source *other) {
   if (isPinned(source))
     std::swap(source, other);
-  if (source != other && isNew(source, kindOf<fact::Is>(), other))
+  if (source != other && pairs_.insert({source, other, kindOf<fact::Is>()}).second)
     add(source, fact::Is{other});
 }
 
 void GuardSet::different(const Source *source, const Source *other) {
   if (source->id < other->id)
     std::swap(source, other);
-  if (!(isPinned(source) && isPinned(other)) && isNew(source, kindOf<fact::IsNot>(), other))
+  if (!(isPinned(source) && isPinned(other)) &&
+      pairs_.insert({source, other, kindOf<fact::IsNot>()}).second)
     add(source, fact::IsNot{other});
 }
 
 void GuardSet::equals(const Source *source, PyObject *constant) {
-  if (!isPinned(source) && isNew(source, kindOf<fact::Equals>()))
-    add(source, fact::Equals{PyRef::borrow(constant)});
+  if (!isPinned(source) && !has<fact::Equals>(source, [&](auto &known) {
+        return sameConstant(known.value.get(), constant);
+      }))
+    addAbout(source, fact::Equals{PyRef::borrow(constant)});
 }
 
 void GuardSet::hasLength(const Source *source, Py_ssize_t length) {
-  if (isNew(source, kindOf<fact::HasLength>()))
-    add(source, fact::HasLength{length});
+  if (!has<fact::HasLength>(source, [&](auto &known) { return known.length == length; }))
+    addAbout(source, fact::HasLength{length});
 }
 
 void GuardSet::hasKeys(const Source *source, PyObject *keys) {
   if (PyTuple_GET_SIZE(keys) == 0)
     hasLength(source, 0);
-  else if (isNew(source, kindOf<fact::HasKeys>()))
-    add(source, fact::HasKeys{PyRef::borrow(keys)});
+  else if (!has<fact::HasKeys>(source,
+                               [&](auto &known) { return sameConstant(known.keys.get(), keys); }))
+    addAbout(source, fact::HasKeys{PyRef::borrow(keys)});
 }
 
 void GuardSet::distinct(SourceList subjects, SourceList others) {
@@ -103,7 +123,8 @@ void GuardSet::holds(std::shared_ptr<const Predicate> predicate,
 }
 
 void GuardSet::seal() {
-  kindsBySource_ = {};
+  lastBySource_ = std::vector<std::uint32_t>();
+  earlierByGuard_ = std::vector<std::uint32_t>();
   pairs_ = {};
   reliance_ = {};
 }

@@ -17,6 +17,8 @@ constexpr Var kPushed = nullptr;
 
 // So close to the recursion limit, only CPython can tell which call is one too many.
 constexpr int kRecursionMargin = 40;
+// Each tensor operation and each exception looks at all the frames.
+constexpr std::size_t kMostFrames = 2000;
 
 } // namespace
 
@@ -122,6 +124,8 @@ Status Interpreter::pushFrame(Frame *frame, const Code &code, std::uint32_t ip,
                               GeneratorVariable *generator) {
   if (static_cast<int>(stack_.size()) + kRecursionMargin >= cpython::recursionRemaining())
     return tx_.unsupported(BreakReason::TraceLimit, "calls that come close to the recursion limit");
+  if (stack_.size() >= kMostFrames)
+    return tx_.unsupported(BreakReason::TraceLimit, "more than {} nested calls", kMostFrames);
   Activation activation = {frame, &code, ip, generator,
                            as<FunctionVariable>(frame->function)->isHidden()};
   if (activation.hidden && nesting_ == 0) {

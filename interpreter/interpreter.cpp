@@ -73,6 +73,10 @@ Ending Interpreter::start(Var callable, CallArgs args) {
 
 Ending Interpreter::finishRegion(Exit exit) {
   using enum Ending::Kind;
+  // Past a limit, trackers may have cut their work short, so nothing that came after counts.
+  if (!exit.failure || !exit.failure.isFatal())
+    if (const Status room = tx_.checkLimits(0); room.failed())
+      exit = {nullptr, room.failure()};
   if (!exit.failure)
     return {exit.value ? Returned : Cut, exit.value};
   if (exit.failure.isRaised())

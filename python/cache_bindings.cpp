@@ -2,6 +2,7 @@
 #include "python/compiled_function.h"
 
 #include "frontend/cache.h"
+#include "support/thread_exit.h"
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
@@ -117,8 +118,13 @@ public:
 private:
   template <class Describe> static bool send(const char *name, Describe describeIt) {
     try {
-      nb::module_::import_("vartrack._events").attr(name)(describeIt());
-      return true;
+      const nb::object event = describeIt();
+      PyRef answer;
+      withoutUnwinding([&] {
+        if (const PyRef receiver = importFrom("vartrack._events", name))
+          answer = callObject(receiver.get(), {event.ptr()});
+      });
+      return static_cast<bool>(answer);
     } catch (nb::python_error &error) {
       error.restore();
       return false;

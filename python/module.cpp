@@ -2,6 +2,7 @@
 #include "python/compiled_function.h"
 
 #include "frontend/capture.h"
+#include "frontend/compile_lock.h"
 
 #include <nanobind/stl/string_view.h>
 
@@ -32,5 +33,6 @@ NB_MODULE(_C, module) {
     return reasons;
   });
   module.def("force_break_at", forceBreakAt);
+  module.def("set_patience", &CompileLock::setPatience);
   module.def("cross_check_guards", &GuardProgram::setCrossChecking);
 }

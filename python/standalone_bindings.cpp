@@ -2,6 +2,7 @@
 #include "python/compiled_function.h"
 
 #include "frontend/standalone_trace.h"
+#include "support/thread_exit.h"
 
 namespace nb = nanobind;
 
@@ -11,7 +12,9 @@ void bindStandalone(nb::module_ &module) {
   module.def("trace_standalone", [](nb::handle client, nb::handle function, const nb::tuple &args,
                                     const nb::dict &kwargs) {
     addCompiledFunctionModels();
-    PyRef result = traceStandalone(client.ptr(), function.ptr(), args.ptr(), kwargs.ptr());
+    PyRef result;
+    withoutUnwinding(
+        [&] { result = traceStandalone(client.ptr(), function.ptr(), args.ptr(), kwargs.ptr()); });
     if (!result)
       throw nb::python_error();
     return nb::steal(result.release());

@@ -1,5 +1,7 @@
 #include "sources/follow.h"
 
+#include "support/stack_limit.h"
+
 #include <llvm/ADT/SmallVector.h>
 
 #include <bit>
@@ -14,7 +16,7 @@ bool sameDouble(double left, double right) {
 
 bool sameItems(PyObject *expected, PyObject *actual) {
   const Py_ssize_t size = PyTuple_GET_SIZE(expected);
-  if (PyTuple_GET_SIZE(actual) != size)
+  if (PyTuple_GET_SIZE(actual) != size || stackIsExhausted())
     return false;
   for (Py_ssize_t i = 0; i < size; ++i)
     if (!sameConstant(PyTuple_GET_ITEM(expected, i), PyTuple_GET_ITEM(actual, i)))

@@ -37,6 +37,13 @@ std::uint64_t hashOfKey(PyObject *key) {
   return static_cast<std::uint64_t>(hash);
 }
 
+// A chain of bases is walked by a loop, but keys by recursion.
+std::uint32_t depthOf(const Source *base, const Step &step) {
+  constexpr std::uint32_t kStepsPerKey = 100;
+  const auto *keyed = get_if<step::DictItemAt>(&step);
+  return std::max(base ? base->depth + 1 : 0, keyed ? keyed->key->depth + kStepsPerKey : 0);
+}
+
 } // namespace
 
 struct SourceTable::Entry {
@@ -72,7 +79,9 @@ const Source *SourceTable::intern(const Source *base, std::uintptr_t kind, std::
   // The top bit stays clear, because DenseMap reserves the largest keys.
   const std::uint64_t pathHash = mix(mix((base ? base->pathHash : 0) + kind) + stepHash) >> 1;
   const auto id = static_cast<std::uint32_t>(sources_.size());
-  entry = arena_.make<Entry>(Entry{{base, std::move(step), id, pathHash}, kind, detail});
+  const std::uint32_t depth = depthOf(base, step);
+  greatestDepth_ = std::max(greatestDepth_, depth);
+  entry = arena_.make<Entry>(Entry{{base, std::move(step), id, depth, pathHash}, kind, detail});
   return sources_.emplace_back(&entry->source);
 }
 

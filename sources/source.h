@@ -70,6 +70,7 @@ struct Source {
   const Source *base; // Null for slots and pinned objects.
   Step step;
   std::uint32_t id;       // Dense, and greater than those of the sources that this one uses.
+  std::uint32_t depth;    // The steps from a root, where one through a key counts as many.
   std::uint64_t pathHash; // Equal for the same path in another trace.
 };
 
@@ -105,6 +106,7 @@ public:
   std::string describe(const Source *source) const;
 
   llvm::ArrayRef<const Source *> all() const { return sources_; }
+  std::uint32_t greatestDepth() const { return greatestDepth_; }
   // Frees what only the making of new sources needs.
   void seal();
   int traverse(visitproc visit, void *arg) const;
@@ -122,6 +124,7 @@ private:
   std::vector<Entry *> interned_; // Open-addressed, and at most half full.
   std::vector<std::string> slotNames_;
   PyRef canonicalKeys_;
+  std::uint32_t greatestDepth_ = 0;
 };
 
 // The value at the end of a path; empty, with no error pending, if there is none.

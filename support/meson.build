@@ -11,5 +11,6 @@ library_sources += files(
   'result.cpp',
   'stack_limit.cpp',
   'text.cpp',
+  'thread_exit.cpp',
   'undo_log.cpp',
 )

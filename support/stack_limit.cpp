@@ -2,15 +2,10 @@
 
 #include <pthread.h>
 
-#include <algorithm>
-#include <cstddef>
 #include <cstdint>
 
 namespace vartrack {
 namespace {
-
-// Room for one more level of the tracer, and for the Python code that it may call.
-constexpr std::size_t kReserve = std::size_t{256} * 1024;
 
 std::uintptr_t findLimit() {
   void *lowest = nullptr;
@@ -25,14 +20,15 @@ std::uintptr_t findLimit() {
   pthread_attr_getstack(&attributes, &lowest, &size);
   pthread_attr_destroy(&attributes);
 #endif
-  return reinterpret_cast<std::uintptr_t>(lowest) + std::min(kReserve, size / 2);
+  return reinterpret_cast<std::uintptr_t>(lowest);
 }
 
 } // namespace
 
-bool stackIsLow() {
+// On a stack that is not the thread's own, such as a fiber's, this is large or wraps round to be.
+std::size_t stackRoom() {
   thread_local const std::uintptr_t limit = findLimit();
-  return reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0)) < limit;
+  return reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0)) - limit;
 }
 
 } // namespace vartrack

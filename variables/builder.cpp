@@ -7,6 +7,7 @@
 #include "variables/containers/named_tuple.h"
 #include "variables/containers/set.h"
 #include "variables/containers/tuple.h"
+#include "variables/costs.h"
 #include "variables/lazy.h"
 #include "variables/models.h"
 #include "variables/trace.h"
@@ -179,12 +180,15 @@ Var Trace::pinned(PyObject *value) {
   if (PyBool_Check(value))
     return boolean(value == Py_True);
   if (PyFloat_CheckExact(value) ||
-      (Py_REFCNT(value) == 1 && (PyUnicode_CheckExact(value) || PyLong_CheckExact(value))))
+      (Py_REFCNT(value) == 1 && (PyUnicode_CheckExact(value) || PyLong_CheckExact(value)))) {
+    charge(costOfValue(value));
     return make<ConstantVariable>(arena_.keep(value));
+  }
   if (Var known = pinned_.lookup(value))
     return known;
 
   arena_.keep(value);
+  charge(costOfValue(value));
   const TypeRow *row = ModelTable::get().findType(Py_TYPE(value));
   Var tracker = nullptr;
   if (PyType_Check(value))

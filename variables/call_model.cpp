@@ -4,6 +4,7 @@
 #include "sources/source.h"
 #include "support/cpython.h"
 #include "variables/containers/plain_data.h"
+#include "variables/costs.h"
 #include "variables/trace.h"
 #include "variables/user_defined_class.h"
 
@@ -141,7 +142,10 @@ Outcome callModel(Trace &tx, PyObject *callable, CallArgs args) {
   const auto count = static_cast<int>(args.size());
   if (count < row->least || count > row->most || (!row->keywords && !args.keywords.empty()))
     return wrongArguments(tx, callable, args);
-  return row->model(tx, Call{args, callable, row->data});
+  const Outcome outcome = row->model(tx, Call{args, callable, row->data});
+  // Past the limit, the model may have seen only a part of a container.
+  const bool isFatal = outcome.failure() && outcome.failure().isFatal();
+  return isFatal || tx.charge(0) ? outcome : tx.checkLimits(0).failure();
 }
 
 Outcome pureFunction(Trace &tx, const Call &call) {
@@ -155,6 +159,7 @@ Outcome pureFunction(Trace &tx, const Call &call) {
   llvm::SmallVector<PyObject *, 8> values;
   for (Var argument : all)
     values.push_back(tx.arena().keep(VT_TRY(reify(tx, argument))));
+  VT_TRY(tx.checkLimits(costOfCall(call.callee, values)));
   PyRef result = callWithKeywords(call.callee, values, call.keywords);
   // A function that hands back an argument, as str.__str__ does, hands back that very object.
   if (const auto *same = llvm::find(values, result.get()); same != values.end())

@@ -4,6 +4,7 @@
 #include "side_effects/rebuilder.h"
 #include "variables/builder.h"
 #include "variables/constant.h"
+#include "variables/costs.h"
 #include "variables/numbers/number.h"
 #include "variables/trace.h"
 
@@ -11,6 +12,7 @@ namespace vartrack {
 
 LazyVariable *LazyVariable::derived(Trace &tx, PyRef value, PyObject *function,
                                     llvm::ArrayRef<Var> operands) {
+  tx.charge(costOfValue(value.get()));
   auto *lazy = tx.make<LazyVariable>(tx, tx.arena().keep(std::move(value)), nullptr);
   lazy->function_ = tx.arena().keep(function);
   lazy->operands_ = tx.arena().copy(operands);

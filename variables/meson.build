@@ -3,6 +3,7 @@ library_sources += files(
   'builtin.cpp',
   'call_model.cpp',
   'constant.cpp',
+  'costs.cpp',
   'lazy.cpp',
   'models.cpp',
   'prelude.cpp',

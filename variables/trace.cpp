@@ -15,6 +15,7 @@ namespace {
 
 // Instructions and items handled in one region, after which CPython takes over.
 constexpr std::size_t kMostWork = 5'000'000;
+constexpr std::uint32_t kLongestPath = 10'000;
 constexpr std::size_t kWorkBetweenSignalChecks = 4096;
 constexpr std::size_t kBitsInMask = 64;
 
@@ -76,7 +77,7 @@ bool Trace::charge(std::size_t work) {
 Status Trace::checkLimits(std::size_t work) {
   if (!charge(work))
     return unsupported(BreakReason::TraceLimit, "more than {} steps in one region", kMostWork);
-  if (stackIsLow())
+  if (stackIsLow() || sources_.greatestDepth() > kLongestPath)
     return unsupported(BreakReason::TraceLimit, "calls or data that are nested too deeply");
   if (work_ >= nextSignalCheck_) {
     nextSignalCheck_ = work_ + kWorkBetweenSignalChecks;

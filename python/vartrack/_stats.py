@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import os
 import threading
 
 from vartrack._records import CompileEvent
@@ -32,6 +33,15 @@ class Stats:
 
 _totals = Stats()
 _lock = threading.RLock()
+
+
+def _renew_lock() -> None:
+    """The thread that held it does not exist in a forked child."""
+    global _lock
+    _lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)
 
 
 def stats() -> Stats:

@@ -6,6 +6,7 @@
 #include "variables/builtins/parts.h"
 #include "variables/containers/list.h"
 #include "variables/containers/plain_data.h"
+#include "variables/costs.h"
 #include "variables/user_defined_object.h"
 
 namespace vartrack {
@@ -60,6 +61,7 @@ Outcome runOnCopy(Trace &tx, const Call &call) {
   // Iterating over an argument may have changed the receiver.
   if (!PyObject_RichCompareBool(VT_TRY(array->contents(tx)), before, Py_EQ))
     return notCovered(tx, call);
+  VT_TRY(tx.checkLimits(costOfValue(before) + costOfCall(call.callee, args)));
   PyRef result = callObject(call.callee, args);
   PyRef error = result ? PyRef() : fetchError();
   PyObject *after = tx.arena().keep(PyRef::steal(bytesOf(args[0], nullptr)));

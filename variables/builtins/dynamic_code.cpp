@@ -4,6 +4,7 @@
 #include "variables/builtins/modelling.h"
 #include "variables/builtins/parts.h"
 #include "variables/containers/dict.h"
+#include "variables/costs.h"
 #include "variables/objects/function.h"
 #include "variables/objects/generator.h"
 
@@ -46,6 +47,7 @@ PyObject *syntaxErrorArguments(PyObject *error) {
 Result<Var> compileText(Trace &tx, const Call &call, const ProgramText &program) {
   if (program.text == "?" || program.text.contains('\0'))
     return notCovered(tx, call);
+  VT_TRY(tx.checkLimits(kCostOfDefinition + program.text.size()));
   PyRef outcome = compileWith("error", program);
   if (PyObject *args = syntaxErrorArguments(outcome.get())) {
     const PyRef withoutWarnings = compileWith("ignore", program);

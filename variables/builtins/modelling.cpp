@@ -3,6 +3,7 @@
 #include "sources/source.h"
 #include "variables/containers/dict.h"
 #include "variables/containers/tuple.h"
+#include "variables/costs.h"
 #include "variables/lazy.h"
 #include "variables/numbers/number.h"
 #include "variables/user_defined_object.h"
@@ -49,6 +50,7 @@ Result<Var> deriveScalar(Trace &tx, PyObject *function, llvm::ArrayRef<Var> oper
       return tx.unsupported(BreakReason::RuntimeValue, "{}() of a number known only at run time",
                             show(function));
   }
+  VT_TRY(tx.checkLimits(costOfCall(function, values)));
   PyRef value = callObject(function, values);
   if (!value) {
     PyRef error = fetchError();

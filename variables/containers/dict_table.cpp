@@ -3,6 +3,7 @@
 #include "guards/guard.h"
 #include "support/cpython_containers.h"
 #include "variables/containers/rows.h"
+#include "variables/costs.h"
 #include "variables/objects/identity.h"
 
 namespace vartrack {
@@ -89,6 +90,7 @@ void DictTable::probe(Trace &tx, DictEntry *entry) {
 Status DictTable::load(Trace &tx) {
   if (loaded_)
     return done;
+  VT_TRY(tx.checkLimits(kCostOfLoadingItem * PyDict_GET_SIZE(dict_)));
   PyObject *keys = readNow(tx, kKeys, dict_);
   PyObject *values = readNow(tx, kValues, dict_);
   if (!keys || !values)

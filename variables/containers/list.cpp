@@ -12,6 +12,7 @@
 namespace vartrack {
 
 ListVariable *ListVariable::create(Trace &tx, llvm::ArrayRef<Var> items) {
+  tx.charge(items.size());
   return tx.make<ListVariable>(items);
 }
 

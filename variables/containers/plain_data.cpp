@@ -150,6 +150,7 @@ Result<VarList> adoptAll(Trace &tx, PyObject *iterable) {
   const PyRef items = PyRef::steal(PySequence_Tuple(iterable));
   if (!items)
     return tx.fatal();
+  VT_TRY(tx.checkLimits(PyTuple_GET_SIZE(items.get())));
   VarList adopted;
   for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(items.get()); ++i)
     adopted.push_back(VT_TRY(adopt(tx, PyRef::borrow(PyTuple_GET_ITEM(items.get(), i)))));

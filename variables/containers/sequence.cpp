@@ -3,6 +3,7 @@
 #include "guards/guard.h"
 #include "variables/containers/rows.h"
 #include "variables/containers/varying_key.h"
+#include "variables/costs.h"
 
 namespace vartrack {
 
@@ -28,14 +29,21 @@ void SequenceVariable::loadFrom(Trace &tx, PyObject *items, const Source *source
     tx.undo().save(loaded_);
   }
   decltype(items_) all;
-  for (Py_ssize_t i = 0; i < Py_SIZE(items) - dropped_; ++i) {
+  // Past the limit the trace is void, so there is no need to go through a huge sequence.
+  constexpr Py_ssize_t kMostInVain = 1 << 16;
+  const Py_ssize_t size = Py_SIZE(items) - dropped_;
+  const Py_ssize_t count =
+      tx.charge(kCostOfLoadingItem * Py_SIZE(items)) ? size : std::min(size, kMostInVain);
+  for (Py_ssize_t i = 0; i < count; ++i) {
     PyObject *item = PySequence_Fast_ITEMS(items)[i];
     all.push_back(source ? tx.wrap(item, tx.sources().item(source, i)) : tx.pinned(item));
   }
   for (const auto &[index, item] : deferred_) {
     (void)concreteValue(tx, index); // It has a present value, so this succeeds.
     const Py_ssize_t position = PyLong_AsSsize_t(index->real());
-    all[position < 0 ? position + all.size() : position] = item;
+    if (const std::size_t place = position < 0 ? position + all.size() : position;
+        place < all.size())
+      all[place] = item;
   }
   all.append(items_);
   items_.assign(all.end() - std::min(all.size(), most), all.end());
@@ -149,6 +157,10 @@ void SequenceVariable::exchange(std::size_t start, std::size_t count,
 void SequenceVariable::replaceRange(Trace &tx, std::size_t start, std::size_t stop,
                                     llvm::ArrayRef<Var> with) {
   const llvm::ArrayRef<Var> outgoing = tx.arena().copy(items(tx).slice(start, stop - start));
+  constexpr std::size_t kMovesPerUnit = 64;
+  const std::size_t moved =
+      start > 0 && with.size() != outgoing.size() ? items(tx).size() - stop : 0;
+  tx.charge(outgoing.size() + with.size() + moved / kMovesPerUnit);
   noteChange(tx, false);
   tx.undo().onRollback(
       [this, start, outgoing, count = with.size()] { exchange(start, count, outgoing); });

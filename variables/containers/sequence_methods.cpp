@@ -152,7 +152,6 @@ Outcome concatenateRow(Trace &tx, const Call &call) {
     return call[0];
   VarList items(left->items(tx).begin(), left->items(tx).end());
   llvm::append_range(items, right->items(tx));
-  VT_TRY(tx.checkLimits(items.size()));
   return createLike(tx, left, items);
 }
 

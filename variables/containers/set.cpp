@@ -7,6 +7,7 @@
 #include "variables/containers/iterator.h"
 #include "variables/containers/rows.h"
 #include "variables/containers/set_table.h"
+#include "variables/costs.h"
 
 namespace vartrack {
 namespace {
@@ -80,7 +81,7 @@ SetVariable *SetVariable::create(Trace &tx, PyTypeObject *type) {
 Result<SetTable *> SetVariable::table(Trace &tx) {
   if (table_)
     return table_;
-  VT_TRY(tx.checkLimits(PySet_GET_SIZE(real())));
+  VT_TRY(tx.checkLimits(kCostOfLoadingItem * PySet_GET_SIZE(real())));
   if (source() && !isFrozen())
     tx.noteRead(this);
   if (written_)

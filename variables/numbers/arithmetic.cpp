@@ -5,6 +5,7 @@
 #include "graph/graph.h"
 #include "graph/sym_node.h"
 #include "variables/containers/tuple.h"
+#include "variables/costs.h"
 #include "variables/numbers/number.h"
 #include "variables/trace.h"
 
@@ -27,6 +28,7 @@ Outcome runPinned(Trace &tx, PyObject *function, llvm::ArrayRef<Var> operands) {
   llvm::SmallVector<PyObject *, 2> values;
   for (Var operand : operands)
     values.push_back(VT_TRY(pin(tx, operand))->real());
+  VT_TRY(tx.checkLimits(costOfCall(function, values)));
   PyRef result = callObject(function, values);
   return result ? Outcome(tx.pinned(std::move(result))) : tx.raisePending();
 }

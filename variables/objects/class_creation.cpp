@@ -6,6 +6,7 @@
 #include "variables/containers/dict.h"
 #include "variables/containers/plain_data.h"
 #include "variables/containers/tuple.h"
+#include "variables/costs.h"
 #include "variables/objects/construction.h"
 #include "variables/objects/function.h"
 #include "variables/objects/object_models.h"
@@ -149,6 +150,7 @@ Result<Class *> makeStandIn(Trace &tx, Class *metaclass, PyObject *name,
   }
   if (!llvm::isa<BuiltinVariable>(metaclass->lookup(tx, "mro"_py)))
     return unusual(tx, "an MRO of its own making");
+  VT_TRY(tx.checkLimits(kCostOfDefinition));
   PyObject *standIn = tx.arena().keep(
       cpython::makeBareClass(asObject(metaclass->type()), name, tupleOf(types).get(), layout));
   if (!standIn)

@@ -3,6 +3,7 @@
 #include "variables/constant.h"
 #include "variables/containers/dict.h"
 #include "variables/containers/sequence.h"
+#include "variables/costs.h"
 #include "variables/numbers/number.h"
 #include "variables/objects/attributes.h"
 #include "variables/objects/identity.h"
@@ -106,6 +107,11 @@ Outcome dispatch(Trace &tx, BinaryOp op, Var left, Var right, bool inPlace) {
       return tx.unsupported(BreakReason::RuntimeValue, "arithmetic on an address");
     if (!constantValue(left) || !constantValue(right))
       return numberBinaryOp(tx, op, left, right);
+    const std::size_t cost = op == BinaryOp::Power
+                                 ? costOfPower(left->real(), right->real())
+                                 : costOfValue(left->real()) + costOfValue(right->real());
+    if (cost > 0)
+      VT_TRY(tx.checkLimits(cost));
     return resultOf(tx, row.function(left->real(), right->real()));
   }
 

@@ -11,8 +11,12 @@
 namespace vartrack {
 namespace {
 
+// Exporting and compiling a node costs far more than tracing it.
+constexpr std::size_t kMostNodes = 100'000;
+
 struct TraceInference : Inference {
   explicit TraceInference(Trace &tx) : Inference(graphOf(tx)) {}
+  std::size_t operations = 0;
 };
 
 // A backend would not keep a new leaf, or report a number that the graph's run could change.
@@ -135,6 +139,9 @@ void GraphConduct::noteRandomness(const Meta &result) {
 Result<Var> recordOperator(Trace &tx, const Operator &op, CallArgs given) {
   TorchModes &modes = modesOf(tx);
   VT_TRY(modes.checkCapturable());
+  if (++tx.state<TraceInference>().operations > kMostNodes)
+    return tx.unsupported(BreakReason::TraceLimit, "more than {} tensor operations in one region",
+                          kMostNodes);
   NodeArguments args(tx);
   VT_TRY(args.add(given));
   Inferred inferred = VT_TRY(inferCall(tx, op.callable, args.positional(), args.keywords()));
