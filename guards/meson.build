@@ -1,4 +1,5 @@
 library_sources += files(
+  'global_modes.cpp',
   'guard_set.cpp',
   'keys.cpp',
   'plain_check.cpp',
@@ -7,4 +8,5 @@ library_sources += files(
   'sizes.cpp',
   'tensor_check.cpp',
   'tensor_fields.cpp',
+  'torch_objects.cpp',
 )

@@ -1,6 +1,7 @@
 // guards/tensor_check.h: facts about tensors and about torch's global modes.
 #pragma once
 
+#include "guards/global_modes.h"
 #include "guards/guard.h"
 #include "guards/tensor_fields.h"
 

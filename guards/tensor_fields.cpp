@@ -1,6 +1,7 @@
 #include "guards/tensor_fields.h"
 
-#include <dlfcn.h>
+#include "guards/global_modes.h"
+#include "guards/torch_probing.h"
 
 #include <algorithm>
 #include <cstring>
@@ -9,27 +10,9 @@
 namespace vartrack {
 namespace {
 
+using namespace probing;
+
 // --- Through the public getters.
-
-PyRef attribute(PyObject *object, PyObject *name) {
-  return PyRef::steal(object ? PyObject_GetAttr(object, name) : nullptr);
-}
-
-PyRef method(const PyRef &object, PyObject *name) {
-  return PyRef::steal(object ? PyObject_CallMethodNoArgs(object.get(), name) : nullptr);
-}
-
-PyRef invoke(PyObject *function, llvm::ArrayRef<PyObject *> args = {}) {
-  return function ? callObject(function, args) : PyRef();
-}
-
-std::uint64_t unsignedOf(const PyRef &number) {
-  const std::uint64_t value = number ? PyLong_AsUnsignedLongLongMask(number.get()) : 0;
-  PyErr_Clear();
-  return value;
-}
-
-std::uint64_t bitsOf(const PyRef &keySet) { return unsignedOf(method(keySet, "raw_repr"_py)); }
 
 // Uses TensorBase's own descriptor, whatever a subclass has put in its place.
 PyRef baseAttribute(PyObject *tensor, PyObject *name) {
@@ -71,36 +54,12 @@ const void *storageThroughGetters(PyObject *tensor) {
   return reinterpret_cast<const void *>(unsignedOf(attribute(storage.get(), "_cdata"_py)));
 }
 
-GlobalModes modesThroughGetters() {
-  const auto isTrue = [](PyObject *getter) { return invoke(getter).get() == Py_True; };
-  const PyRef dtype = invoke("get_default_dtype"_torch);
-  PyObject *const floats[] = {"float16"_torch, "float32"_torch, "float64"_torch, "bfloat16"_torch};
-  GlobalModes modes;
-  modes.includedKeys = bitsOf(invoke("_C._dispatch_tls_local_include_set"_torch));
-  modes.excludedKeys = bitsOf(invoke("_C._dispatch_tls_local_exclude_set"_torch));
-  modes.functionModes = unsignedOf(invoke("_C._len_torch_function_stack"_torch));
-  modes.functionsDisabled = isTrue("_C._is_torch_function_all_disabled"_torch) ? 2
-                            : isTrue("_C._is_torch_function_enabled"_torch)    ? 0
-                                                                               : 1;
-  modes.defaultDtype = std::find(floats, std::end(floats), dtype.get()) - floats;
-  modes.grad = isTrue("is_grad_enabled"_torch);
-  modes.deterministic = isTrue("_C._get_deterministic_algorithms"_torch);
-  PyErr_Clear();
-  return modes;
-}
-
 // --- Directly.
 
 template <class T> T load(const void *base, std::size_t offset) {
   T value;
   std::memcpy(&value, static_cast<const char *>(base) + offset, sizeof value);
   return value;
-}
-
-template <class T> bool bind(T *&target, const char *library, const char *symbol) {
-  void *handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
-  target = handle ? reinterpret_cast<T *>(dlsym(handle, symbol)) : nullptr;
-  return target != nullptr;
 }
 
 // Where a TensorImpl keeps things. Its rank is followed by ten words (five sizes and five strides,
@@ -211,105 +170,9 @@ std::optional<TensorLayout> TensorLayout::discover() {
   return verified ? std::optional(layout) : std::nullopt;
 }
 
-// The functions behind the getters of modes, called without Python in between.
-class ModeSymbols {
-public:
-  static std::optional<ModeSymbols> discover();
-
-  GlobalModes read() const {
-    const std::uint64_t *keys = keysOfThread();
-    return {keys[0] ^ includedByDefault_,
-            keys[1] ^ excludedByDefault_,
-            static_cast<std::int32_t>(functionModes_()),
-            static_cast<std::uint8_t>(functionsDisabled_()),
-            defaultDtype_(),
-            grad_(),
-            deterministic_(context_)};
-  }
-
-private:
-  // The variable is thread-local, and dlsym() gives the calling thread's.
-  static const std::uint64_t *keysOfThread() {
-    thread_local std::uint64_t *keys = nullptr;
-    if (!keys)
-      bind(keys, "libc10.so", "_ZN3c104impl26raw_local_dispatch_key_setE");
-    return keys;
-  }
-  bool agrees() const {
-    GlobalModes told = modesThroughGetters();
-    const GlobalModes seen = read();
-    told.defaultDtype = seen.defaultDtype;
-    return told == seen;
-  }
-
-  std::uint64_t includedByDefault_ = 0, excludedByDefault_ = 0;
-  void *context_ = nullptr;
-  std::int64_t (*functionModes_)() = nullptr;
-  int (*functionsDisabled_)() = nullptr;
-  std::int8_t (*defaultDtype_)() = nullptr;
-  bool (*grad_)() = nullptr;
-  bool (*deterministic_)(const void *) = nullptr;
-};
-
-std::optional<ModeSymbols> ModeSymbols::discover() {
-  constexpr char kCore[] = "libc10.so", kAten[] = "libtorch_cpu.so";
-  ModeSymbols s;
-  void *(*globalContext)() = nullptr;
-  if (!keysOfThread() || !bind(globalContext, kAten, "_ZN2at13globalContextEv") ||
-      !bind(s.functionModes_, kAten, "_ZN2at4impl22PythonTorchFunctionTLS9stack_lenEv") ||
-      !bind(s.functionsDisabled_, kAten,
-            "_ZN2at4impl22PythonTorchFunctionTLS18get_disabled_stateEv") ||
-      !bind(s.deterministic_, kAten, "_ZNK2at7Context23deterministicAlgorithmsEv") ||
-      !bind(s.defaultDtype_, kCore, "_ZN3c1031get_default_dtype_as_scalartypeEv") ||
-      !bind(s.grad_, kCore, "_ZN3c108GradMode10is_enabledEv"))
-    return std::nullopt;
-  s.context_ = globalContext();
-  const GlobalModes told = modesThroughGetters();
-  s.includedByDefault_ = told.includedKeys ^ keysOfThread()[0];
-  s.excludedByDefault_ = told.excludedKeys ^ keysOfThread()[1];
-
-  // Inference mode changes both key sets and grad mode at once.
-  const PyRef inference = invoke("_C._InferenceMode"_torch, {told.grad ? Py_True : Py_False});
-  bool verified = method(inference, "__enter__"_py) && s.agrees();
-  if (inference)
-    Py_XDECREF(PyObject_CallMethod(inference.get(), "__exit__", "OOO", Py_None, Py_None, Py_None));
-  PyErr_Clear();
-  const TorchFunctionOff off;
-  verified = verified && s.agrees();
-  return verified ? std::optional(s) : std::nullopt;
-}
-
-// Not a guarded static: discovery can release the GIL, and a second thread would then deadlock.
-template <class T> class Discovered {
-public:
-  const T *get() {
-    if (!tried_) [[unlikely]] {
-      const std::optional<T> found = T::discover();
-      value_ = found;
-      tried_ = true;
-    }
-    return value_ ? &*value_ : nullptr;
-  }
-  void reset(bool allowed) {
-    value_.reset();
-    tried_ = !allowed;
-  }
-
-private:
-  std::optional<T> value_;
-  bool tried_ = false;
-};
-
 Discovered<TensorLayout> tensorLayout;
-Discovered<ModeSymbols> modeSymbols;
 
 } // namespace
-
-PyObject *torchObject(llvm::StringRef path) {
-  PyRef object = importFrom("torch", path);
-  PyErr_Clear();
-  return object.release();
-}
 
 bool isTensor(PyObject *object) {
   return isPlainTensorType(Py_TYPE(object)) ||
@@ -318,20 +181,6 @@ bool isTensor(PyObject *object) {
 
 bool isPlainTensorType(PyTypeObject *type) {
   return type == asType("nn.Parameter"_torch) || type == asType("Tensor"_torch);
-}
-
-TorchFunctionOff::TorchFunctionOff() : scope_(invoke("_C.DisableTorchFunction"_torch)) {
-  if (!method(scope_, "__enter__"_py)) {
-    scope_ = {};
-    PyErr_Clear();
-  }
-}
-
-TorchFunctionOff::~TorchFunctionOff() {
-  PyRef pending = PyErr_Occurred() ? fetchError() : PyRef();
-  method(scope_, "__exit__"_py);
-  if (pending)
-    restoreError(std::move(pending));
 }
 
 bool viewTensor(PyObject *tensor, TensorView &out) {
@@ -372,7 +221,7 @@ bool readTensor(PyObject *tensor, TensorFields &out) {
 
 PyRef tensorProperty(PyObject *tensor, PyObject *name) {
   std::optional<TorchFunctionOff> off;
-  if (!isPlainTensorType(Py_TYPE(tensor)) || readGlobalModes().functionModes != 0)
+  if (!isPlainTensorType(Py_TYPE(tensor)) || hasFunctionModes())
     off.emplace();
   PyRef value = baseAttribute(tensor, name);
   if (!value)
@@ -390,15 +239,9 @@ const void *storageOf(PyObject *tensor) {
   return layout ? layout->storage(tensor) : storageThroughGetters(tensor);
 }
 
-GlobalModes readGlobalModes() {
-  const ModeSymbols *symbols = modeSymbols.get();
-  return symbols ? symbols->read() : modesThroughGetters();
-}
-
 bool allowDirectReads(bool allowed) {
   tensorLayout.reset(allowed);
-  modeSymbols.reset(allowed);
-  return tensorLayout.get() && modeSymbols.get();
+  return allowDirectModeReads(allowed) && tensorLayout.get();
 }
 
 } // namespace vartrack

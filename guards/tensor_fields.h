@@ -1,10 +1,10 @@
-// guards/tensor_fields.h: reads tensors and torch's thread-local modes, without linking libtorch.
+// guards/tensor_fields.h: reads tensors' metadata, without linking libtorch.
 //
 // Invariant: torch's memory and exported symbols are used only after they have agreed with its
 // public getters on sample values; otherwise those getters answer. No user code runs.
 #pragma once
 
-#include "support/python.h"
+#include "guards/torch_objects.h"
 
 #include <llvm/ADT/SmallVector.h>
 
@@ -12,29 +12,9 @@
 
 namespace vartrack {
 
-// What `torch.path` is, kept for the life of the process; null if this torch has no such name.
-PyObject *torchObject(llvm::StringRef path);
-
-template <NameLiteral Path> PyObject *operator""_torch() {
-  static PyObject *const object = torchObject(Path.text);
-  return object;
-}
-
 bool isTensor(PyObject *object);
 // Exactly Tensor or Parameter, which torch never asks for __torch_function__.
 bool isPlainTensorType(PyTypeObject *type);
-
-// While one lives, __torch_function__ overrides and modes are not consulted.
-class TorchFunctionOff {
-public:
-  TorchFunctionOff();
-  TorchFunctionOff(const TorchFunctionOff &) = delete;
-  TorchFunctionOff &operator=(const TorchFunctionOff &) = delete;
-  ~TorchFunctionOff();
-
-private:
-  PyRef scope_;
-};
 
 // A strided tensor as the public getters describe it.
 struct TensorFields {
@@ -66,21 +46,6 @@ PyRef tensorProperty(PyObject *tensor, PyObject *name);
 std::uint64_t dispatchKeysOf(PyObject *tensor);
 // Equal for tensors that share a storage; null for one that has none.
 const void *storageOf(PyObject *tensor);
-
-// The modes that change what any operator does.
-struct GlobalModes {
-  // Autocast, inference mode, functorch, dispatch modes and the JIT tracer all show in these.
-  std::uint64_t includedKeys = 0, excludedKeys = 0;
-  std::int32_t functionModes = 0;
-  std::uint8_t functionsDisabled = 0; // 1 for subclasses, 2 for modes as well.
-  std::int8_t defaultDtype = 0;       // A code that is only good for comparing.
-  bool grad = false;
-  bool deterministic = false;
-
-  bool operator==(const GlobalModes &) const = default;
-};
-
-GlobalModes readGlobalModes();
 
 // Makes the getters answer, or stops doing so, and says whether direct reads are then in use.
 // Tests compare the two ways. Guards made in one way must not be checked in the other.

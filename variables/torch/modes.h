@@ -6,6 +6,7 @@
 #pragma once
 
 #include "graph/tensor_meta.h"
+#include "guards/global_modes.h"
 #include "guards/tensor_fields.h"
 #include "variables/variable_tracker.h"
 
