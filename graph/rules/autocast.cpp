@@ -50,10 +50,8 @@ constexpr Row kPolicies[] = {
     {"group_norm", Keep, Full},
     {"huber_loss", Full, Full},
     {"index_copy", Unsure, Keep},
-
     {"l1_loss", Full, Full},
     {"layer_norm", Keep, Full},
-
     {"linalg_vector_norm", Keep, Unsure},
     {"linear", Lower, Lower},
     {"log", Keep, Full},

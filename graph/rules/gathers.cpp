@@ -22,6 +22,49 @@ bool embedding(Call &call) {
   return givesContiguous(call, sizes);
 }
 
+// How torch numbers the ways to pool a bag.
+enum BagMode : std::uint8_t { kSum, kMean, kMax };
+
+// The CPU's kernel for plain sums does not work out which bag each index is in.
+std::optional<bool> sumsBagsDirectly(const Call &call) {
+  const TensorMeta &table = call.self(), *scales = call[6].tensor;
+  if (!call[4].number.is(kSum) || table.dtype == DType::Float64 || call[8])
+    return false;
+  const std::optional<bool> hasDenseRows = settle(table.strides[1].eq(1));
+  return hasDenseRows == true && scales ? settle(scales->strides[0].eq(1)) : hasDenseRows;
+}
+
+bool canScaleBags(const Call &call, const TensorMeta &scales) {
+  return call[4].number.is(kSum) && scales.dtype == call.self().dtype &&
+         expectSameSizes(scales.sizes, call[1].tensor->sizes);
+}
+
+// Gives the pooled rows, and what the derivative needs: each index's bag, each bag's size, and
+// where each maximum was.
+bool embeddingBag(Call &call) {
+  const TensorMeta &table = call.self(), &indices = *call[1].tensor, &offsets = *call[2].tensor;
+  VT_NEED(table.dim() == 2 && isFloating(table.dtype) && !isEmpty(table.sizes));
+  VT_NEED(indices.dim() == 1 && isIndex(indices.dtype));
+  VT_NEED(offsets.dim() == 1 && isIndex(offsets.dtype));
+  const std::int64_t mode = call[4].number.value();
+  VT_NEED(mode >= kSum && mode <= kMax);
+  const TensorMeta *scales = call[6].tensor;
+  VT_NEED(!scales || canScaleBags(call, *scales));
+  const Sym rows = table.sizes[0], padding = call[8].number;
+  VT_NEED(!call[8] || (expected(padding.ge(-rows)) && expected(padding.lt(rows))));
+
+  const Sym bags = offsets.sizes[0] - (call[7].flag() ? 1 : 0);
+  VT_NEED(expected(bags.gt(0)));
+  const Sizes pooled = {bags, table.sizes[1]};
+  const bool countsBags = mode != kSum || table.requiresGrad || (scales && scales->requiresGrad);
+  const Sizes counts = {countsBags ? bags : offsets.sizes[0]};
+  const Sizes owners = VT_GET(sumsBagsDirectly(call)) ? Sizes{0} : indices.sizes;
+  const DType index = promoteTypes(indices.dtype, offsets.dtype);
+  return call.givesTuple({call.fresh(pooled, table.dtype), call.fresh(owners, index),
+                          call.fresh(counts, index),
+                          call.fresh(mode == kMax ? pooled : counts, index)});
+}
+
 // An index may not reach beyond a tensor, except along the dimension that it indexes.
 bool liesWithin(const TensorMeta &index, const TensorMeta &tensor, std::optional<std::size_t> but) {
   VT_NEED(isIndex(index.dtype) && index.dim() == tensor.dim());
@@ -98,6 +141,10 @@ constexpr Rule kRules[] = {
     {"embedding",
      "weight:Tensor indices:Tensor padding_idx:Int= scale_grad_by_freq:Flag= sparse:Flag=",
      embedding},
+    {"embedding_bag",
+     "weight:Tensor indices:Tensor offsets:Tensor scale_grad_by_freq:Flag mode:Dim sparse:Flag "
+     "per_sample_weights:Tensor? include_last_offset:Flag padding_idx:Int?",
+     embeddingBag, CpuOnly},
     {"gather", "input:Tensor dim:Dim index:Tensor", gather},
     {"index_add", "input:Tensor dim:Dim index:Tensor source:Tensor", indexAdd, InPlace},
     {"index_copy", "input:Tensor dim:Dim index:Tensor source:Tensor", indexCopy, InPlace},

@@ -18,6 +18,7 @@ enum Trait : std::uint8_t {
   CpuOnly = 4, // Other devices' kernels lay the result out differently.
   MethodOnly = 8,
   FunctionOnly = 16,
+  AtenOnly = 32, // It has no function or method, and is called as torch.ops.aten.NAME.
 };
 
 // Rows with one name are its overloads, tried in order. A name that ends in one underscore

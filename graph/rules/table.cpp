@@ -70,7 +70,6 @@ constexpr Alias kAliases[] = {
     {"special_expit", "sigmoid"},
     {"subtract", "sub"},
     {"swapdims", "transpose"},
-
 };
 
 struct Overload {
@@ -84,7 +83,7 @@ struct Overloads {
   bool inPlace = false;
 };
 
-enum class Form : std::uint8_t { Function, Method, Operator };
+enum class Form : std::uint8_t { Function, Method, Operator, Aten };
 
 struct Entry {
   Form form = Form::Function;
@@ -106,7 +105,7 @@ Overloads overloadsNamed(std::string_view name, Form form) {
   const Alias *alias = llvm::find_if(kAliases, [&](const Alias &a) { return a.name == name; });
   if (alias != std::end(kAliases))
     name = alias->target;
-  const unsigned refused = form == Form::Function ? MethodOnly : FunctionOnly;
+  const unsigned refused = AtenOnly | (form == Form::Function ? MethodOnly : FunctionOnly);
   Overloads found{.inPlace = name.ends_with('_') && !name.ends_with("__")};
   addRows(name, 0, refused, found);
   if (found.inPlace)
@@ -137,7 +136,20 @@ bool isDescriptor(PyObject *object) {
          Py_IS_TYPE(object, &PyWrapperDescr_Type);
 }
 
+std::optional<Entry> atenEntry(PyObject *packet) {
+  const PyRef name = PyRef::steal(PyObject_GetAttr(packet, "__name__"_py));
+  PyErr_Clear();
+  if (!name || !PyUnicode_CheckExact(name.get()) ||
+      !isMemberOf("torch", "ops.aten", name.get(), packet))
+    return std::nullopt;
+  Entry entry{Form::Aten};
+  addRows(textOf(name.get()), AtenOnly, 0, entry.forward);
+  return entry;
+}
+
 std::optional<Entry> makeEntry(PyObject *callable) {
+  if (std::string_view(Py_TYPE(callable)->tp_name) == "OpOverloadPacket")
+    return atenEntry(callable);
   if (isDescriptor(callable)) {
     PyObject *name = PyDescr_NAME(callable);
     if (isMemberOf("torch._C", "TensorBase", name, callable))
@@ -187,6 +199,10 @@ std::optional<Result<Inferred>> inferNatively(Graph &graph, const OperatorCall &
   const Entry *entry = entryFor(call.callable);
   if (!entry)
     return std::nullopt;
+  // Its schema takes neither the keywords' NumPy spellings nor `input` for `self`.
+  if (entry->form == Form::Aten)
+    return call.keywords.empty() ? tryRows(entry->forward, false, graph, call, errorType)
+                                 : std::nullopt;
   if (entry->form == Form::Function || (!call.args.empty() && call.args[0].tensor()))
     return tryRows(entry->forward, entry->form != Form::Function, graph, call, errorType);
   if (call.args.size() != 2 || !call.args[1].tensor())

@@ -92,6 +92,11 @@ bool narrow(Call &call, TensorMeta &view) {
   return true;
 }
 
+bool slice(Call &call, TensorMeta &view) {
+  VT_NEED(view.dim() > 0);
+  return sliceDim(view, VT_GET(wrapDim(call[1].intOr(0), view.dim())), call[2], call[3], call[4]);
+}
+
 bool unfold(Call &call, TensorMeta &view) {
   VT_NEED(view.dim() > 0);
   const std::size_t dim = VT_GET(wrapDim(call[1].number, view.dim()));
@@ -177,6 +182,7 @@ constexpr Rule kRules[] = {
     {"reshape", "input:Tensor shape:Shape", reshape},
     {"reshape_as", "input:Tensor other:Tensor", reshape},
     {"select", "input:Tensor dim:Dim index:Int", edited<select>},
+    {"slice", "input:Tensor dim:Dim= start:Int? end:Int? step:Int=", edited<slice>, AtenOnly},
     {"squeeze", "input:Tensor dim:Dims=", edited<squeeze>, InPlace},
     {"t", "input:Tensor", edited<transposeMatrix>, InPlace},
     {"transpose", "input:Tensor dim0:Dim dim1:Dim", edited<transpose>, InPlace},

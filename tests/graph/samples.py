@@ -106,14 +106,28 @@ SAMPLES["linalg_vector_norm"] = SAMPLES["_foreach_norm"] = lambda s: dict(ord=s.
 SAMPLES["randint"] = lambda s: dict(low=s.between(-2, 2))
 SAMPLES["embedding"] = lambda s: dict(weight=s.tensor(s.sizes(2)), indices=s.index(s.shape), padding_idx=-1)
 SAMPLES["arange"] = lambda s: dict(end=s.size() if s.chance(0.7) else 4.5)
-
-
 SAMPLES["tensor_split"] = lambda s: dict(sections=s.between(1, 4))
 SAMPLES["bucketize"] = lambda s: dict(boundaries=s.tensor(s.sizes(1)))
 SAMPLES["searchsorted"] = lambda s: dict(sorted_sequence=s.tensor(s.sizes(1) if s.chance(0.5) else s.shape))
 SAMPLES["pixel_shuffle"] = SAMPLES["pixel_unshuffle"] = lambda s: dict(
     upscale_factor=s.between(1, 2), downscale_factor=s.between(1, 2)
 )
+SAMPLES["slice"] = lambda s: dict(start=s.maybe(Size(s.between(-3, 2))), step=s.between(1, 3))
+
+
+@samples("embedding_bag")
+def _(s):
+    table, count, mode = s.tensor(s.sizes(2)), s.size(), s.choice([0, 0, 1, 2])
+    offsets = s.index([s.size() + 2]).clone()
+    offsets[-1] = count  # Eager reads out of bounds if the last offset, where it is included, is anything else.
+    return dict(
+        weight=table,
+        indices=s.index([count]),
+        offsets=offsets,
+        mode=mode,
+        per_sample_weights=s.tensor([count]) if s.chance(0.1 if mode else 0.4) else None,
+        padding_idx=s.choice([None, None, None, 0, -1, 3]),
+    )
 
 
 @samples("_grouped_mm")

@@ -4,6 +4,7 @@ import torch
 from torchrec import EmbeddingBagCollection, EmbeddingBagConfig, KeyedJaggedTensor, PoolingType
 
 from harness import case
+from vartrack import _C
 
 KEYS = ("user", "item", "tag")
 # Two samples per key. Each key's total is 0 in one batch and 1 in another, and the grand total never repeats.
@@ -69,11 +70,12 @@ def test_embedding_bags_are_pooled_and_trained(compile):
         EmbeddingBagConfig(name="things", feature_names=["item", "tag"], pooling=PoolingType.MEAN, **sizes),
     ]
     bags = EmbeddingBagCollection(tables=tables, device=torch.device("cpu"))
-    f, seen = compile(bags, dynamic=True), []
+    f, seen, fallbacks = compile(bags, dynamic=True), [], _C.inference_counts()[1]
     for kjt in batches():
         pooled = f(kjt)
         pooled.values().sum().backward()
         seen.append((pooled.keys(), pooled.values(), pooled["item"]))
+    assert _C.inference_counts()[1] == fallbacks, "FakeTensor and sympy would cost ten times the rest of capture"
     return seen, [parameter.grad for parameter in bags.parameters()]
 
 
