@@ -153,6 +153,17 @@ def problem(name: str) -> str:
     return next(filter(None, differences), "")
 
 
+def native_share() -> float:
+    """The share of all architectures' operator calls that native rules answer. Raises unless each equals eager."""
+    native_before, fallback_before = _C.inference_counts()
+    for name in ARCHITECTURES:
+        if found := problem(name):
+            raise AssertionError(f"{name}: {found}")
+    native_after, fallback_after = _C.inference_counts()
+    native = native_after - native_before
+    return native / (native + sum(fallback_after.values()) - sum(fallback_before.values()))
+
+
 def main(names: list[str]) -> int:
     failures = 0
     for name in names or ARCHITECTURES:

@@ -15,7 +15,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from bench import workloads
+from bench import architectures, workloads
 from bench.jobs import Snapshot, difference
 from vartrack import _measure
 
@@ -113,6 +113,11 @@ def capture_at_scale(compile: Compile, name: str, factor: int) -> Figures:
     x = torch.ones(4)
     seconds, peak = _capture_cost(compile, make(size * factor), lambda function: function(x))
     return {"time": seconds, "memory": peak}
+
+
+def rule_coverage(compile: Compile) -> Figures:
+    """Dynamo has no native rules, and so no such figure."""
+    return {} if compile is torch.compile else {"native share": architectures.native_share()}
 
 
 def import_time(compile: Compile) -> Figures:

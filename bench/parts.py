@@ -10,6 +10,7 @@ import torch
 
 import vartrack
 from bench import measurements, workloads
+from bench.architectures import ARCHITECTURES
 from bench.measurements import Figures
 from vartrack import _measure
 
@@ -71,6 +72,10 @@ def _scaling() -> Iterator[Experiment]:
         yield Experiment(f"10x {name}", growth)
 
 
+def _rules() -> Iterator[Experiment]:
+    yield Experiment(f"{len(ARCHITECTURES)} architectures", _apart("fork", measurements.rule_coverage))
+
+
 def _memory() -> Iterator[Experiment]:
     yield Experiment("llama", _apart("spawn", measurements.peak_memory, "llama"))
 
@@ -86,6 +91,7 @@ def _inductor() -> Iterator[Experiment]:
 
 PARTS: dict[str, Callable[[], Iterator[Experiment]]] = {
     "models": _models,
+    "rules": _rules,
     "overhead": _overhead,
     "startup": _startup,
     "scaling": _scaling,

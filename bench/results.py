@@ -19,7 +19,7 @@ _PUBLISHED = re.compile(r"(?<=<!-- figures -->\n).*?(?=<!-- /figures -->)", re.D
 
 
 class Row(NamedTuple):
-    """One figure for both compilers: seconds, bytes for a peak, or a factor for a growth. None where a run failed."""
+    """One figure for both compilers: seconds, bytes for a peak, or a factor or a share. None where a run failed."""
 
     part: str
     subject: str
@@ -42,6 +42,8 @@ class Row(NamedTuple):
         return f"{value / 2**20:.1f} MiB" if self.figure.startswith("peak") else duration(value)
 
     def cells(self) -> tuple[str, ...]:
+        if self.figure.endswith("share") and self.vartrack is not None:
+            return *self[:3], f"{self.vartrack:.2%}", "", ""
         ratio = f"{self.ratio:.1f}x" if self.ratio else ""
         return *self[:3], self._format(self.vartrack), self._format(self.dynamo), ratio
 
