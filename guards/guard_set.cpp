@@ -2,6 +2,7 @@
 #include "guards/guard.h"
 
 #include "support/cpython.h"
+#include "support/faults.h"
 
 namespace vartrack {
 namespace {
@@ -12,6 +13,14 @@ template <class F> unsigned kindOf() { return boost::mp11::mp_find<Fact, F>::val
 
 bool pins(const Source *source, PyObject *object) {
   return get_if<step::Pinned>(&source->step)->object.get() == object;
+}
+
+const std::type_info &classOf(const Fact &fact) {
+  if (const auto *custom = get_if<fact::Holds>(&fact)) {
+    const Predicate &predicate = *custom->predicate;
+    return typeid(predicate);
+  }
+  return *match(fact, [](const auto &plain) { return &typeid(plain); });
 }
 
 } // namespace
@@ -44,6 +53,8 @@ void GuardSet::addAbout(const Source *source, Fact fact) {
 }
 
 void GuardSet::add(const Source *source, Fact fact) {
+  if (isLeftOut(classOf(fact)))
+    return;
   if (reliance_.file && (guards_.empty() || guards_.back().reliance.file != reliance_.file))
     files_.try_emplace(reliance_.file, PyRef::borrow(reliance_.file));
   guards_.push_back({source, std::move(fact), reliance_});

@@ -3,6 +3,7 @@
 
 #include "frontend/capture.h"
 #include "frontend/compile_lock.h"
+#include "support/faults.h"
 
 #include <nanobind/stl/string_view.h>
 
@@ -34,5 +35,6 @@ NB_MODULE(_C, module) {
   });
   module.def("force_break_at", forceBreakAt);
   module.def("set_patience", &CompileLock::setPatience);
+  module.def("inject_fault", injectFault);
   module.def("cross_check_guards", &GuardProgram::setCrossChecking);
 }

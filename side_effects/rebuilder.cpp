@@ -1,6 +1,7 @@
 #include "side_effects/rebuilder.h"
 
 #include "side_effects/plan.h"
+#include "support/faults.h"
 #include "support/stack_limit.h"
 
 #include <llvm/ADT/STLExtras.h>
@@ -20,6 +21,16 @@ std::uint32_t indexOf(std::uint32_t id) { return id >> kGroupBits; }
 
 // Marks a value whose reconstruct() has not returned yet.
 constexpr auto kUnderWay = static_cast<ValueId>(UINT32_MAX);
+
+bool isLeftOut(const Effect &logged) {
+  const Rebuildable *subject = nullptr;
+  if (const auto *call = get_if<effect::Invoke>(&logged); call && !call->args.empty())
+    subject = call->args.front();
+  else if (const auto *writeBack = get_if<effect::WriteBack>(&logged))
+    subject = writeBack->object;
+  return vartrack::isLeftOut(*match(logged, [](const auto &e) { return &typeid(e); }),
+                             subject ? typeid(*subject) : typeid(void));
+}
 
 } // namespace
 
@@ -230,7 +241,9 @@ Status Rebuilder::replay(const SideEffects &effects) {
   if (!s.hoist(firstDraw, {}))
     return cannotRebuild("a random draw that depends on the graph");
 
-  for (const Effect &logged : effects.log())
+  for (const Effect &logged : effects.log()) {
+    if (isLeftOut(logged))
+      continue;
     VT_TRY(match(
         logged,
         [&](const effect::SetItem &e) -> Status {
@@ -258,6 +271,7 @@ Status Rebuilder::replay(const SideEffects &effects) {
           return s.fillFrom(*this, 0);
         },
         [&](const effect::Cancelled &) -> Status { return done; }));
+  }
   return done;
 }
 

@@ -7,6 +7,7 @@ library_sources += files(
   'cpython_stdlib.cpp',
   'cpython_straight_line.cpp',
   'cpython_containers.cpp',
+  'faults.cpp',
   'python.cpp',
   'result.cpp',
   'stack_limit.cpp',

@@ -1,0 +1,1 @@
+"""The fuzzers. `python -m fuzz --help` lists them, and docs/fuzzing.md describes them."""

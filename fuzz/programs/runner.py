@@ -1,0 +1,192 @@
+"""Runs a program eagerly and compiled, and compares the two.
+
+A program is a script. It calls `check(function, *args)`, which calls the function, compiled or not, and notes what it
+returns, raises and prints, and all that the script's globals reach. It may set `OPTIONS`, for `vartrack.compile`, and
+`BREAK_AT`, for `_C.force_break_at`.
+"""
+
+import contextlib
+import gc
+import io
+import itertools
+import logging
+import os
+import random
+import re
+import signal
+import sys
+import types
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+import torch
+
+import vartrack
+from fuzz.programs.snapshot import FILE, MODULE, TooLarge, snapshot
+from vartrack import _C
+
+Compile = Callable[..., Callable[..., Any]]
+
+# Of CPU time, so that a busy machine changes nothing.
+_EAGER_SECONDS = 1
+_HANG_SECONDS = 60
+_EXHAUSTION = re.compile("RecursionError|MemoryError")
+_graph_errors: list[Exception] = []
+
+
+def prepare_process() -> None:
+    torch.set_num_threads(1)
+    _C.cross_check_guards(True)
+    logging.disable()
+    # The first graph imports much of torch, which forked processes should not each repeat.
+    judge("import torch\ncheck(lambda x: x.cummax(0), torch.ones(2))")
+
+
+def _pass_through(module: torch.fx.GraphModule, example_inputs: object) -> Callable[..., Any]:
+    def run(*args: Any) -> Any:
+        try:
+            return module.forward(*args)
+        except Exception as error:
+            _graph_errors.append(error)
+            raise
+
+    return run
+
+
+def _lost_effects(expected: list[str]) -> bool:
+    """Whether a graph that cannot be repeated raised eager's error: see "Errors and lifetimes" in docs/limits.md."""
+    thrown = [
+        error for error in _graph_errors if error.__traceback__ and error.__traceback__.tb_frame.f_code.co_name != "run"
+    ]
+    return any(line.endswith(repr(str(error))) for error in thrown for line in expected)
+
+
+def eager(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    return function
+
+
+def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    target: Callable[..., Any] = vartrack.compile(
+        function, **{"backend": _pass_through, "recompile_limit": 32, **options}
+    )
+    return target
+
+
+@contextlib.contextmanager
+def _clean_state() -> Iterator[io.StringIO]:
+    """A generator in a cycle runs its handlers when it is collected, so that happens only at the end."""
+    vartrack.reset()
+    random.seed(0)
+    torch.default_generator.manual_seed(0)
+    hook, sys.unraisablehook = sys.unraisablehook, lambda error: None
+    gc.disable()
+    with contextlib.redirect_stdout(io.StringIO()) as printed, warnings.catch_warnings(action="ignore"):
+        try:
+            yield printed
+        finally:
+            gc.collect(0)
+            gc.enable()
+            sys.unraisablehook = hook
+            torch.set_grad_enabled(True)
+            torch.set_default_dtype(torch.float32)
+
+
+def observe(code: types.CodeType, compile: Compile) -> list[str]:
+    """All that the program's checked calls did, as lines."""
+    with _clean_state() as printed:
+        return _run(code, compile, printed)
+
+
+def _run(code: types.CodeType, compile: Compile, printed: io.StringIO) -> list[str]:
+    lines: list[str] = []
+    module = sys.modules[MODULE] = types.ModuleType(MODULE)
+    names, calls = vars(module), itertools.count(1)
+
+    def check(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
+        if not callable(function):
+            raise TypeError("check needs something to call")
+        target = compile(function, **names.get("OPTIONS", {}))
+        if "BREAK_AT" in names:
+            _C.force_break_at(*names["BREAK_AT"])
+        try:
+            outcome = {"result": target(*args, **kwargs)}
+        except Exception as error:
+            outcome = {"error": error}
+        modes = f"{torch.is_grad_enabled()} {torch.get_default_dtype()} {hash(random.getstate())}"
+        roots = {**outcome, "printed": printed.getvalue(), "modes": modes, **names, "args": args}
+        call = next(calls)
+        lines.extend(f"call {call}: {line}" for line in snapshot(roots))
+        printed.seek(0)
+        printed.truncate()
+
+    names["check"] = check
+    try:
+        exec(code, names)
+    except Exception as error:
+        lines.append(f"the script raised {type(error).__name__}")
+    finally:
+        del sys.modules[MODULE], names["check"]
+        if "BREAK_AT" in names:
+            _C.force_break_at(0, False)
+    return lines
+
+
+def _give_up(*_: object) -> NoReturn:
+    raise TooLarge
+
+
+def _observe_briefly(code: types.CodeType) -> list[str] | None:
+    """None if the program runs for long, or grows large."""
+    handler = signal.signal(signal.SIGVTALRM, _give_up)
+    signal.setitimer(signal.ITIMER_VIRTUAL, _EAGER_SECONDS, _EAGER_SECONDS / 10)
+    try:
+        lines = observe(code, eager)
+    except TooLarge:
+        return None
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, handler)
+    return None if _EXHAUSTION.search("\n".join(lines)) else lines
+
+
+def build(text: str) -> types.CodeType:
+    with warnings.catch_warnings(action="ignore"):
+        return compile(text, FILE, "exec", dont_inherit=True)
+
+
+def difference(expected: list[str], actual: list[str]) -> str:
+    for wanted, found in itertools.zip_longest(expected, actual, fillvalue="nothing"):
+        if wanted != found:
+            return f"mismatch: eager has `{wanted[:300]}`, compiled has `{found[:300]}`"
+    return ""
+
+
+def _judge_once(code: types.CodeType) -> str:
+    signal.setitimer(signal.ITIMER_PROF, _HANG_SECONDS)
+    try:
+        expected = _observe_briefly(code)
+        verdict = difference(expected, observe(code, compiled)) if expected else ""
+        return "" if expected and verdict and _lost_effects(expected) else verdict
+    except TooLarge:
+        return "mismatch: only the compiled program's heap is too large to compare"
+    finally:
+        _graph_errors.clear()
+        signal.setitimer(signal.ITIMER_PROF, 0)
+
+
+def judge(text: str, repeats: int = 12) -> str:
+    """How the compiled program differs from the eager one; empty if it does not. A hang kills the process.
+
+    The order of a set can depend on addresses, so a difference counts only if it stays when they change.
+    """
+    try:
+        code = build(text)
+    except SyntaxError:
+        return ""
+    verdict, ballast = _judge_once(code), []
+    for _ in range(repeats if verdict else 0):
+        ballast += [bytes(size) for size in range(0, 2048, 16) for _ in range(os.urandom(1)[0] % 8)]
+        if _judge_once(code) != verdict:
+            return ""
+    return verdict

@@ -1,0 +1,194 @@
+"""Writes the program of a seed, from the templates in grammar/.
+
+A file has sections, `[name]`, of alternatives: one on a line, or several between ` || `. A line that starts with `|`
+continues the one before. `$name` is filled from that section, and `$name1` alike wherever it stands in its template.
+
+A kind of value, such as `list`, has up to five sections: `list` for expressions, `list_new` for fresh values,
+`list_place` for where one is kept, `list_action` for statements that change the one at `$it`, and `list_kin` for values
+that could be mistaken for one. `[define NAME]` and `[field NAME]` are written out only if the program says NAME.
+"""
+
+import functools
+import random
+import re
+import textwrap
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+
+_HOLE = re.compile(r"\$([a-z_]+)(\d?)")
+_WORD = re.compile(r"\w+")
+_PARAMETERS = "a, b, n, m, s, l, d, v"
+_QUIETLY = "with contextlib.suppress(Exception):"
+_DEEPEST_BLOCK = 3
+
+
+@functools.cache
+def _grammar() -> dict[str, list[str]]:
+    sections: dict[str, list[str]] = defaultdict(list)
+    for path in sorted(Path(__file__).with_name("grammar").glob("*.txt")):
+        for line in path.read_text().splitlines():
+            if header := re.fullmatch(r"\[([a-z_]+|(define|field) \w+)\]", line):
+                section = sections[header[1]]
+            elif line.startswith("|"):
+                section[-1] += "\n" + line[1:]
+            elif line and not line.startswith("#"):
+                section += line.split(" || ")
+    return dict(sections)
+
+
+class _Writer:
+    def __init__(self, seed: int) -> None:
+        self.random = random.Random(seed)
+        self.grammar = _grammar()
+        self.with_tensors = self.random.random() < 0.35
+        self.parameters = _PARAMETERS + (", x, y" if self.with_tensors else "")
+        self.chosen: dict[str, list[str]] = defaultdict(list)
+        self.places: list[tuple[str, str]] = []  # That the functions use, each with its kind.
+        self.habit = self.random.choice([0.2, 0.4, 0.6])
+        self.nesting = self.random.choice([0.35, 0.5, 0.65])
+        self.slips = self.random.choice([0, 0, 0.02, 0.08])
+        self.depth = self.blocks = self.level = 0
+        self.in_generator = self.in_function = False
+        self.special: dict[str, Callable[[], str]] = {
+            "block": self.block,
+            "action": self.action,
+            "parameters": lambda: self.parameters,
+            "level": lambda: str(self.level - 1),
+            "fields": lambda: "$fields",  # Known only at the end.
+        }
+
+    def chance(self, probability: float) -> bool:
+        return self.random.random() < probability
+
+    def choose(self, section: str) -> str:
+        """Tends to repeat itself, so that a program's parts meet at the same few objects."""
+        chosen = self.chosen[section]
+        if chosen and self.chance(self.habit if self.in_function else 0.75):
+            return self.random.choice(chosen)
+        while True:
+            template = self.random.choice(self.grammar[section])
+            if self.with_tensors or "$tensor" not in template or "tensor" in section:
+                break
+        if self.in_function:
+            chosen.append(template)
+        return template
+
+    def fill(self, template: str, **bound: str) -> str:
+        def replace(hole: re.Match[str]) -> str:
+            text = bound.get(hole[1] + hole[2]) or self.write(hole[1])
+            if hole[2]:
+                bound[hole[1] + hole[2]] = text
+            line = template[template.rfind("\n", 0, hole.start()) + 1 :]
+            return text.replace("\n", "\n" + " " * (len(line) - len(line.lstrip())))
+
+        return _HOLE.sub(replace, template)
+
+    def write(self, section: str) -> str:
+        if section in self.special:
+            return self.special[section]()
+        if f"{section}_new" in self.grammar:
+            return self.value(section)
+        text = self.fill(self.choose(section))
+        if section.endswith("_place") and self.in_function:
+            self.places.append((section.removesuffix("_place"), text))
+        return text
+
+    def value(self, kind: str) -> str:
+        self.depth += 1
+        if self.depth < 6 and self.chance(self.slips):
+            other = f"{kind}_kin" if f"{kind}_kin" in self.grammar and self.chance(0.7) else "any"
+            text = f"({self.write(other)})"
+        elif self.chance(self.nesting ** (self.depth - 0.7)) and self.depth < 5:
+            text = f"({self.fill(self.choose(kind))})"
+        elif f"{kind}_place" in self.grammar and self.chance(0.75):
+            text = self.write(f"{kind}_place")
+        else:
+            text = f"({self.write(f'{kind}_new')})"
+        self.depth -= 1
+        return text
+
+    def action(self) -> str:
+        kind = "tensor" if self.with_tensors and self.chance(0.4) else self.choose("kind")
+        return self.act(kind, self.write(f"{kind}_place"))
+
+    def act(self, kind: str, place: str) -> str:
+        if f"{kind}_action" in self.grammar and self.chance(0.65):
+            return self.fill(self.choose(f"{kind}_action"), it=place)
+        if self.chance(0.04) and (self.in_function or len(place) > 1):
+            return f"del {place}"
+        odd = f"{kind}_kin" in self.grammar and self.chance(0.05 if self.in_function else 0.35)
+        return f"{place} = {self.write(f'{kind}_kin' if odd else kind)}"
+
+    def statement(self) -> str:
+        if self.blocks < _DEEPEST_BLOCK and self.chance(0.3 / self.blocks):
+            return self.write("call" if self.level and self.chance(0.5) else "compound")
+        if self.in_generator and self.chance(0.3):
+            return self.write("yield")
+        if self.with_tensors and self.chance(0.35):
+            return self.write("tensor_statement")
+        return self.fill(self.random.choice(self.grammar["statement"]))
+
+    def block(self, most: int = 2, guarded: bool = False) -> str:
+        self.blocks += 1
+        statements = [self.statement() for _ in range(self.random.randint(1, most))]
+        self.blocks -= 1
+        return "\n".join(self.fill(self.choose("guarded"), it=text) if guarded else text for text in statements)
+
+    def function(self, name: str, most: int) -> str:
+        self.in_function, self.in_generator = True, name.startswith("generator")
+        body = self.block(most, guarded=self.chance(0.55))
+        last = self.write("yield" if self.in_generator else "return")
+        self.in_function = False
+        return f"def {name}({self.parameters}):\n" + textwrap.indent(f"{self.write('opening')}\n{body}\n{last}", "    ")
+
+    def change(self) -> str:
+        """Something that the last call may have relied on."""
+        self.depth = 2
+        if self.places and self.chance(0.7):
+            text = self.act(*self.random.choice(self.places))
+        else:
+            text = self.write("tensor_change" if self.with_tensors and self.chance(0.4) else "change")
+        self.depth = 0
+        return f"{_QUIETLY}\n" + textwrap.indent(text, "    ")
+
+    def calls(self) -> str:
+        """Where each call gets fresh arguments, only the change before it can make a guard fail."""
+        names = self.parameters.split(", ")
+        fresh = "\n".join(f"        {name} = {self.write(f'argument_{name}')}" for name in names)
+        lines = [f"def fresh():\n    global {self.parameters}\n    {_QUIETLY}\n{fresh}", "fresh()"]
+        refreshes = self.random.choice([0, 0.5, 1, 1])
+        for call in range(self.random.randint(4, 9)):
+            if call and self.chance(refreshes):
+                lines.append("fresh()")
+            lines += [self.change() for _ in range(self.random.choice([0, 1, 1, 1, 1, 2] if call else [0, 0, 0, 2]))]
+            lines.append(f"check(main, {self.parameters})\nLOG.clear()")
+        return "\n".join(lines)
+
+    def definitions(self, text: str) -> str:
+        """What the text names, and what that names, in the grammar's order."""
+        self.depth, written = 5, dict[str, str]()
+        sections = [section for section in self.grammar if section.startswith(("define ", "field "))]
+        words = set(_WORD.findall(re.sub(r"(?m)^ *global .*", "", text)))
+        while missing := [section for section in sections if section.split()[1] in words and section not in written]:
+            for section in missing:
+                written[section] = self.fill(self.choose(section))
+                words.update(_WORD.findall(written[section]))
+        parts = {
+            kind: "\n".join(written[section] for section in sections if section in written and section.startswith(kind))
+            for kind in ("define", "field")
+        }
+        return parts["define"].replace("$fields", parts["field"].replace("\n", "\n" + " " * 8))
+
+    def program(self) -> str:
+        functions = []
+        for level in range(self.random.choice([0, 0, 0, 1, 1, 2])):
+            functions += [self.function(f"{name}{level}", 3) for name in ("function", "generator")]
+            self.level += 1
+        functions.append(self.function("main", self.random.choice([1, 2, 3, 5, 7])))
+        text = "\n".join([self.write("settings"), *functions, self.calls()])
+        return f"{self.definitions(text)}\n{text}\n"
+
+
+def program(seed: int) -> str:
+    return _Writer(seed).program()
