@@ -14,8 +14,10 @@ from vartrack._errors import CommandError
 
 
 @contextlib.contextmanager
-def _reporting(path: Path, title: str) -> Iterator[None]:
+def _reporting(path: Path, script: Path, title: str) -> Iterator[None]:
     """Writes the report even if the script fails, and opens the file first so that a bad path costs no run."""
+    if path.suffix == ".py" or (path.exists() and path.samefile(script)):
+        raise CommandError(f"--report would overwrite the source file {path}; give it a name such as out.html")
     try:
         page = path.open("w", encoding="utf-8", errors="backslashreplace")
     except OSError as error:
@@ -41,7 +43,7 @@ def _run(options: argparse.Namespace) -> int:
         raise CommandError(f"no such script: {options.script}")
     script = options.script.absolute()
     command_line = [str(options.script), *options.arguments]
-    with _reporting(options.report, " ".join(command_line)) if options.report else contextlib.nullcontext():
+    with _reporting(options.report, script, " ".join(command_line)) if options.report else contextlib.nullcontext():
         vartrack.install()
         sys.argv, sys.path[0] = command_line, str(script.resolve().parent)
         try:
@@ -59,7 +61,7 @@ def _parser() -> argparse.ArgumentParser:
 
     run = commands.add_parser("run", help="run a script with torch.compile replaced by vartrack")
     run.add_argument("--report", type=Path, metavar="FILE", help="write what was compiled, and why, as one HTML page")
-    run.add_argument("script", type=Path)
+    run.add_argument("script", type=Path, help="a Python file, run as __main__")
     run.add_argument("arguments", nargs=argparse.REMAINDER, metavar="...", help="passed on to the script")
     run.set_defaults(action=_run)
 
