@@ -3,6 +3,9 @@
 #include "support/hashing.h"
 #include "support/text.h"
 
+#include <llvm/ADT/STLExtras.h>
+#include <llvm/ADT/StringExtras.h>
+
 namespace vartrack {
 namespace {
 
@@ -13,14 +16,20 @@ std::string describeExtents(llvm::ArrayRef<std::int64_t> extents) {
   return text + (extents.size() == 1 ? ",)" : ")");
 }
 
-std::string describeFields(const TensorFields &fields) {
-  const PyRef dtype = PyRef::steal(PyObject_Str(fields.dtype.get()));
-  const PyRef device = PyRef::steal(PyObject_Str(fields.device.get()));
+std::string textOfObject(const PyRef &object) {
+  const PyRef text = PyRef::steal(PyObject_Str(object.get()));
   PyErr_Clear();
-  return fmt::format("size={}, stride={}, dtype={}, device='{}', requires_grad={}, keys={:#x}",
-                     describeExtents(fields.sizes), describeExtents(fields.strides),
-                     dtype ? textOf(dtype.get()) : "?", device ? textOf(device.get()) : "?",
-                     fields.requiresGrad ? "True" : "False", fields.keys);
+  return std::string(text ? textOf(text.get()) : "?");
+}
+
+// The extents come first.
+std::vector<std::string> describeFields(const TensorFields &fields) {
+  return {fmt::format("size={}, stride={}", describeExtents(fields.sizes),
+                      describeExtents(fields.strides)),
+          fmt::format("dtype={}", textOfObject(fields.dtype)),
+          fmt::format("device='{}'", textOfObject(fields.device)),
+          fmt::format("requires_grad={}", fields.requiresGrad ? "True" : "False"),
+          fmt::format("keys={:#x}", fields.keys)};
 }
 
 class TensorCheck final : public Predicate {
@@ -43,13 +52,21 @@ public:
   }
 
   std::string describe(llvm::ArrayRef<std::string> paths) const override {
-    return fmt::format("check_tensor({}, {})", paths[0], describeFields(expected_));
+    return fmt::format("check_tensor({}, {})", paths[0],
+                       llvm::join(describeFields(expected_), ", "));
   }
 
+  // Only what differs.
   std::string found(llvm::ArrayRef<PyObject *> values) const override {
     TensorFields actual;
-    const bool strided = isTensor(values[0]) && readTensor(values[0], actual);
-    return strided ? describeFields(actual) : "no strided tensor";
+    if (!isTensor(values[0]) || !readTensor(values[0], actual))
+      return "no strided tensor";
+    std::vector<std::string> fields = describeFields(actual), same = describeFields(expected_);
+    if (extentsMatch(actual.sizes.size(), actual.sizes.data(), actual.strides.data()))
+      same.front() = fields.front();
+    llvm::erase_if(fields,
+                   [&](const std::string &field) { return llvm::is_contained(same, field); });
+    return llvm::join(fields, ", ");
   }
 
 private:

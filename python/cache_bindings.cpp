@@ -4,6 +4,7 @@
 #include "frontend/cache.h"
 #include "support/thread_exit.h"
 
+#include <llvm/ADT/DenseSet.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -55,10 +56,17 @@ nb::list describeMismatches(llvm::ArrayRef<Mismatch> mismatches) {
   return result;
 }
 
+// That a value exists goes without saying where its type or the value itself is guarded.
 nb::list describeGuards(const Region &region) {
+  llvm::DenseSet<const Source *> described;
+  for (const Guard &guard : region.guards.all())
+    if (get_if<fact::HasType>(&guard.fact) || get_if<fact::Is>(&guard.fact) ||
+        get_if<fact::Equals>(&guard.fact))
+      described.insert(guard.source);
   nb::list result;
   for (const Guard &guard : region.guards.all())
-    result.append(textObject(describe(guard, region.sources)));
+    if (!get_if<fact::Present>(&guard.fact) || !described.contains(guard.source))
+      result.append(textObject(describe(guard, region.sources)));
   return result;
 }
 

@@ -55,10 +55,10 @@ class Region:
     def __str__(self) -> str:
         parts = [
             section("Recompiled because", self.recompile_reasons),
-            section("Graph", [self.code]),
-            section("Guards", self.guards),
-            section("Side effects", self.side_effects),
             self.graph_break or "",
+            section("Graph", [self.code]),
+            section("Side effects", self.side_effects),
+            section("Guards", self.guards),
         ]
         return section(f"{self.start.name} from {self.start.filename}:{self.start.lineno}", parts)
 

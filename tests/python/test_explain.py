@@ -88,6 +88,22 @@ def test_recompilation_shows_path_expectation_finding_and_line(backend):
     assert failure.frame.line == "return getattr(x, config.activation)()"
 
 
+@pytest.mark.parametrize(
+    ("other", "found"), [(torch.ones(3), "size=(3,), stride=(1,)"), (torch.ones(2).double(), "dtype=torch.float64")]
+)
+def test_recompilation_names_only_what_differs_in_a_tensor(other, found, backend):
+    fast = vartrack.compile(lambda x: x + 1, backend=backend)
+    fast(torch.ones(2))
+    with vartrack.watch() as watched:
+        fast(other)
+    assert [failure.found for failure in watched.recompile_reasons] == [found]
+
+
+def test_guards_leave_out_that_a_guarded_value_exists():
+    guards = vartrack.explain(lambda x, unused: x + 1)(X, None).out_guards
+    assert "type(L['x']) is Tensor" in guards and "exists(L['x'])" not in guards
+
+
 def test_stats_count_compilations_and_not_calls(backend):
     fast = vartrack.compile(step, backend=backend)
     fast(X, [])
