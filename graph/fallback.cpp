@@ -139,9 +139,11 @@ BreakReason reasonNamed(std::string_view id) {
   return llvm::find_if(breakReasons(), [&](const auto &info) { return info.id == id; })->reason;
 }
 
-// An error in making the fakes is no fault of the program's, unless it is an interrupt.
+// An error in making the fakes is no fault of the program's, and so a break. An interrupt, or a
+// torch that vartrack does not fit, must reach the user.
 Failure failureFromError(Arena &arena) {
-  if (!PyErr_ExceptionMatches(PyExc_Exception))
+  if (!PyErr_ExceptionMatches(PyExc_Exception) ||
+      std::string_view(asType(PyErr_Occurred())->tp_name) == "IncompatibleTorch")
     return Failure::fatal(arena);
   const PyRef error = fetchError();
   return Failure::graphBreak(arena, BreakReason::TensorOperation,

@@ -12,6 +12,11 @@ PyObject *torchObject(llvm::StringRef path) {
   return object.release();
 }
 
+std::vector<const char *> &requiredTorchPaths() {
+  static std::vector<const char *> paths;
+  return paths;
+}
+
 TorchFunctionOff::TorchFunctionOff() : scope_(invoke("_C.DisableTorchFunction"_torch)) {
   if (!method(scope_, "__enter__"_py)) {
     scope_ = {};

@@ -4,6 +4,7 @@
 #include "frontend/capture.h"
 #include "frontend/compile_lock.h"
 #include "support/faults.h"
+#include "guards/torch_objects.h"
 
 #include <nanobind/stl/string_view.h>
 
@@ -32,6 +33,12 @@ NB_MODULE(_C, module) {
     for (const BreakReasonInfo &info : breakReasons())
       reasons.append(nb::make_tuple(info.id, info.explanation, info.hint));
     return reasons;
+  });
+  module.def("required_torch_paths", [] {
+    nb::list paths;
+    for (const char *path : requiredTorchPaths())
+      paths.append(path);
+    return paths;
   });
   module.def("force_break_at", forceBreakAt);
   module.def("set_patience", &CompileLock::setPatience);

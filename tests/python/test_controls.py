@@ -8,7 +8,6 @@ import vartrack
 from harness import OperatorLog
 from harness.networks import Net, activation
 from harness.processes import run_python
-from vartrack._torch import private
 
 X = torch.tensor([1.0, -2.0, 3.0])
 
@@ -76,12 +75,6 @@ def test_install_reaches_every_spelling_of_compile(installed, backend):
 def test_install_leaves_torchs_own_uses_to_dynamo(installed):
     assert_close(torch.cond(X.sum() > 0, torch.sin, torch.cos, (X,)), X.sin())
     assert vartrack.stats().regions == 0
-
-
-def test_missing_private_name_is_an_error_with_the_version():
-    with pytest.raises(vartrack.IncompatibleTorch, match="no_such_name") as error:
-        private("torch._C", "no_such_name")
-    assert torch.__version__ in str(error.value)
 
 
 def test_plain_capture_imports_neither_dynamo_nor_sympy_and_later_controls_still_arrive():

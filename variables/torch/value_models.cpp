@@ -85,7 +85,7 @@ void addLegacyClasses(ModelTable &table) {
        {"Tensor", "FloatTensor", "DoubleTensor", "HalfTensor", "BFloat16Tensor", "LongTensor",
         "IntTensor", "ShortTensor", "CharTensor", "ByteTensor", "BoolTensor"})
     table.addFunctions("torch", {{name, callLegacyClass, 1}});
-  if (PyObject *legacy = "FloatTensor"_torch)
+  if (PyObject *legacy = torchObject("FloatTensor"))
     table.addMethods(Py_TYPE(legacy), {{"__instancecheck__", isLegacyInstance, 2, 2}});
 }
 

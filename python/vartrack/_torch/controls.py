@@ -7,7 +7,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from vartrack._torch import private
+from vartrack._torch import names, private, require
 
 _DYNAMO = "torch._dynamo"
 _DEFAULT_RECOMPILE_LIMIT = 8
@@ -77,6 +77,7 @@ def follow(on_reset: Callable[[], None], on_stance: Callable[[str], None], modul
     """Report torch's resets and stances from now on, and have `module_class` pass for torch's compiled module."""
 
     def connect() -> None:
+        require(names.ONCE_DYNAMO_IS_IMPORTED)
         _follow_reset(on_reset)
         _follow_stance(on_stance)
         # Accelerate and others tell a compiled module by this base class before they unwrap it.

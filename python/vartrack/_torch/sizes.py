@@ -11,8 +11,10 @@ import sympy
 import torch
 from torch.fx.experimental import symbolic_shapes
 
-from vartrack._torch import private
+from vartrack._torch import names, private, require
 from vartrack._torch.fx import function_named
+
+require(names.FOR_SYMBOLIC_SIZES)
 
 Form = Any
 
@@ -176,5 +178,5 @@ class Mirror:
         forms, self._pins = forms + self._pins, []
         return forms
 
-    def pins_for(self, names: set[str]) -> list[Form]:
-        return [("same", leaf, leaf[3]) for symbol, leaf in self._leaves.items() if str(symbol) in names]
+    def pins_for(self, symbols: set[str]) -> list[Form]:
+        return [("same", leaf, leaf[3]) for symbol, leaf in self._leaves.items() if str(symbol) in symbols]

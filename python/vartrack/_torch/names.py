@@ -1,0 +1,46 @@
+"""The private names that are used without `private()`, by module, so that a missing one is reported before its use.
+
+The extension lists those of its `_torch` literals by itself. A name that only selects a model is in neither list:
+without it, a call is traced or is a graph break.
+"""
+
+ALWAYS = {
+    "torch._C": """
+        DisableTorchFunction DisableTorchFunctionSubclass DispatchKeySet.raw_repr StorageBase._cdata
+        _EnablePythonDispatcher _InferenceMode _NodeBase._prepend _NodeBase._update_args_kwargs
+        _TorchDispatchModeKey.FUNCTIONAL _autograd._saved_tensors_hooks_set_tracing _functions.DelayedError
+        _get_dispatch_mode _pop_torch_function_stack _push_on_torch_function_stack _set_conj _set_grad_enabled _set_neg
+        TensorBase._cdata
+    """,
+    "torch": "_assert_async _check ops.aten._assert_scalar.default._schema",
+    "torch._functorch.vmap": "_process_batched_inputs",
+    "torch._guards": "TracingContext tracing",
+    "torch._ops": "OpOverload OpOverloadPacket",
+    "torch._subclasses": "fake_tensor",
+    "torch._subclasses.fake_tensor": "FakeTensor FakeTensorConverter.set_tensor_memo FakeTensorMode",
+    "torch.autograd.forward_ad": "_current_level",
+    "torch.autograd.function": "_is_setup_context_defined",
+    "torch.fx": """
+        Graph()._find_nodes_lookup_table.table Graph()._graph_namespace._obj_to_name
+        Graph()._graph_namespace._used_names Graph()._len Graph()._root Graph()._tracer_extras
+    """,
+    "torch.utils._device": "DeviceContext",
+    "torch.utils._python_dispatch": "TorchDispatchMode._should_skip_dynamo _disable_current_modes",
+    "torch.utils._pytree": "_broadcast_to_and_flatten tree_flatten tree_unflatten",
+}
+
+# Where interpreter/torch_marks.cpp looks for the marks of torch.compiler.
+ONCE_DYNAMO_IS_IMPORTED = {
+    "torch._dynamo.trace_rules": "_allowed_callable_ids.function_ids _polyfilled_function_ids.function_ids",
+    "torch._dynamo.variables.functions": "PolyfilledFunctionVariable._get_polyfill_handlers",
+}
+
+FOR_SYMBOLIC_SIZES = {
+    "torch.fx.experimental.symbolic_shapes": """
+        DimDynamic.DYNAMIC ShapeEnv.constrain_symbol_range ShapeEnv.create_symbol ShapeEnv.create_symfloatnode
+        ShapeEnv.create_symintnode ShapeEnv.create_unbacked_symfloat ShapeEnv.create_unbacked_symint
+        ShapeEnv.create_unspecified_symbol ShapeEnv.ignore_fresh_unbacked_symbols ShapeEnv.suppress_guards
+        ShapeEnv().deferred_runtime_asserts ShapeEnv().guards ShapeEnv().replacements ShapeEnv().size_like
+        ShapeEnv().unbacked_inputs ShapeEnv().var_to_range
+    """,
+}
