@@ -1,7 +1,5 @@
 project(
   'vartrack',
-  'c',
-  'cpp',
   version: '0.1.0',
   license: 'BSD-3-Clause',
   meson_version: '>=1.3',
@@ -15,7 +13,6 @@ project(
   ],
 )
 
-cpp = meson.get_compiler('cpp')
 python = import('python').find_installation(pure: false)
 subdir('packaging')
 
@@ -59,7 +56,7 @@ import('pkgconfig').generate(
   subdirs: 'vartrack',
   # Spelled out, since the target would bring a requirement on whichever Python pkg-config finds first.
   libraries: ['-L${libdir}', '-lvartrack', llvm],
-  extra_cflags: ['-isystem' + llvm_include_dir, '-isystem' + python.get_path('include')],
+  extra_cflags: fmt_args + ['-isystem' + llvm_include_dir, '-isystem' + python.get_path('include')],
 )
 
 # A project that brings its own frontend wants the library alone.

@@ -1,16 +1,26 @@
 # Finds what the library is built from, and says how to install whatever is missing.
 
-if not python.language_version().version_compare('==3.11')
-  error('vartrack reads the bytecode of Python 3.11, and this is Python ' + python.language_version())
+python_version = python.language_version()
+python_abi = python.get_variable('SOABI', 'unknown')
+if not python_abi.startswith('cpython') or python_version.version_compare('<3.11') or python_version.version_compare('>3.14')
+  error(f'vartrack reads the bytecode of CPython 3.11 to 3.14, and this is Python @python_version@ (@python_abi@)')
+endif
+if python.get_variable('ABIFLAGS', '').contains('t')
+  error(f'vartrack relies on the GIL, and this Python @python_version@ is a free-threaded build')
 endif
 
 missing = '''@0@ was not found. Install it with one of:
     sudo apt-get install @1@
     conda install -c conda-forge @2@    (needs no root)'''
 
+if not add_languages('c', 'cpp', native: false, required: false)
+  error(missing.format('A C++ compiler', 'g++', 'cxx-compiler'))
+endif
+cpp = meson.get_compiler('cpp')
+
 python_dep = python.dependency(include_type: 'system', required: false)
 if not python_dep.found()
-  error(missing.format('Python.h', 'python3-dev', 'python'))
+  error(missing.format('Python.h', f'python@python_version@-dev', 'python'))
 endif
 
 llvm_configs = ['llvm-config']
@@ -49,4 +59,7 @@ foreach row : header_libraries
   endif
 endforeach
 
-dependencies = [python_dep, llvm]
+# Since fmt 12.2, fmt/core.h declares fmt::format only on request.
+fmt_args = ['-DFMT_DEPRECATED_HEAVY_CORE']
+
+dependencies = [python_dep, llvm, declare_dependency(compile_args: fmt_args)]

@@ -1,9 +1,14 @@
 """TorchRec's KeyedJaggedTensor, whose lengths per key differ in every batch (needs torchrec and fbgemm_gpu)."""
 
+import pytest
 import torch
-from torchrec import EmbeddingBagCollection, EmbeddingBagConfig, KeyedJaggedTensor, PoolingType
 
 from harness import case
+
+pytest.importorskip("torchrec")
+
+from torchrec import EmbeddingBagCollection, EmbeddingBagConfig, KeyedJaggedTensor, PoolingType
+
 from vartrack import _C
 
 KEYS = ("user", "item", "tag")

@@ -10,6 +10,8 @@ from harness import CountingBackend
 
 @pytest.mark.parametrize("name", workloads.WORKLOADS)
 def test_workload_equals_eager_and_stops_compiling(name):
+    if name.startswith("dlrm"):
+        pytest.importorskip("torchrec")
     eager = workloads.build(name)
     expected = [eager.play(eager.target, seed) for seed in range(3)]
     job, backend, graphs = workloads.build(name), CountingBackend(), []

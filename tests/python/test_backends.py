@@ -113,6 +113,7 @@ def test_own_backend_imports_neither_dynamo_nor_sympy():
 
 
 def test_recommender_example_trains_with_one_graph(monkeypatch, capsys):
+    pytest.importorskip("torchrec")
     monkeypatch.setattr("sys.argv", ["dlrm.py", "--backend", "eager"])
     runpy.run_path(str(ROOT / "examples/dlrm.py"), run_name="__main__")
     assert capsys.readouterr().out.endswith("Graphs: 1.\n")

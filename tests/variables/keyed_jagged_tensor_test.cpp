@@ -20,10 +20,18 @@ constexpr const char *kBatches = R"(
 )";
 
 // Models are added before a trace starts, so torchrec has to be there by then.
-void importTorchrec() { Scene("import torchrec"); }
+bool importTorchrec() {
+  if (importFrom("torchrec", ""))
+    return true;
+  REQUIRE(PyErr_ExceptionMatches(PyExc_ModuleNotFoundError));
+  PyErr_Clear();
+  MESSAGE("skipped: torchrec is not installed");
+  return false;
+}
 
 TEST_CASE("a KeyedJaggedTensor's cached lengths are sizes with no guard on their values") {
-  importTorchrec();
+  if (!importTorchrec())
+    return;
   Scene scene(kBatches);
   Trace &tx = scene.tx;
   auto *batch = as<KeyedJaggedTensorVariable>(scene.wrap("batch"));
@@ -46,7 +54,8 @@ TEST_CASE("a KeyedJaggedTensor's cached lengths are sizes with no guard on their
 }
 
 TEST_CASE("a subclass of KeyedJaggedTensor is an ordinary instance") {
-  importTorchrec();
+  if (!importTorchrec())
+    return;
   Scene scene(kBatches);
   const Var derived = scene.wrap("derived")->realized();
   CHECK_FALSE(llvm::isa<KeyedJaggedTensorVariable>(derived));
