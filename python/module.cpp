@@ -3,8 +3,8 @@
 
 #include "frontend/capture.h"
 #include "frontend/compile_lock.h"
-#include "support/faults.h"
 #include "guards/torch_objects.h"
+#include "support/faults.h"
 
 #include <nanobind/stl/string_view.h>
 

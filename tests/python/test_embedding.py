@@ -1,6 +1,8 @@
 """The installed library serves a separate Meson project, whose frontend captures, guards and replays."""
 
+import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -35,3 +37,18 @@ def test_example_frontend_links_the_installed_library(tmp_path):
         "totals: [8.0, 4.0, 0.0]",
     ]
     assert lines[-1].startswith("chatty: [side-effect-call]")
+
+
+@pytest.mark.skipif(not shutil.which("meson"), reason="needs Meson")
+def test_example_frontend_takes_the_library_as_a_subproject(tmp_path):
+    project, build = tmp_path / "project", tmp_path / "build"
+    shutil.copytree(ROOT / "examples/frontend", project)
+    (project / "subprojects").mkdir()
+    (project / "subprojects/vartrack").symlink_to(ROOT)
+    run("meson", "setup", build, project, "--force-fallback-for=vartrack", "--buildtype=plain")
+
+    targets = {target["name"] for target in json.loads(run("meson", "introspect", "--targets", build))}
+    assert {"tiny-frontend", "vartrack"} <= targets and not {"vartrack_frontend", "nanobind"} & targets
+    assert "subprojects/vartrack/libvartrack.a" in run("ninja", "-C", build, "-t", "query", "tiny-frontend")
+    # Building the whole library again would take minutes.
+    run("ninja", "-C", build, "tiny-frontend.p/capture.cpp.o")
