@@ -2,6 +2,7 @@
 
 #include "guards/global_modes.h"
 #include "guards/torch_probing.h"
+#include "support/cpython.h"
 
 #include <algorithm>
 #include <cstring>
@@ -16,7 +17,7 @@ using namespace probing;
 
 // Uses TensorBase's own descriptor, whatever a subclass has put in its place.
 PyRef baseAttribute(PyObject *tensor, PyObject *name) {
-  PyObject *found = PyDict_GetItem(asType("_C.TensorBase"_torch)->tp_dict, name);
+  PyObject *found = cpython::typeLookup(asType("_C.TensorBase"_torch), name);
   if (found && Py_IS_TYPE(found, &PyGetSetDescr_Type))
     return PyRef::steal(PyGetSetDescr_Type.tp_descr_get(found, tensor, nullptr));
   return invoke(found, {tensor});
