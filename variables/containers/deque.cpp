@@ -98,10 +98,6 @@ namespace {
 
 DequeVariable *self(Trace &tx, const Call &call) { return payloadAs<DequeVariable>(tx, call[0]); }
 
-Py_ssize_t sizeOf(Trace &tx, DequeVariable *deque) {
-  return static_cast<Py_ssize_t>(deque->items(tx).size());
-}
-
 Var wrapDeque(Trace &tx, PyObject *value, const Source *source) {
   PyObject *maxlen = readNow(tx, kMaxlen, value);
   tx.guards().equals(tx.sources().derived(source, kMaxlen), maxlen);

@@ -5,6 +5,7 @@
 #include "variables/containers/deque.h"
 #include "variables/containers/iterator.h"
 #include "variables/containers/rows.h"
+#include "variables/containers/sequence_methods.h"
 #include "variables/user_defined_class.h"
 
 namespace vartrack {
@@ -142,10 +143,6 @@ private:
   std::uint32_t version_;
   bool backwards_;
 };
-
-Py_ssize_t sizeOf(Trace &tx, SequenceVariable *sequence) {
-  return static_cast<Py_ssize_t>(sequence->items(tx).size());
-}
 
 Outcome iterateTextRow(Trace &tx, const Call &call) {
   PyObject *text = constantValue(call[0]->payload(tx));

@@ -90,10 +90,6 @@ namespace {
 
 ListVariable *self(Trace &tx, const Call &call) { return payloadAs<ListVariable>(tx, call[0]); }
 
-Py_ssize_t sizeOf(Trace &tx, ListVariable *list) {
-  return static_cast<Py_ssize_t>(list->items(tx).size());
-}
-
 Var wrapList(Trace &tx, PyObject *value, const Source *source) {
   return tx.make<ListVariable>(value, source);
 }

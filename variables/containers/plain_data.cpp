@@ -20,11 +20,6 @@ using Kind = VariableTracker::Kind;
 // Also ends the walk through a container that holds itself.
 constexpr int kDeepest = 64;
 
-bool isConstantType(PyTypeObject *type) {
-  const TypeRow *row = ModelTable::get().findType(type);
-  return row && row->constant;
-}
-
 // A class whose metaclass is type's has no hash, comparison or repr of the user's.
 bool isPlainCallable(PyObject *object) {
   return Py_IS_TYPE(object, &PyType_Type) || PyCFunction_CheckExact(object) ||
@@ -178,6 +173,11 @@ Result<Var> adoptBounds(Trace &tx, PyObject *real) {
 }
 
 } // namespace
+
+bool isConstantType(PyTypeObject *type) {
+  const TypeRow *row = ModelTable::get().findType(type);
+  return row && row->constant;
+}
 
 bool isPlainData(Trace &tx, Var value) { return PlainCheck(tx).accepts(value); }
 

@@ -5,6 +5,9 @@
 
 namespace vartrack {
 
+// Whether instances of exactly this type are immutable values, tracked as constants.
+bool isConstantType(PyTypeObject *type);
+
 // A fresh real copy of a constant, a number (guarded to its present value), a class or builtin
 // that has a real object, or builtin containers of those. Anything else is a break, which is
 // found before any value is guarded.

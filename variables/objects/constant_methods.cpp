@@ -12,11 +12,6 @@
 namespace vartrack {
 namespace {
 
-bool isConstantType(PyTypeObject *type) {
-  const TypeRow *row = ModelTable::get().findType(type);
-  return row && row->constant;
-}
-
 // A comparison or an arithmetic slot, which answers NotImplemented to an operand it does not know.
 bool mayDecline(PyObject *method) {
   if (!Py_IS_TYPE(method, &PyWrapperDescr_Type))

@@ -313,12 +313,11 @@ void addBreaks(ModelTable &table) {
   };
   add(breaks<DataDependentBranch>, {"Tensor.__bool__", "Tensor.is_nonzero", "is_nonzero"});
   add(breaks<TensorData>,
-      {"Tensor.item", "Tensor.tolist",
-
-       "Tensor.__int__", "Tensor.__float__", "Tensor.__complex__", "Tensor.__index__",
-       "Tensor.__repr__", "Tensor.__format__", "Tensor.__array__", "Tensor.__contains__",
-       "Tensor.__reduce_ex__", "Tensor.__deepcopy__", "Tensor.data_ptr", "Tensor.untyped_storage",
-       "Tensor.storage", "Tensor.equal", "equal", "Tensor.allclose", "allclose"});
+      {"Tensor.item", "Tensor.tolist", "Tensor.__int__", "Tensor.__float__", "Tensor.__complex__",
+       "Tensor.__index__", "Tensor.__repr__", "Tensor.__format__", "Tensor.__array__",
+       "Tensor.__contains__", "Tensor.__reduce_ex__", "Tensor.__deepcopy__", "Tensor.data_ptr",
+       "Tensor.untyped_storage", "Tensor.storage", "Tensor.equal", "equal", "Tensor.allclose",
+       "allclose"});
   add(breaks<Autograd>, {"Tensor.backward", "autograd.backward"});
   add(watchGradient<0>, {"Tensor.retain_grad"});
   add(watchGradient<1>, {"autograd.grad"});
