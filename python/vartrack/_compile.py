@@ -33,6 +33,7 @@ def compile(
     disable: bool = ...,
     recompile_limit: int | None = ...,
     isolate_recompiles: bool = ...,
+    dynamic_shapes: None = ...,
     shapes_spec: None = ...,
 ) -> _Target: ...
 @overload
@@ -49,6 +50,7 @@ def compile(  # type: ignore[misc]  # The decorator's overload takes the same ke
     disable: bool = False,
     recompile_limit: int | None = None,
     isolate_recompiles: bool = False,
+    dynamic_shapes: None = None,
     shapes_spec: None = None,
 ) -> Any:
     """Compile a function, method or module as `torch.compile` does. Without `model`, return a decorator.
@@ -63,10 +65,12 @@ def compile(  # type: ignore[misc]  # The decorator's overload takes the same ke
         disable: Return `model` as it is.
         recompile_limit: How often one piece of code may compile before new variants run eagerly; 8 by default.
         isolate_recompiles: Give this callable a cache and a limit of its own.
-        shapes_spec: Refused; use `dynamic` or `mark_dynamic`.
+        dynamic_shapes: Refused; use `dynamic` or `mark_dynamic`.
+        shapes_spec: The name of `dynamic_shapes` in torch 2.13.
     """
-    if shapes_spec is not None:
-        raise NotImplementedError("vartrack.compile does not take shapes_spec: use dynamic or mark_dynamic")
+    if dynamic_shapes is not None or shapes_spec is not None:
+        given = "dynamic_shapes" if shapes_spec is None else "shapes_spec"
+        raise NotImplementedError(f"vartrack.compile does not take {given}: use dynamic or mark_dynamic")
     for option in _REFUSED_OPTIONS.keys() & (options or ()):
         raise NotImplementedError(f"vartrack.compile does not take the option {option}: {_REFUSED_OPTIONS[option]}")
     limit = controls.recompile_limit() if recompile_limit is None else operator.index(recompile_limit)

@@ -37,7 +37,9 @@ def spellings(name, as_function, as_method):
     ]
     if name.startswith("__r") and hasattr(operator, f"__{name[3:]}"):
         found.append(swapped(getattr(operator, f"__{name[3:]}")))
-    return found or [straight(getattr(torch.ops.aten, name))] * hasattr(torch.ops.aten, name)
+    if not found and hasattr(torch.ops.aten, name):
+        found.append(straight(getattr(torch.ops.aten, name)))
+    return found
 
 
 def calls_of(name, in_place, as_function, as_method):

@@ -27,7 +27,9 @@ def test_signature_is_that_of_torch_compile():
     def described(function):
         return [(p.name, p.kind, p.default) for p in inspect.signature(function).parameters.values()]
 
-    assert described(vartrack.compile) == described(torch.compile)
+    of_the_other_release = "dynamic_shapes" if torch.__version__ < "2.14" else "shapes_spec"
+    ours = [parameter for parameter in described(vartrack.compile) if parameter[0] != of_the_other_release]
+    assert ours == described(torch.compile)
 
 
 def test_decorator_keeps_name_docstring_and_signature(backend):
@@ -96,6 +98,7 @@ def test_disable_returns_the_target(monkeypatch):
     [
         ({"backend": "no_such_backend"}, "no_such_backend"),
         ({"mode": "default", "options": {}}, "mode or options"),
+        ({"dynamic_shapes": object()}, "dynamic_shapes"),
         ({"shapes_spec": object()}, "shapes_spec"),
         ({"options": {"guard_filter_fn": all}}, "guard_filter_fn"),
         ({"recompile_limit": -1}, "recompile_limit"),
