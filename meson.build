@@ -28,7 +28,7 @@ endif
 # Failures are values here, so unwinding code would only cost build time. A plain build adds no flags of its own.
 core_args = get_option('buildtype') == 'plain' ? [] : ['-fno-exceptions', '-fno-plt']
 
-layers = ['support', 'sources', 'graph', 'guards', 'side_effects', 'variables', 'interpreter']
+layers = ['support', 'sources', 'graph', 'guards', 'side_effects', 'variables', 'interpreter', 'recording']
 library_sources = []
 foreach layer : layers
   subdir(layer)

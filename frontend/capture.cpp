@@ -2,6 +2,7 @@
 
 #include "guards/tensor_fields.h"
 #include "interpreter/interpreter.h"
+#include "recording/recorder.h"
 #include "support/cpython.h"
 
 #include <llvm/ADT/STLExtras.h>
@@ -41,12 +42,14 @@ public:
   Attempt(const CaptureSettings &settings, History &history, const RegionInputs &inputs)
       : settings_(settings), inputs_(inputs), region_(new Region),
         tx_(region_->sources, region_->guards, {settings.dynamic, settings.fullgraph, &history}),
-        interpreter_(tx_) {}
+        interpreter_(tx_), recorder_(Recorder::attach(tx_)) {}
 
   // Empty if the trace must be repeated, up to the new stop.
   std::optional<Capture> run(std::optional<Stop> &stop, bool mayRetry) {
     interpreter_.stopAt(stop);
     const Ending ending = inputs_.frames.empty() ? traceCall() : traceFrames();
+    if (recorder_)
+      recorder_->endTrace(ending);
     if (ending.kind != Ending::Kind::Fatal && mustTraceAgain(tx_))
       return std::nullopt;
     Status status = ending.failure ? Status(ending.failure) : Status(done);
@@ -91,6 +94,8 @@ private:
       PyObject *name = PyTuple_GET_ITEM(inputs_.keywordNames, i);
       keywords.push_back({name, slot(firstNamed + i, fmt::format("L[{}]", show(name)))});
     }
+    if (recorder_)
+      recorder_->beginCall(target, {positional, keywords});
     return interpreter_.start(target, {positional, keywords});
   }
 
@@ -242,6 +247,8 @@ private:
     region.slotCount = inputs_.slots.size();
     region.keywordNames = PyRef::borrow(inputs_.keywordNames);
     region.program = GuardProgram(region.guards, region.plan.loads());
+    if (recorder_)
+      recorder_->noteProducts(region.guards, region.plan);
     region.guards.seal();
     region.sources.seal();
     Capture capture = {region_, false, interpreter_.position()};
@@ -256,6 +263,7 @@ private:
   RegionRef abandoned_; // The trace still refers to its sources.
   Trace tx_;
   Interpreter interpreter_;
+  std::unique_ptr<Recorder> recorder_;
   std::uint32_t culpritStep_ = 0;
 };
 

@@ -2,7 +2,7 @@
 #include "interpreter/interpreter.h"
 
 #include "guards/guard.h"
-#include "interpreter/instructions.h"
+#include "interpreter/observer.h"
 #include "variables/objects/attributes.h"
 #include "variables/objects/exception.h"
 #include "variables/objects/function.h"
@@ -102,6 +102,7 @@ Result<Var> Interpreter::run(const Request &request) {
 
 Interpreter::Exit Interpreter::loop() {
   const auto &table = dispatchTable();
+  Observer *const observer = observerOf(tx_);
   while (stack_.size() > floor_) {
     Status status = done;
     if (thrown_) {
@@ -114,8 +115,9 @@ Interpreter::Exit Interpreter::loop() {
       noteLine(instruction);
       if (++executed_ % kInstructionsPerCheck == 0)
         status = tx_.checkLimits(kInstructionsPerCheck);
+      const Execute run = table[static_cast<std::size_t>(instruction.op)];
       if (!status.failed())
-        status = table[static_cast<std::size_t>(instruction.op)](*this, instruction);
+        status = observer ? observer->execute(*this, instruction, run) : run(*this, instruction);
     }
     if (status.failed())
       if (const std::optional<Exit> exit = recover(status.failure()))

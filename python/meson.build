@@ -1,6 +1,7 @@
 binding_sources = files(
   'inference_bindings.cpp',
   'no_terminal.c',
+  'recording_bindings.cpp',
   'rules_bindings.cpp',
   'cache_bindings.cpp',
   'compiled_function.cpp',

@@ -14,6 +14,7 @@ namespace vartrack {
 
 void bindCache(nb::module_ &module);
 void bindInference(nb::module_ &module);
+void bindRecording(nb::module_ &module);
 void bindRules(nb::module_ &module);
 void bindStandalone(nb::module_ &module);
 
@@ -26,6 +27,7 @@ NB_MODULE(_C, module) {
   bindCache(module);
   bindCompiledFunction(module);
   bindInference(module);
+  bindRecording(module);
   bindRules(module);
   bindStandalone(module);
   module.def("break_reasons", [] {

@@ -7,6 +7,7 @@ from vartrack._explain import Explanation, Region, explain, watch
 from vartrack._install import install, uninstall
 from vartrack._logs import set_logs
 from vartrack._module import CompiledModule
+from vartrack._record import record
 from vartrack._records import GraphBreak, GuardFailure
 from vartrack._rules import (
     InlineDecision,
@@ -46,6 +47,7 @@ __all__ = [
     "inline_decision",
     "install",
     "manual_meta_overrides",
+    "record",
     "reset",
     "set_logs",
     "skip",

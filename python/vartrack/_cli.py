@@ -54,6 +54,12 @@ def _run(options: argparse.Namespace) -> int:
     return 0
 
 
+def _replay(options: argparse.Namespace) -> int:
+    from vartrack._traces import command
+
+    return command.run(options.trace, options.shrink)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="vartrack", description="A drop-in for torch.compile, traced in C++.")
     parser.add_argument("--version", action="version", version=f"vartrack {vartrack.__version__}")
@@ -64,6 +70,15 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("script", type=Path, help="a Python file, run as __main__")
     run.add_argument("arguments", nargs=argparse.REMAINDER, metavar="...", help="passed on to the script")
     run.set_defaults(action=_run)
+
+    replay = commands.add_parser(
+        "replay",
+        help="check a trace from vartrack.record() against CPython",
+        description="Imports and calls what the trace names, so replay only a trace that you would run as a script.",
+    )
+    replay.add_argument("trace", type=Path, metavar="FILE")
+    replay.add_argument("--shrink", type=Path, metavar="OUT", help="write a small trace that has the first mismatch")
+    replay.set_defaults(action=_replay)
 
     demo = commands.add_parser("demo", help="compile a GPT-2, check it against eager and compare with Dynamo")
     demo.add_argument("--model", metavar="NAME", help="use this pretrained Hugging Face text model, or folder")

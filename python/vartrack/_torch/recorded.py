@@ -1,0 +1,66 @@
+"""What recorded traces keep of tensors and operators, and how replay makes them again."""
+
+import math
+from typing import Any
+
+import torch
+
+OPERATOR_TYPES = (torch._ops.OpOverload, torch._ops.OpOverloadPacket, torch._ops._OpNamespace)
+MOST_ELEMENTS = 1 << 30
+
+
+def operator_names(operator: Any) -> tuple[str, ...]:
+    """The attributes that lead from `torch` to an operator or its namespace."""
+    name = operator.name if type(operator) is torch._ops._OpNamespace else str(operator)
+    return ("ops", *name.split("."))
+
+
+def operator_path(function: Any) -> tuple[Any, str] | None:
+    """The owner and the name of a function of torch's that its module does not export."""
+    owner = torch._C._VariableFunctionsClass
+    return (owner, function.__name__) if getattr(owner, function.__name__, None) is function else None
+
+
+def metadata_of(tensor: torch.Tensor) -> dict[str, Any] | None:
+    """None for a tensor that sizes and strides do not describe."""
+    with torch._C.DisableTorchFunction():
+        wrapped = torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python)
+        if wrapped or tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
+            return None
+        return {
+            "dtype": str(tensor.dtype).removeprefix("torch."),
+            "shape": list(tensor.shape),
+            "strides": list(tensor.stride()),
+            "device": str(tensor.device),
+            "requires_grad": tensor.requires_grad,
+            "leaf": tensor.is_leaf,
+        }
+
+
+def make_tensor(description: dict[str, Any], cls: type, seed: int) -> torch.Tensor:
+    """Random floats, or zeros and ones, which are valid as indices and as masks."""
+    shape, strides, dtype = description["shape"], description["strides"], vars(torch).get(description["dtype"])
+    if not isinstance(dtype, torch.dtype):
+        raise ValueError(f"there is no dtype {description['dtype']!r}")
+    span = 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True)) if all(shape) else 0
+    if max(span, math.prod(shape)) > MOST_ELEMENTS:
+        raise ValueError(f"a tensor may have at most {MOST_ELEMENTS} elements")
+    generator = torch.Generator().manual_seed(seed)
+    if description.get("device") == "meta":
+        data = torch.empty(span, device="meta")
+    else:
+        data = torch.rand(span, generator=generator)
+    data = data if dtype.is_floating_point or dtype.is_complex else data.round()
+    tensor = torch.Tensor._make_subclass(cls, data.to(dtype).as_strided(shape, strides), False)  # type: ignore[type-var]
+    if description.get("requires_grad"):
+        with torch.enable_grad(), torch._C.DisableTorchFunction():
+            if description.get("leaf", True) or 0 in strides:
+                tensor.requires_grad_()
+            else:
+                tensor.add_(torch.zeros((), dtype=dtype, requires_grad=True))
+    return tensor
+
+
+def same_data(left: torch.Tensor, right: torch.Tensor) -> bool:
+    with torch._C.DisableTorchFunction(), torch.no_grad():
+        return left.is_meta or bool(((left == right) | ((left != left) & (right != right))).all())

@@ -1,0 +1,1 @@
+"""Recorded object traces: see docs/traces.md."""

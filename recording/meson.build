@@ -1,0 +1,5 @@
+library_sources += files(
+  'operations.cpp',
+  'recorder.cpp',
+  'replayer.cpp',
+)

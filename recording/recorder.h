@@ -1,0 +1,93 @@
+// recording/recorder.h: tells a writer what the trackers of one trace meet and do.
+//
+// Operations nest as the frames do. One is *inlined* if it only called a Python function, all of
+// whose own operations can be replayed; those then stand in for it.
+//
+// Invariant: an operand never names the result of an operation that replay will not run, as seen
+// from the frame that uses it.
+#pragma once
+
+#include "interpreter/observer.h"
+
+#include <memory>
+
+namespace vartrack {
+
+class Plan;
+
+class Recorder final : public Observer {
+public:
+  // `factory(dynamic)` gives a vartrack._traces.recorder.RegionWriter for each trace from now on,
+  // or None to leave one out. Null ends recording.
+  static void setWriterFactory(PyObject *factory);
+  // Null unless traces are being recorded.
+  static std::unique_ptr<Recorder> attach(Trace &tx);
+
+  Recorder(Trace &tx, PyRef writer);
+  Recorder(const Recorder &) = delete;
+  Recorder &operator=(const Recorder &) = delete;
+  ~Recorder();
+
+  // The call with which the region begins. It is written at once, so that it survives a crash.
+  void beginCall(Var callable, CallArgs args);
+  Status execute(Interpreter &in, const Instruction &instruction, Execute run) override;
+  void endTrace(const Ending &ending);
+  void noteProducts(const GuardSet &guards, const Plan &plan);
+
+  // An operation as an instruction or a display asks for it.
+  struct Action {
+    const char *operation = nullptr; // Null if the instruction is none.
+    VarList operands;                // A null one is unknown.
+    PyObject *name = nullptr;
+    llvm::SmallVector<PyObject *, 2> keywords; // The names of the last operands.
+  };
+
+private:
+  using Id = std::uint32_t;
+  struct Operand {
+    PyRef form;
+    bool known;
+  };
+  struct Pending {
+    Action action;
+    PyRef operands;
+    bool operandsKnown = true;
+    const Instruction *instruction = nullptr; // Null for the region's own call.
+    std::size_t depth = 0;
+    std::uint32_t firstSerial = 0;
+    std::optional<Id> id; // Once it has been written.
+    bool executing = false;
+    bool direct = false; // Whether its result is that of a function which it called.
+    bool complete = true;
+  };
+  struct LoadedMethod {
+    const Frame *frame;
+    Var method, receiver;
+    PyObject *name;
+  };
+
+  Action actionOf(Interpreter &in, const Instruction &instruction);
+  void nameCallee(Interpreter &in, Action &action);
+  Pending prepare(Action action);
+  Operand operandFor(Var value, int depth = 0);
+  std::optional<Id> buildDisplay(Var value, int depth);
+  void announce();
+  Id write(const Pending &pending, const PyRef &outcome);
+  void completeInstruction(Interpreter &in);
+  void noteUnpacked(Interpreter &in, const Instruction &instruction);
+  void finishDownTo(std::size_t count);
+  void finish(Var value, Failure failure = {});
+  void tell(PyObject *method, llvm::ArrayRef<PyRef> args);
+
+  Trace &tx_;
+  PyRef writer_;
+  std::vector<Pending> pending_;
+  std::vector<LoadedMethod> methods_;
+  llvm::DenseMap<Var, Id> origins_;
+  std::vector<Id> live_; // The operations whose results can be named, in order.
+  Id written_ = 0;
+  Failure lastFailure_;
+  bool started_ = false;
+};
+
+} // namespace vartrack
