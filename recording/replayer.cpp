@@ -70,7 +70,7 @@ private:
     for (std::size_t k = 0; k < operation.keywords.size(); ++k)
       keywords.push_back({operation.keywords[k], operands[positional + k]});
     return tx_.await(operation.row->apply(
-        tx_, operation.name, {llvm::makeArrayRef(operands).take_front(positional), keywords}));
+        tx_, operation.name, {llvm::ArrayRef<Var>(operands).take_front(positional), keywords}));
   }
 
   // False if it must be tried again, without a value that nothing later needs.

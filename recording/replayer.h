@@ -5,6 +5,8 @@
 #include "recording/operations.h"
 #include "side_effects/plan.h"
 
+#include <optional>
+
 namespace vartrack {
 
 // Values are numbered: the inputs, the constants, then one for each operation, which is its

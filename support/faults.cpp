@@ -31,8 +31,8 @@ std::size_t injectFault(std::string_view kind) {
 
 bool isLeftOut(const std::type_info &kind, const std::type_info &subject) {
   Fault &fault = injected();
-  if (fault.kind.empty() || !llvm::StringRef(kind.name()).endswith(fault.kind) ||
-      !llvm::StringRef(subject.name()).endswith(fault.subject))
+  if (fault.kind.empty() || !std::string_view(kind.name()).ends_with(fault.kind) ||
+      !std::string_view(subject.name()).ends_with(fault.subject))
     return false;
   ++fault.strikes;
   return true;

@@ -1,6 +1,7 @@
 """A build that cannot work is refused at once, with the reason or the command that helps."""
 
 import os
+import re
 import shutil
 import subprocess
 
@@ -43,3 +44,10 @@ def test_missing_library_gives_both_commands(tmp_path):
     config.chmod(0o755)
     message = refusal(tmp_path, PATH=f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     assert "apt-get install llvm-dev" in message and "conda install -c conda-forge llvmdev" in message
+
+
+def test_sources_use_nothing_that_newer_llvm_has_removed():
+    removed = re.compile(r"llvm::(make(Mutable)?ArrayRef|None|Optional|erase_value)\b|\.(starts|ends)with\(")
+    folders = [path.parent for path in ROOT.glob("*/meson.build")]
+    sources = [path for folder in folders for path in folder.rglob("*") if path.suffix in (".cpp", ".h")]
+    assert sources and [path for path in sources if removed.search(path.read_text())] == []
