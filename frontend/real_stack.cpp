@@ -42,6 +42,9 @@ public:
     for (; !frames_.empty(); frames_.pop_back()) {
       auto &[frame, base] = frames_.back();
       frame.leave();
+      // The program may have assigned to its locals.
+      if (frame.wasSeen())
+        stack_.readBack(base, frame.image());
       stack_.keepIdentity(base, frame);
     }
   }
@@ -81,7 +84,7 @@ cpython::FrameImage RealStack::imageAt(std::size_t base, const FramePosition &po
           own[kCode],
           own[kNames],
           own[kHandled],
-          own.drop_front(kHeaderSlots),
+          {own.begin() + kHeaderSlots, own.end()},
           static_cast<int>(position.instruction().unit) + 1};
 }
 
@@ -96,6 +99,11 @@ RealFrame RealStack::makeFrame(std::size_t base, const cpython::FrameImage &imag
 void RealStack::keepIdentity(std::size_t base, const RealFrame &frame) {
   slots_[base + kFrameObject] = frame.sharedObject().release();
   Py_XSETREF(slots_[base + kNames], Py_XNewRef(frame.image().names));
+}
+
+void RealStack::readBack(std::size_t base, const cpython::FrameImage &image) {
+  for (std::size_t i = 0; i < image.slots.size(); ++i)
+    Py_XSETREF(slots_[base + kHeaderSlots + i], Py_XNewRef(image.slots[i]));
 }
 
 // Moves the innermost frame's values into a real frame, so that they die when they would in
@@ -133,13 +141,14 @@ RealStack::Step RealStack::step(const StepCode &code) {
       ending = frame.run(outcome);
       const cpython::FrameImage image = frame.image();
       jumped = image.nextUnit == code.unitAfterJump;
+      if (image.nextUnit == code.unitAfterError)
+        ending = RealFrame::Ending::Raised;
       if (ending != RealFrame::Ending::Raised) {
         resizeFrame(0);
         position.size = static_cast<std::uint32_t>(image.slots.size());
         slots_.resize(first + kHeaderSlots + position.size);
       }
-      llvm::transform(image.slots, slots_.begin() + first + kHeaderSlots,
-                      [](PyObject *v) { return Py_XNewRef(v); });
+      readBack(first, image);
       keepIdentity(first, frame);
       Py_SETREF(slots_[first + kHandled], Py_NewRef(image.handled ? image.handled : Py_None));
       frame.showAs(slots_[first + kCode], static_cast<int>(instruction.unit) + 1);
@@ -160,6 +169,13 @@ RealStack::Step RealStack::step(const StepCode &code) {
 void RealStack::finish() {
   while (!frames_.empty()) {
     const FramePosition position = frames_.back();
+    if (position.instruction().owesBool) {
+      if (const StepCode code = StepCode::of(*position.code, position.ip); code.object)
+        step(code);
+      else
+        raise(fetchError());
+      continue;
+    }
     const PyRef generator = PyRef::borrow(slots_[base() + kGenerator]);
     PyRef outcome;
     RealFrame::Ending ending = RealFrame::Ending::Raised;
@@ -167,10 +183,12 @@ void RealStack::finish() {
       const Callers callers(*this);
       RealFrame frame =
           handOver(slots_[base() + kCode], static_cast<int>(position.instruction().firstUnit), 0);
-      if (frame)
+      if (frame) {
+        frame.exposeToTraceFunction();
         ending = frame.run(outcome);
-      else
+      } else {
         outcome = fetchError();
+      }
       if (ending == RealFrame::Ending::Yielded) {
         cpython::writeGenerator(generator.get(), cpython::GeneratorState::Suspended, frame.image());
         Py_CLEAR(slots_[base() + kGenerator]);
@@ -205,6 +223,8 @@ void RealStack::complete(PyRef value) {
     push(nullptr);
   if (completion != Completion::Discard)
     push(value.release());
+  if (completion == Completion::PushBeforeNull)
+    push(nullptr);
   ++frames_.back().ip;
 }
 
@@ -219,7 +239,7 @@ void RealStack::raise(PyRef exception, bool hasTracebackEntry) {
     if (handler && position.size >= position.code->localCount + handler->depth) {
       resizeFrame(position.code->localCount + handler->depth);
       if (handler->pushesUnit)
-        push(PyLong_FromLong(position.instruction().unit));
+        push(Py_NewRef(cpython::stackValueOfUnit(static_cast<int>(position.instruction().unit))));
       push(exception.release());
       position.ip = handler->target;
       return;
@@ -245,7 +265,7 @@ bool RealStack::endIteration(PyObject *exception) {
 void RealStack::addTracebackEntry(PyObject *exception) {
   const Instruction &instruction = frames_.back().instruction();
   cpython::FrameImage image = imageAt(base(), frames_.back());
-  image.slots = image.slots.take_front(frames_.back().code->localCount);
+  image.slots.truncate(frames_.back().code->localCount);
   const RealFrame frame = makeFrame(base(), image);
   const PyRef object = frame ? frame.frameObject() : PyRef();
   if (object)

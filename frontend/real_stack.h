@@ -68,6 +68,7 @@ private:
   cpython::FrameImage imageAt(std::size_t base, const FramePosition &position) const;
   cpython::RealFrame makeFrame(std::size_t base, const cpython::FrameImage &image);
   void keepIdentity(std::size_t base, const cpython::RealFrame &frame);
+  void readBack(std::size_t base, const cpython::FrameImage &image);
   cpython::RealFrame handOver(PyObject *code, int unit, std::uint32_t keptStack);
   void truncate(std::size_t size);
   void resizeFrame(std::uint32_t size);

@@ -249,7 +249,7 @@ PyRef writeForward(const std::vector<FxEntry> &entries) {
     const Py_ssize_t keywords = entry.keywords ? PyDict_GET_SIZE(entry.keywords.get()) : 0;
     return PyTuple_GET_SIZE(entry.args.get()) + keywords > kMostArguments;
   };
-  if (!StraightLineCode::isAvailable() || llvm::any_of(entries, isTooWide))
+  if (llvm::any_of(entries, isTooWide))
     return PyRef::borrow(Py_None);
   return ForwardWriter(entries).write();
 }

@@ -3,6 +3,7 @@
 #include "interpreter/inline_rules.h"
 #include "interpreter/instructions.h"
 #include "support/cpython.h"
+#include "support/cpython_dialect.h"
 #include "variables/objects/exception.h"
 #include "variables/objects/function.h"
 #include "variables/protocols.h"
@@ -110,8 +111,9 @@ Result<Var> Interpreter::beginThrow(const Request &request) {
       if (answer.failed() ? !answer.failure().isRaised() : !closing)
         return answer;
       thrown = answer.failed() ? answer.failure() : thrown;
-      ip -= closing ? 0 : 1;
     }
+    if (cpython::kThrownStopIterationEndsDelegation || (!closing && !isNone(tx_, method)))
+      --ip;
   }
   if (Var handled = as<ExceptionVariable>(frame->handled); handled && handled != thrown.exception())
     as<ExceptionVariable>(thrown.exception())->setMember(tx_, ExceptionVariable::kContext, handled);
@@ -145,7 +147,7 @@ Status Interpreter::pushFrame(Frame *frame, const Code &code, std::uint32_t ip,
 std::uint32_t Interpreter::currentUnit() {
   const Instruction &last = top().instruction();
   const bool restores = last.op == Op::Reraise && last.arg > 0 && !peek(last.arg + 1)->source();
-  return restores ? PyLong_AsLong(peek(last.arg + 1)->real()) : last.unit;
+  return restores ? cpython::unitOfStackValue(peek(last.arg + 1)->real()) : last.unit;
 }
 
 void Interpreter::popFrame() {

@@ -49,19 +49,16 @@ void Code::analyzeHandlers() {
   returnsOnlyFalse = true;
   for (std::size_t i = 1; i < instructions.size(); ++i) {
     const Instruction &before = instructions[i - 1];
-    const bool givesFalse =
-        before.op == Op::LoadConst && (before.operand == Py_None || before.operand == Py_False);
-    const bool jumpsToReturn =
-        before.target != Instruction::kNone && instructions[before.target].op == Op::Return;
+    PyObject *result = instructions[i].operand;
+    if (!result && before.op == Op::LoadConst)
+      result = before.operand;
+    const bool givesFalse = result == Py_None || result == Py_False;
+    const bool jumpsToReturn = before.target != Instruction::kNone &&
+                               instructions[before.target].op == Op::Return &&
+                               !instructions[before.target].operand;
     if (jumpsToReturn || (instructions[i].op == Op::Return && !givesFalse))
       returnsOnlyFalse = false;
   }
-}
-
-bool StepCode::canRun(const Instruction &instruction) {
-  // A Pop may come before a generator's prologue has ended.
-  return !llvm::is_contained<std::initializer_list<Op>>({Op::Return, Op::Yield, Op::Nop, Op::Pop},
-                                                        instruction.op);
 }
 
 } // namespace vartrack

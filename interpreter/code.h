@@ -25,7 +25,7 @@ enum class Op : std::uint8_t {
   JumpIfNotNone,
   JumpIfTrueOrPop,
   JumpIfFalseOrPop,
-  Return,
+  Return, // Its operand, if it has one.
   Yield,
   Send,
   GetIter,
@@ -36,11 +36,18 @@ enum class Op : std::uint8_t {
   LoadFast,
   StoreFast,
   DeleteFast,
-  LoadClosure,
+  TakeFast,
+  LoadTwoFast,
+  StoreTwoFast,
+  StoreAndLoadFast,
+  MakeCell,
   LoadDeref,
   StoreDeref,
   DeleteDeref,
   LoadClassDeref,
+  LoadLocals,
+  LoadEntryOrDeref,
+  LoadEntryOrGlobal,
   LoadGlobal,
   StoreGlobal,
   DeleteGlobal,
@@ -49,27 +56,32 @@ enum class Op : std::uint8_t {
   DeleteName,
   SetupAnnotations,
   LoadBuildClass,
-  LoadAssertionError,
   ImportName,
   ImportFrom,
   // Operations on objects.
   LoadAttr,
-  LoadMethod,
+  LoadSuperAttr,
+  LoadSpecial,
   StoreAttr,
   DeleteAttr,
   GetItem,
   StoreItem,
   DeleteItem,
+  GetSlice,
+  StoreSlice,
   Unary,
+  ToBool,
   Not,
   Binary,
   InPlace,
   Compare,
+  CompareToBool,
   Is,
   Contains,
   Call,
   CallUnpacked,
   MakeFunction,
+  SetFunctionPart,
   // Building and taking apart.
   BuildTuple,
   BuildList,
@@ -109,10 +121,16 @@ enum class Op : std::uint8_t {
   Unknown,
 };
 
+// In FormatValue's argument, above the conversion.
+constexpr std::uint32_t kFormatHasSpec = 4;
+// How many slots of the stack a `with` block's __exit__ takes.
+constexpr std::uint32_t kExitSlots = PY_MINOR_VERSION < 14 ? 1 : 2;
+
 // What an instruction does with the result of the Python code that it called.
 enum class Completion : std::uint8_t {
   Push,
   PushAfterNull,
+  PushBeforeNull,
   Discard,
   // Push; or on StopIteration, drop the iterator and jump.
   Iterate,
@@ -125,6 +143,8 @@ struct Instruction {
 
   Op op = Op::Unknown;
   Completion completion = Completion::Push;
+  // CPython expects a bool here, where we leave the comparison's own result.
+  bool owesBool = false;
   std::uint32_t arg = 0;
   std::uint32_t target = kNone;  // The index of the instruction that it may jump to.
   std::uint32_t handler = kNone; // An index into Code::handlers.
@@ -167,7 +187,7 @@ struct Code {
   bool returnsOnlyFalse = false;
 };
 
-// A copy of the code that runs one instruction and then yields, with no exception handlers.
+// A copy of the code that runs one instruction and then yields, whatever comes of it.
 struct StepCode {
   static StepCode of(const Code &code, std::uint32_t index);
   // Whether an instruction can run that way: one that leaves its frame cannot.
@@ -175,7 +195,8 @@ struct StepCode {
 
   PyRef object; // Empty, with an error pending, on failure.
   int firstUnit = 0;
-  int unitAfterJump = 0; // Where the frame stands if the instruction jumped.
+  int unitAfterJump = 0;  // Where the frame stands if the instruction jumped.
+  int unitAfterError = 0; // And if it raised what is yielded.
 };
 
 } // namespace vartrack

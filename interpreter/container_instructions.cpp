@@ -1,6 +1,7 @@
 // interpreter/container_instructions.cpp: displays, f-strings, comprehensions and unpacking.
 #include "interpreter/instructions.h"
 
+#include "support/cpython_dialect.h"
 #include "variables/builtins/text.h"
 #include "variables/containers/dict.h"
 #include "variables/containers/iterator.h"
@@ -61,7 +62,7 @@ Status joinText(Interpreter &in, const Instruction &i) {
 }
 
 Status formatField(Interpreter &in, const Instruction &i) {
-  const std::uint32_t specs = (i.arg & FVS_MASK) == FVS_HAVE_SPEC ? 1 : 0;
+  const std::uint32_t specs = (i.arg & kFormatHasSpec) != 0 ? 1 : 0;
   return in.deliver(1 + specs,
                     formatValue(in.tx(), in.peek(1 + specs), static_cast<int>(i.arg & FVC_MASK),
                                 specs != 0 ? in.peek() : nullptr));
@@ -155,9 +156,14 @@ Status unpackExactly(Interpreter &in, const Instruction &i) {
   if (items.size() < i.arg)
     return in.tx().raise(PyExc_ValueError, "not enough values to unpack (expected {}, got {})",
                          i.arg, items.size());
-  if (items.size() > i.arg)
-    return in.tx().raise(PyExc_ValueError, "too many values to unpack (expected {})", i.arg);
-  return pushReversed(in, items);
+  if (items.size() == i.arg)
+    return pushReversed(in, items);
+  const PyTypeObject *type = in.peek()->realized()->pythonType();
+  if (cpython::kUnpackErrorCountsItems &&
+      (type == &PyList_Type || type == &PyTuple_Type || type == &PyDict_Type))
+    return in.tx().raise(PyExc_ValueError, "too many values to unpack (expected {}, got {})", i.arg,
+                         VT_TRY(take(in, SIZE_MAX)).size());
+  return in.tx().raise(PyExc_ValueError, "too many values to unpack (expected {})", i.arg);
 }
 
 Status unpackWithStar(Interpreter &in, const Instruction &i) {

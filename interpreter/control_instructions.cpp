@@ -39,7 +39,9 @@ template <bool Wanted> Status jumpIfNone(Interpreter &in, const Instruction &i) 
   return taken ? in.jump(i) : in.next();
 }
 
-template <bool Yielding> Status leave(Interpreter &in, const Instruction &) {
+template <bool Yielding> Status leave(Interpreter &in, const Instruction &i) {
+  if (i.operand)
+    return in.leave(in.tx().pinned(i.operand), Yielding);
   Var value = in.peek();
   in.pop();
   return in.leave(value, Yielding);

@@ -77,14 +77,26 @@ Status beforeWith(Interpreter &in, const Instruction &) {
   return in.deliver(0, call(tx, methods[0], {}));
 }
 
+// The error for a missing method gives advice, which is left to CPython.
+Status loadSpecial(Interpreter &in, const Instruction &i) {
+  Trace &tx = in.tx();
+  Var method = lookupSpecial(tx, in.peek(), i.operand);
+  if (!method)
+    return tx.unsupported(BreakReason::UnmodelledArguments, "`with` on a {}, which has no {}",
+                          typeName(tx, in.peek()), textOf(i.operand));
+  return in.deliver(1, bindDescriptor(tx, method, in.peek(), typeOf(tx, in.peek())));
+}
+
 // The stack holds __exit__, a code unit, the exception handled before, and this one.
 Status withExceptStart(Interpreter &in, const Instruction &) {
   Trace &tx = in.tx();
   auto *exception = as<ExceptionVariable>(in.peek());
   Var traceback = exception->member(tx, ExceptionVariable::kTraceback);
-  return in.deliver(0,
-                    call(tx, in.peek(4),
-                         {{exception->classOf(tx), exception, traceback ? traceback : tx.none()}}));
+  const llvm::ArrayRef<Var> exit = in.peekMany(3 + kExitSlots).take_front(kExitSlots);
+  VarList args = {exception->classOf(tx), exception, traceback ? traceback : tx.none()};
+  if (exit.size() > 1 && exit[1])
+    args.insert(args.begin(), exit[1]);
+  return in.deliver(0, call(tx, exit[0], {args}));
 }
 
 constexpr InstructionRow kRows[] = {
@@ -96,6 +108,7 @@ constexpr InstructionRow kRows[] = {
     {Op::CheckGroupMatch, checkGroupMatch},
     {Op::PrepareReraiseStar, prepareReraise},
     {Op::BeforeWith, beforeWith},
+    {Op::LoadSpecial, loadSpecial},
     {Op::WithExceptStart, withExceptStart},
 };
 

@@ -106,26 +106,35 @@ bool Interpreter::mayCatch() {
 bool Interpreter::handlerMaySwallow(const Code &code, const Frame &frame, std::uint32_t ip) {
   const Handler *handler = code.handlerOf(code.instructions[ip]);
   for (std::size_t steps = 0; handler && steps < code.handlers.size(); ++steps) {
-    const std::uint32_t exitSlot = code.localCount + handler->depth - 1;
+    const std::uint32_t kept = code.localCount + handler->depth;
     if (handler->maySwallow ||
-        (handler->isWith && exitSlot < frame.size && exitMaySwallow(frame.slots[exitSlot])))
+        (handler->isWith && kept <= frame.size &&
+         exitMaySwallow(frame.values().take_front(kept).take_back(kExitSlots))))
       return true;
     handler = code.handlerOf(code.instructions[handler->target]);
   }
   return false;
 }
 
-bool Interpreter::exitMaySwallow(Var exit) {
-  auto *method = as<MethodVariable>(exit);
-  auto *function = method ? as<FunctionVariable>(method->function()) : nullptr;
+bool Interpreter::exitMaySwallow(llvm::ArrayRef<Var> exit) {
+  Var callable = exit[0];
+  Var receiver = exit.size() > 1 ? exit[1] : nullptr;
+  if (!receiver) {
+    auto *method = as<MethodVariable>(callable);
+    if (!method)
+      return true;
+    callable = method->function();
+    receiver = method->receiver();
+  }
+  auto *function = as<FunctionVariable>(callable);
   if (!function)
-    return !method || !as<BuiltinVariable>(method->function());
+    return !as<BuiltinVariable>(callable);
   if (Code::of(function->guardedCode(tx_)).returnsOnlyFalse)
     return false;
   // With contextlib.contextmanager, the generator's own handlers decide.
   if (textOf(function->code()->co_qualname) != "_GeneratorContextManager.__exit__")
     return true;
-  DictVariable *attributes = method->receiver()->realized()->instanceDict(tx_);
+  DictVariable *attributes = receiver->realized()->instanceDict(tx_);
   auto *generator =
       attributes ? as<GeneratorVariable>(attributes->lookupName(tx_, "gen"_py)) : nullptr;
   if (!generator || generator->state(tx_) != GeneratorVariable::State::Suspended)

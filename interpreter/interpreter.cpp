@@ -181,7 +181,7 @@ bool Interpreter::unwind(Failure &failure) {
       return true;
     Activation &current = top();
     const Instruction &instruction = current.instruction();
-    if (instruction.op == Op::LoadAttr || instruction.op == Op::LoadMethod)
+    if (instruction.op == Op::LoadAttr)
       // The operand was popped, but is still there unless an earlier region popped it.
       blameAttribute(tx_, failure, frame_->slots[frame_->size], instruction.operand);
     if (!hasEntry && !current.hidden)
@@ -191,7 +191,7 @@ bool Interpreter::unwind(Failure &failure) {
       const std::uint32_t unit = currentUnit();
       frame_->size = current.code->localCount + handler->depth;
       if (handler->pushesUnit)
-        push(tx_.integer(unit));
+        push(tx_.pinned(cpython::stackValueOfUnit(static_cast<int>(unit))));
       push(failure.exception());
       current.ip = handler->target;
       return true;
@@ -238,6 +238,8 @@ void Interpreter::complete(Var value) {
     push(nullptr);
   if (completion != Completion::Discard)
     push(value);
+  if (completion == Completion::PushBeforeNull)
+    push(nullptr);
   ++top().ip;
 }
 

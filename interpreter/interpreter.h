@@ -146,7 +146,7 @@ private:
   std::uint32_t currentUnit();
   void nameArguments(const Frame &frame);
   bool handlerMaySwallow(const Code &code, const Frame &frame, std::uint32_t ip);
-  bool exitMaySwallow(Var exit);
+  bool exitMaySwallow(llvm::ArrayRef<Var> exit);
 
   Trace &tx_;
   std::uint32_t serial_;

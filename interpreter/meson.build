@@ -3,6 +3,7 @@ library_sources += files(
   'skip_table.cpp',
   'torch_marks.cpp',
   'arguments.cpp',
+  'bytecode.cpp',
   'calls.cpp',
   'code.cpp',
   'container_instructions.cpp',
@@ -13,5 +14,6 @@ library_sources += files(
   'interpreter.cpp',
   'object_instructions.cpp',
   'pattern_instructions.cpp',
+  'step_code.cpp',
   'variable_instructions.cpp',
 )

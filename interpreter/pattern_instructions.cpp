@@ -1,5 +1,6 @@
 // interpreter/pattern_instructions.cpp: the match statement.
 #include "interpreter/instructions.h"
+#include "support/cpython_dialect.h"
 
 #include "guards/guard.h"
 #include "support/cpython.h"
@@ -42,7 +43,7 @@ Status matchClass(Interpreter &in, const Instruction &i) {
   Trace &tx = in.tx();
   auto *cls = as<UserDefinedClassVariable>(in.peek(2));
   if (!cls)
-    return tx.raise(PyExc_TypeError, "called match pattern must be a type");
+    return tx.raise(PyExc_TypeError, "{}", cpython::kPatternIsNoClass);
   if (!VT_TRY(truth(tx, VT_AWAIT(isInstance(tx, in.peek(3), cls)))))
     return in.produce(3, tx.none());
   const Var args[] = {in.peek(3),

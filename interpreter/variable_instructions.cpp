@@ -70,8 +70,34 @@ Status deleteFast(Interpreter &in, const Instruction &i) {
   return in.next();
 }
 
-Status loadClosure(Interpreter &in, const Instruction &i) {
-  return in.produce(0, in.frame().slots[i.arg]);
+// An inlined comprehension puts aside whatever its variables held, bound or not.
+Status takeFast(Interpreter &in, const Instruction &i) {
+  Var value = local(in, i);
+  in.frame().slots[i.arg] = nullptr;
+  return in.produce(0, value);
+}
+
+// Two instructions in one, each with four bits of the argument. The compiler knows that what they
+// load is bound.
+template <bool StoresFirst, bool StoresSecond>
+Status twoFast(Interpreter &in, const Instruction &i) {
+  constexpr int kBits = 4;
+  for (const auto &[stores, index] :
+       {std::pair(StoresFirst, i.arg >> kBits), std::pair(StoresSecond, i.arg % (1U << kBits))}) {
+    Var &slot = in.frame().slots[index];
+    if (stores) {
+      in.drop(std::exchange(slot, in.peek()));
+      in.pop();
+    } else {
+      in.push(Frame::ifBound(in.tx(), slot));
+    }
+  }
+  return in.next();
+}
+
+Status makeCell(Interpreter &in, const Instruction &i) {
+  in.frame().slots[i.arg] = in.tx().make<CellVariable>(in.tx(), local(in, i));
+  return in.next();
 }
 
 Status loadDeref(Interpreter &in, const Instruction &i) {
@@ -105,10 +131,7 @@ Result<Var> global(Interpreter &in, PyObject *name) {
 }
 
 Status loadGlobal(Interpreter &in, const Instruction &i) {
-  Var value = VT_TRY(global(in, i.operand));
-  if (i.arg != 0)
-    in.push(nullptr);
-  return in.produce(0, value);
+  return in.deliver(0, VT_TRY(global(in, i.operand)));
 }
 
 Status storeGlobal(Interpreter &in, const Instruction &i) {
@@ -123,23 +146,26 @@ Status deleteGlobal(Interpreter &in, const Instruction &i) {
 }
 
 // An entry of a class body's namespace; null if there is none.
-Result<Var> entry(Interpreter &in, PyObject *name) {
-  Trace &tx = in.tx();
-  if (auto *dict = as<DictVariable>(in.frame().names))
+Result<Var> entry(Trace &tx, Var names, PyObject *name) {
+  if (auto *dict = as<DictVariable>(names))
     return dict->lookupName(tx, name);
-  Result<Var> value = tx.await(getItem(tx, in.frame().names, tx.pinned(name)));
+  Result<Var> value = tx.await(getItem(tx, names, tx.pinned(name)));
   return value.failed() && tx.matches(value.failure(), PyExc_KeyError) ? static_cast<Var>(nullptr)
                                                                        : value;
 }
 
-Status loadName(Interpreter &in, const Instruction &i) {
-  Var value = VT_TRY(entry(in, i.operand));
-  return in.produce(0, value ? value : VT_TRY(global(in, i.operand)));
+Status loadLocals(Interpreter &in, const Instruction &) { return in.produce(0, in.frame().names); }
+
+// With an operand, that is the namespace.
+template <std::uint32_t Operands> Status loadEntryOrGlobal(Interpreter &in, const Instruction &i) {
+  Var value = VT_TRY(entry(in.tx(), Operands > 0 ? in.peek() : in.frame().names, i.operand));
+  return in.produce(Operands, value ? value : VT_TRY(global(in, i.operand)));
 }
 
-Status loadClassDeref(Interpreter &in, const Instruction &i) {
-  Var value = VT_TRY(entry(in, nameOf(in, i)));
-  return value ? in.produce(0, value) : loadDeref(in, i);
+template <std::uint32_t Operands> Status loadEntryOrDeref(Interpreter &in, const Instruction &i) {
+  Var value = VT_TRY(entry(in.tx(), Operands > 0 ? in.peek() : in.frame().names, nameOf(in, i)));
+  value = value ? value : cell(in, i)->contents(in.tx());
+  return value ? in.produce(Operands, value) : unbound(in, i);
 }
 
 Status storeName(Interpreter &in, const Instruction &i) {
@@ -156,7 +182,7 @@ Status deleteName(Interpreter &in, const Instruction &i) {
 
 Status setupAnnotations(Interpreter &in, const Instruction &) {
   Trace &tx = in.tx();
-  if (!VT_TRY(entry(in, "__annotations__"_py)))
+  if (!VT_TRY(entry(tx, in.frame().names, "__annotations__"_py)))
     VT_AWAIT(
         setItem(tx, in.frame().names, tx.pinned("__annotations__"_py), DictVariable::create(tx)));
   return in.next();
@@ -171,10 +197,6 @@ Result<Var> builtin(Interpreter &in, PyObject *name) {
 
 Status loadBuildClass(Interpreter &in, const Instruction &) {
   return in.produce(0, VT_TRY(builtin(in, "__build_class__"_py)));
-}
-
-Status loadAssertionError(Interpreter &in, const Instruction &) {
-  return in.produce(0, in.tx().pinned(PyExc_AssertionError));
 }
 
 Status importModule(Interpreter &in, const Instruction &i) {
@@ -193,20 +215,26 @@ constexpr InstructionRow kRows[] = {
     {Op::LoadFast, loadFast},
     {Op::StoreFast, storeFast},
     {Op::DeleteFast, deleteFast},
-    {Op::LoadClosure, loadClosure},
+    {Op::TakeFast, takeFast},
+    {Op::LoadTwoFast, twoFast<false, false>},
+    {Op::StoreTwoFast, twoFast<true, true>},
+    {Op::StoreAndLoadFast, twoFast<true, false>},
+    {Op::MakeCell, makeCell},
     {Op::LoadDeref, loadDeref},
     {Op::StoreDeref, storeDeref},
     {Op::DeleteDeref, deleteDeref},
-    {Op::LoadClassDeref, loadClassDeref},
+    {Op::LoadClassDeref, loadEntryOrDeref<0>},
+    {Op::LoadLocals, loadLocals},
+    {Op::LoadEntryOrDeref, loadEntryOrDeref<1>},
+    {Op::LoadEntryOrGlobal, loadEntryOrGlobal<1>},
     {Op::LoadGlobal, loadGlobal},
     {Op::StoreGlobal, storeGlobal},
     {Op::DeleteGlobal, deleteGlobal},
-    {Op::LoadName, loadName},
+    {Op::LoadName, loadEntryOrGlobal<0>},
     {Op::StoreName, storeName},
     {Op::DeleteName, deleteName},
     {Op::SetupAnnotations, setupAnnotations},
     {Op::LoadBuildClass, loadBuildClass},
-    {Op::LoadAssertionError, loadAssertionError},
     {Op::ImportName, importModule},
     {Op::ImportFrom, importMember},
 };

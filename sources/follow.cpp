@@ -1,5 +1,6 @@
 #include "sources/follow.h"
 
+#include "support/cpython_containers.h"
 #include "support/stack_limit.h"
 
 #include <llvm/ADT/SmallVector.h>
@@ -89,15 +90,10 @@ PyObject *followDictItemAt(PyObject *dict, PyObject *key) {
     return followItem(dict, PyNumber_AsSsize_t(key, nullptr));
   if (!dict || !key || !PyDict_Check(dict))
     return nullptr;
-  const auto isKey = [&](Py_hash_t hash) {
-    PyObject *item = _PyDict_GetItem_KnownHash(dict, key, hash);
-    if (!item)
-      PyErr_Clear();
-    return item;
-  };
+  const auto isKey = [&](Py_hash_t hash) { return cpython::dictItem(dict, key, hash); };
   if (PyLong_CheckExact(key) || PyUnicode_CheckExact(key))
     return isKey(PyObject_Hash(key));
-  if (PyObject *item = isKey(_Py_HashPointer(key)))
+  if (PyObject *item = isKey(cpython::addressHash(key)))
     return item;
   if (Py_TYPE(key)->tp_hash == PyBaseObject_Type.tp_hash)
     return nullptr;

@@ -1,5 +1,11 @@
 #include "support/cpython.h"
 
+#if PY_MINOR_VERSION == 11
+#define PyUnstable_Eval_RequestCodeExtraIndex _PyEval_RequestCodeExtraIndex
+#define PyUnstable_Code_GetExtra _PyCode_GetExtra
+#define PyUnstable_Code_SetExtra _PyCode_SetExtra
+#endif
+
 namespace vartrack::cpython {
 
 PyObject *makeInstanceDict(PyObject *object) {
@@ -17,8 +23,10 @@ PyObject *makeInstanceDict(PyObject *object) {
 
 void storeMember(PyObject *object, Py_ssize_t offset, PyObject *value) {
   // The specializing interpreter caches a function's defaults under its version.
-  if (PyFunction_Check(object))
-    reinterpret_cast<PyFunctionObject *>(object)->func_version = 0;
+  if (PyFunction_Check(object)) {
+    PyObject *defaults = PyFunction_GET_DEFAULTS(object);
+    PyFunction_SetDefaults(object, defaults ? defaults : Py_None);
+  }
   Py_XSETREF(memberAt(object, offset), Py_XNewRef(value));
 }
 
@@ -26,24 +34,23 @@ bool deathIsObservable(PyObject *object) {
   const PyTypeObject *type = Py_TYPE(object);
   if (type->tp_finalize || type->tp_del)
     return true;
-  return type->tp_weaklistoffset > 0 && memberAt(object, type->tp_weaklistoffset) != nullptr;
+  return type->tp_weaklistoffset != 0 && memberAt(object, type->tp_weaklistoffset) != nullptr;
 }
 
-int recursionRemaining() { return PyThreadState_Get()->recursion_remaining; }
-
-CodeCache::CodeCache(void (*destroy)(void *)) : index_(_PyEval_RequestCodeExtraIndex(destroy)) {
+CodeCache::CodeCache(void (*destroy)(void *))
+    : index_(PyUnstable_Eval_RequestCodeExtraIndex(destroy)) {
   if (index_ < 0)
     Py_FatalError("vartrack: CPython has no room left for data on code objects");
 }
 
 void *CodeCache::get(PyCodeObject *code) const {
   void *data = nullptr;
-  _PyCode_GetExtra(asObject(code), index_, &data);
+  PyUnstable_Code_GetExtra(asObject(code), index_, &data);
   return data;
 }
 
 void CodeCache::set(PyCodeObject *code, void *data) const {
-  if (_PyCode_SetExtra(asObject(code), index_, data) < 0)
+  if (PyUnstable_Code_SetExtra(asObject(code), index_, data) < 0)
     Py_FatalError("vartrack: out of memory for data on a code object");
 }
 

@@ -7,20 +7,26 @@
 
 #include <cstdint>
 
-#if PY_VERSION_HEX < 0x030B0000 || PY_VERSION_HEX >= 0x030C0000
-#error "vartrack supports CPython 3.11"
+#if PY_VERSION_HEX < 0x030B0000 || PY_VERSION_HEX >= 0x030F0000 || defined(Py_GIL_DISABLED)
+#error "vartrack supports CPython 3.11 to 3.14, with the GIL"
 #endif
 
 namespace vartrack::cpython {
 
-// Equal versions mean the same dict with the same bindings. Never 0.
+// Equal versions other than 0 mean the same dict with the same bindings.
+#if PY_MINOR_VERSION == 11
 inline std::uint64_t dictVersion(PyObject *dict) {
   return reinterpret_cast<PyDictObject *>(dict)->ma_version_tag;
 }
+#else
+std::uint64_t dictVersion(PyObject *dict);
+#endif
 
 // Equal versions other than 0 mean the same MRO with the same entries.
 inline std::uint64_t typeVersion(PyTypeObject *type) {
-  return PyType_HasFeature(type, Py_TPFLAGS_VALID_VERSION_TAG) ? type->tp_version_tag : 0;
+  const bool valid =
+      PY_MINOR_VERSION >= 13 || PyType_HasFeature(type, Py_TPFLAGS_VALID_VERSION_TAG);
+  return valid ? type->tp_version_tag : 0;
 }
 
 // What the MRO holds under a name, borrowed; null if nothing.
@@ -28,7 +34,15 @@ inline PyObject *typeLookup(PyTypeObject *type, PyObject *name) {
   return _PyType_Lookup(type, name);
 }
 
-inline PyObject *typeDict(PyTypeObject *type) { return type->tp_dict; }
+// Borrowed.
+inline PyObject *typeDict(PyTypeObject *type) {
+#if PY_MINOR_VERSION >= 12
+  // The interpreter holds the dicts of the builtin types.
+  if (!type->tp_dict)
+    return PyRef::steal(PyType_GetDict(type)).get();
+#endif
+  return type->tp_dict;
+}
 
 inline bool isImmutableType(PyTypeObject *type) {
   return PyType_HasFeature(type, Py_TPFLAGS_IMMUTABLETYPE);
@@ -41,8 +55,10 @@ PyObject *makeInstanceDict(PyObject *object);
 // The instance's __dict__, borrowed, and made if it was only implied; null if it can have none.
 inline PyObject *instanceDict(PyObject *object) {
   constexpr int kManagedDictIndex = -3;
+  constexpr std::uintptr_t kInlineValuesTag = 1;
   if (PyType_HasFeature(Py_TYPE(object), Py_TPFLAGS_MANAGED_DICT))
-    if (PyObject *dict = reinterpret_cast<PyObject **>(object)[kManagedDictIndex])
+    if (PyObject *dict = reinterpret_cast<PyObject **>(object)[kManagedDictIndex];
+        dict && (reinterpret_cast<std::uintptr_t>(dict) & kInlineValuesTag) == 0)
       return dict;
   return makeInstanceDict(object);
 }

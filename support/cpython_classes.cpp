@@ -61,10 +61,9 @@ PyRef makeBareClass(PyObject *metaclass, PyObject *name, PyObject *bases, PyObje
 }
 
 void hideClass(PyTypeObject *type) {
-  const PyRef key = PyRef::steal(PyLong_FromVoidPtr(type));
-  for (Py_ssize_t i = 0; key && i < PyTuple_GET_SIZE(type->tp_bases); ++i)
-    if (PyObject *subclasses = asType(PyTuple_GET_ITEM(type->tp_bases, i))->tp_subclasses)
-      PyDict_DelItem(subclasses, key.get());
+  // Its bases know it by this reference.
+  if (const PyRef reference = PyRef::steal(PyWeakref_NewRef(asObject(type), nullptr)))
+    _PyWeakref_ClearRef(reinterpret_cast<PyWeakReference *>(reference.get()));
   PyErr_Clear();
 }
 
@@ -90,6 +89,20 @@ bool defineClass(PyTypeObject *type, llvm::ArrayRef<PyObject *> names,
   if (abstract && PyAnySet_Check(abstract) && PySet_GET_SIZE(abstract) > 0)
     type->tp_flags |= Py_TPFLAGS_IS_ABSTRACT;
   return true;
+}
+
+// PyObject_GenericSetDict() leaves inline values behind. The setter that classes get does not.
+bool replaceInstanceDict(PyObject *object, PyObject *dict) {
+  static const setter assign = [] {
+    const PyRef plain =
+        PyRef::steal(PyObject_CallFunction(asObject(&PyType_Type), "s(){}", "plain"));
+    if (!plain)
+      Py_FatalError("vartrack: out of memory for a class");
+    hideClass(asType(plain.get()));
+    PyObject *descriptor = typeLookup(asType(plain.get()), "__dict__"_py);
+    return reinterpret_cast<PyGetSetDescrObject *>(descriptor)->d_getset->set;
+  }();
+  return assign(object, dict, nullptr) == 0;
 }
 
 } // namespace vartrack::cpython

@@ -17,4 +17,7 @@ void hideClass(PyTypeObject *type);
 bool defineClass(PyTypeObject *type, llvm::ArrayRef<PyObject *> names,
                  llvm::ArrayRef<PyObject *> values);
 
+// `object.__dict__ = dict`, whatever its class overrides.
+bool replaceInstanceDict(PyObject *object, PyObject *dict);
+
 } // namespace vartrack::cpython

@@ -1,5 +1,7 @@
 #include "support/cpython_containers.h"
 
+#include "support/cpython.h"
+
 #include <llvm/ADT/DenseMap.h>
 #include <llvm/ADT/STLExtras.h>
 #include <structmember.h>
@@ -7,11 +9,28 @@
 #include <cmath>
 #include <cstring>
 
-static_assert(PY_VERSION_HEX >> 16 == 0x030B, "the layouts below are those of Python 3.11");
+#if PY_MINOR_VERSION >= 13
+// Exported, but declared only in headers that C++ cannot read.
+extern "C" {
+extern PyObject *_PySet_Dummy;
+int _PyDict_SetItem_KnownHash(PyObject *, PyObject *, PyObject *, Py_hash_t);
+}
+#endif
 
 namespace vartrack::cpython {
 namespace {
 
+struct DictKeys {
+  struct Entry {
+    Py_hash_t hash;
+    PyObject *key, *value;
+  };
+  Py_ssize_t references;
+  std::uint8_t log2Size, log2IndexBytes, kind;
+  std::uint32_t version;
+  Py_ssize_t usable, used;
+  // The indices follow, and then the entries.
+};
 struct OrderNode {
   PyObject *key;
   Py_hash_t hash;
@@ -63,6 +82,7 @@ struct Zip {
 struct Map {
   PyObject head;
   PyObject *iterators, *function;
+  int strict; // Since Python 3.14.
 };
 struct Filter {
   PyObject head;
@@ -92,6 +112,21 @@ bool isLiteralAtDepth(PyObject *key, int depth) {
     return false;
   return llvm::all_of(llvm::ArrayRef<PyObject *>(PySequence_Fast_ITEMS(key), PyTuple_GET_SIZE(key)),
                       [&](PyObject *item) { return isLiteralAtDepth(item, depth + 1); });
+}
+
+// PyDict_Next(), with the hash that is stored for the key.
+bool nextEntry(PyObject *dict, Py_ssize_t &position, DictKeys::Entry &entry) {
+  if (!PyDict_Next(dict, &position, &entry.key, &entry.value))
+    return false;
+  if (PyUnicode_CheckExact(entry.key)) {
+    entry.hash = PyObject_Hash(entry.key);
+    return true;
+  }
+  const auto *keys = reinterpret_cast<const DictKeys *>(fields<PyDictObject>(dict).ma_keys);
+  const char *entries =
+      reinterpret_cast<const char *>(keys + 1) + (std::size_t{1} << keys->log2IndexBytes);
+  entry.hash = reinterpret_cast<const DictKeys::Entry *>(entries)[position - 1].hash;
+  return true;
 }
 
 bool visitOrderedDict(PyObject *dict, DictVisitor visit) {
@@ -153,8 +188,12 @@ PyRef cloneIterator(PyObject *iterator) {
     return {};
   std::memcpy(clone + 1, iterator + 1, type->tp_basicsize - sizeof(PyObject));
   if (collected) {
-    const auto own = [](PyObject *field, void *) { return Py_INCREF(field), 0; };
-    type->tp_traverse(clone, own, nullptr);
+    // Allocating has counted the reference to the type.
+    const auto own = [](PyObject *field, void *counted) {
+      Py_XINCREF(field == counted ? nullptr : field);
+      return 0;
+    };
+    type->tp_traverse(clone, own, type);
     PyObject_GC_Track(clone);
   }
   return PyRef::steal(clone);
@@ -204,7 +243,7 @@ std::optional<StructSequenceShape> structSequenceShape(PyTypeObject *type) {
   if (type->tp_dealloc != release)
     return {};
   const auto count = [&](PyObject *name) {
-    PyObject *entry = PyDict_GetItem(type->tp_dict, name);
+    PyObject *entry = PyDict_GetItem(typeDict(type), name);
     return entry && PyLong_CheckExact(entry) ? PyLong_AsSize_t(entry) : 0;
   };
   StructSequenceShape shape{count("n_sequence_fields"_py), count("n_fields"_py)};
@@ -220,19 +259,16 @@ bool visitDict(PyObject *dict, DictVisitor visit) {
     return false;
   if (PyODict_Check(dict))
     return visitOrderedDict(dict, visit);
-  PyObject *key = nullptr;
-  PyObject *value = nullptr;
-  Py_hash_t hash = 0;
-  for (Py_ssize_t position = 0; _PyDict_Next(dict, &position, &key, &value, &hash);)
-    visit(key, value, hash);
+  DictKeys::Entry entry = {};
+  for (Py_ssize_t position = 0; nextEntry(dict, position, entry);)
+    visit(entry.key, entry.value, entry.hash);
   return true;
 }
 
 bool hasOnlyInertKeys(PyObject *dict) {
-  PyObject *key = nullptr;
-  Py_hash_t hash = 0;
-  for (Py_ssize_t position = 0; _PyDict_Next(dict, &position, &key, nullptr, &hash);)
-    if (!isInertKey(key, hash))
+  DictKeys::Entry entry = {};
+  for (Py_ssize_t position = 0; nextEntry(dict, position, entry);)
+    if (!isInertKey(entry.key, entry.hash))
       return false;
   return true;
 }
@@ -362,7 +398,7 @@ PyRef makeIndexIterator(PyTypeObject *type, PyObject *sequence, Py_ssize_t index
   IndexIterator *iterator = PyObject_GC_New(IndexIterator, type);
   if (!iterator)
     return {};
-  iterator->index = index;
+  iterator->index = sequence ? index : -1;
   iterator->sequence = Py_XNewRef(sequence);
   PyObject_GC_Track(iterator);
   return PyRef::steal(asObject(iterator));
@@ -396,7 +432,8 @@ Adapter adapterFields(PyObject *iterator) {
   if (PyObject_TypeCheck(iterator, &PyZip_Type))
     return {nullptr, fields<Zip>(iterator).iterators, nullptr, fields<Zip>(iterator).strict != 0};
   if (PyObject_TypeCheck(iterator, &PyMap_Type))
-    return {fields<Map>(iterator).function, fields<Map>(iterator).iterators};
+    return {fields<Map>(iterator).function, fields<Map>(iterator).iterators, nullptr,
+            PY_MINOR_VERSION >= 14 && fields<Map>(iterator).strict != 0};
   if (PyObject_TypeCheck(iterator, &PyFilter_Type))
     return {fields<Filter>(iterator).function, fields<Filter>(iterator).iterator};
   return {};

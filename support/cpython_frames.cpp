@@ -1,23 +1,23 @@
 #include "support/cpython_frames.h"
 
 #include "support/cpython.h"
+#include "support/cpython_frame_layout.h"
 
-#define Py_BUILD_CORE
-#include <internal/pycore_frame.h>
-#undef Py_BUILD_CORE
-
-#include <llvm/ADT/SmallVector.h>
+#include <llvm/ADT/DenseMap.h>
 
 #include <algorithm>
+#include <cstring>
 
 namespace vartrack::cpython {
 namespace {
 
+using namespace layout;
+
 PyGenObject *asGenerator(PyObject *object) { return reinterpret_cast<PyGenObject *>(object); }
 
-_PyInterpreterFrame *frameOf(PyObject *generator) {
-  return reinterpret_cast<_PyInterpreterFrame *>(asGenerator(generator)->gi_iframe);
-}
+Frame *frameOf(PyObject *generator) { return frameIn(asGenerator(generator)); }
+
+void standAt(Frame *frame, int unit) { positionOf(frame) = unitsOf(frame) + unit; }
 
 // Untracked by the collector, with empty slots, and marked as running.
 PyRef allocateGenerator(PyObject *function, PyObject *codeObject) {
@@ -28,37 +28,70 @@ PyRef allocateGenerator(PyObject *function, PyObject *codeObject) {
   PyGenObject *generator = PyObject_GC_NewVar(PyGenObject, &PyGen_Type, capacity);
   if (!generator)
     return {};
+  std::memset(asObject(generator) + 1, 0, PyGen_Type.tp_basicsize - sizeof(PyObject));
+#if PY_MINOR_VERSION == 11
   generator->gi_code = reinterpret_cast<PyCodeObject *>(Py_NewRef(codeObject));
-  generator->gi_weakreflist = nullptr;
+#endif
   generator->gi_name = Py_NewRef(owner->func_name);
   generator->gi_qualname = Py_NewRef(owner->func_qualname);
-  generator->gi_exc_state = {};
-  generator->gi_origin_or_finalizer = nullptr;
-  generator->gi_hooks_inited = generator->gi_closed = generator->gi_running_async = 0;
   generator->gi_frame_state = FRAME_EXECUTING;
 
-  _PyInterpreterFrame *frame = frameOf(asObject(generator));
-  _PyFrame_InitializeSpecials(frame, reinterpret_cast<PyFunctionObject *>(Py_NewRef(function)),
-                              nullptr, code->co_nlocalsplus);
-  Py_SETREF(frame->f_code, reinterpret_cast<PyCodeObject *>(Py_NewRef(codeObject)));
-  frame->prev_instr = _PyCode_CODE(code) + code->_co_firsttraceable;
-  frame->previous = nullptr;
+  Frame *frame = frameIn(generator);
+  functionOf(frame) = newSlot(function);
+  codeOf(frame) = newSlot(codeObject);
+  frame->f_globals = owner->func_globals;
+  frame->f_builtins = owner->func_builtins;
   frame->owner = FRAME_OWNED_BY_GENERATOR;
-  std::fill_n(frame->localsplus, code->co_nlocalsplus, nullptr);
+  standAt(frame, code->_co_firsttraceable);
+  std::fill_n(frame->localsplus, code->co_nlocalsplus, newSlot(nullptr));
+  setSlotCount(frame, code->co_nlocalsplus);
   return PyRef::steal(asObject(generator));
 }
 
 // The frame's slots must hold nothing.
 void load(PyObject *generator, const FrameImage &image) {
-  _PyInterpreterFrame *frame = frameOf(generator);
-  std::transform(image.slots.begin(), image.slots.end(), frame->localsplus,
-                 [](PyObject *value) { return Py_XNewRef(value); });
-  frame->stacktop = static_cast<int>(image.slots.size());
-  frame->prev_instr = _PyCode_CODE(frame->f_code) + image.nextUnit - 1;
-  asGenerator(generator)->gi_exc_state.exc_value = Py_XNewRef(image.handled);
+  Frame *frame = frameOf(generator);
+  std::transform(image.slots.begin(), image.slots.end(), frame->localsplus, newSlot);
+  setSlotCount(frame, static_cast<int>(image.slots.size()));
+  standAt(frame, image.nextUnit - 1);
+  asGenerator(generator)->gi_exc_state.exc_value =
+      image.handled == Py_None ? nullptr : Py_XNewRef(image.handled);
+}
+
+// Where the stack holds a code unit as no object, a token of its own stands for each.
+constexpr bool kUnitsAreInts = PY_MINOR_VERSION < 14;
+
+struct UnitValues {
+  llvm::DenseMap<int, PyObject *> values;
+  llvm::DenseMap<PyObject *, int> units;
+};
+
+UnitValues &unitValues() {
+  static auto *const all = new UnitValues;
+  return *all;
 }
 
 } // namespace
+
+PyObject *stackValueOfUnit(int unit) {
+  if (PyObject *known = unitValues().values.lookup(unit))
+    return known;
+  PyObject *value =
+      kUnitsAreInts ? PyLong_FromLong(unit) : PyObject_New(PyObject, &PyBaseObject_Type);
+  if (!value)
+    Py_FatalError("vartrack: out of memory for a code unit");
+  unitValues().units[value] = unit;
+  return unitValues().values[unit] = value;
+}
+
+int unitOfStackValue(PyObject *value) {
+  if (kUnitsAreInts)
+    return static_cast<int>(PyLong_AsLong(value));
+  const auto found = unitValues().units.find(value);
+  return found == unitValues().units.end() ? -1 : found->second;
+}
+
+int recursionRemaining() { return layout::recursionRemaining(PyThreadState_Get()); }
 
 RealFrame::RealFrame(const FrameImage &image)
     : holder_(allocateGenerator(image.function, image.code)) {
@@ -71,7 +104,8 @@ RealFrame::RealFrame(const FrameImage &image)
 RealFrame::~RealFrame() {
   if (!holder_)
     return;
-  asGenerator(holder_.get())->gi_frame_state = FRAME_COMPLETED;
+  if (asGenerator(holder_.get())->gi_frame_state != FRAME_CLEARED)
+    asGenerator(holder_.get())->gi_frame_state = FRAME_COMPLETED;
   PyObject_GC_Track(holder_.get());
 }
 
@@ -79,39 +113,61 @@ void RealFrame::enter() {
   PyThreadState *thread = PyThreadState_Get();
   _PyErr_StackItem &handled = asGenerator(holder_.get())->gi_exc_state;
   handled.previous_item = std::exchange(thread->exc_info, &handled);
-  _PyInterpreterFrame *frame = frameOf(holder_.get());
-  frame->previous = std::exchange(thread->cframe->current_frame, frame);
-  --thread->recursion_remaining;
+  Frame *frame = frameOf(holder_.get());
+  frame->previous = std::exchange(currentFrame(thread), frame);
+  --layout::recursionRemaining(thread);
 }
 
 void RealFrame::leave() {
   PyThreadState *thread = PyThreadState_Get();
-  _PyInterpreterFrame *frame = frameOf(holder_.get());
-  ++thread->recursion_remaining;
-  thread->cframe->current_frame = frame->previous;
+  ++layout::recursionRemaining(thread);
+  currentFrame(thread) = frameOf(holder_.get())->previous;
   thread->exc_info = std::exchange(asGenerator(holder_.get())->gi_exc_state.previous_item, nullptr);
   keepCaller();
 }
 
 // A frame object that outlives the frame must still know its caller.
 void RealFrame::keepCaller() {
-  _PyInterpreterFrame *frame = frameOf(holder_.get());
-  PyFrameObject *object = frame->frame_obj;
-  if (object && Py_REFCNT(object) > 1 && !object->f_back)
+  Frame *frame = frameOf(holder_.get());
+  if (PyFrameObject *object = frame->frame_obj;
+      object && Py_REFCNT(object) > 1 && !object->f_back) {
+    frame->previous = currentFrame(PyThreadState_Get());
     object->f_back = PyFrame_GetBack(object);
+  }
   frame->previous = nullptr;
+}
+
+// CPython instruments code where it starts, and wherever it stands when a trace function is set.
+void RealFrame::exposeToTraceFunction() {
+  PyThreadState *thread = PyThreadState_Get();
+  if (PY_MINOR_VERSION == 11 || !thread->c_tracefunc)
+    return;
+  const Py_tracefunc function = thread->c_tracefunc;
+  const PyRef argument = PyRef::borrow(thread->c_traceobj);
+  enter();
+  PyEval_SetTrace(nullptr, nullptr);
+  PyEval_SetTrace(function, argument.get());
+  leave();
 }
 
 RealFrame::Ending RealFrame::run(PyRef &result) {
   PyThreadState *thread = PyThreadState_Get();
   PyGenObject *generator = asGenerator(holder_.get());
-  generator->gi_exc_state.previous_item = std::exchange(thread->exc_info, &generator->gi_exc_state);
-  result = PyRef::steal(_PyEval_EvalFrameDefault(thread, frameOf(holder_.get()), 0));
-  thread->exc_info = std::exchange(generator->gi_exc_state.previous_item, nullptr);
+  _PyErr_StackItem *outer = std::exchange(thread->exc_info, &generator->gi_exc_state);
+  generator->gi_exc_state.previous_item = outer;
+  positionOf(frameIn(generator)) += kLead;
+  result = PyRef::steal(_PyEval_EvalFrameDefault(thread, frameIn(generator), 0));
+  thread->exc_info = outer;
+  generator->gi_exc_state.previous_item = nullptr;
 
-  const bool yielded = generator->gi_frame_state == FRAME_SUSPENDED;
-  generator->gi_frame_state = FRAME_EXECUTING;
+  const bool yielded = generator->gi_frame_state < FRAME_EXECUTING;
   const Ending ending = !result ? Ending::Raised : yielded ? Ending::Yielded : Ending::Returned;
+  if (generator->gi_frame_state == FRAME_CLEARED) {
+    if (!result)
+      result = fetchError();
+    return ending;
+  }
+  generator->gi_frame_state = FRAME_EXECUTING;
   keepCaller();
   if (!result) {
     // Making the exception's instance may run code, which should see this frame as its caller.
@@ -122,12 +178,18 @@ RealFrame::Ending RealFrame::run(PyRef &result) {
   return ending;
 }
 
-FrameImage RealFrame::image() const { return generatorImage(holder_.get()); }
+FrameImage RealFrame::image() const {
+  const bool cleared = asGenerator(holder_.get())->gi_frame_state == FRAME_CLEARED;
+  return cleared ? FrameImage() : generatorImage(holder_.get());
+}
+
+bool RealFrame::wasSeen() const { return frameOf(holder_.get())->frame_obj != nullptr; }
 
 void RealFrame::showAs(PyObject *code, int nextUnit) {
-  _PyInterpreterFrame *frame = frameOf(holder_.get());
-  Py_SETREF(frame->f_code, reinterpret_cast<PyCodeObject *>(Py_NewRef(code)));
-  frame->prev_instr = _PyCode_CODE(frame->f_code) + nextUnit - 1;
+  Frame *frame = frameOf(holder_.get());
+  const PyRef old = take(codeOf(frame));
+  codeOf(frame) = newSlot(code);
+  standAt(frame, nextUnit - 1);
 }
 
 PyRef RealFrame::frameObject() const {
@@ -136,20 +198,22 @@ PyRef RealFrame::frameObject() const {
 
 void RealFrame::takeOver(PyRef held) {
   auto *object = reinterpret_cast<PyFrameObject *>(held.get());
-  if (!object || Py_REFCNT(object) == 1 || object->f_frame->owner != FRAME_OWNED_BY_FRAME_OBJECT)
+  if (!object || (Py_REFCNT(object) == 1 && !hasExtraLocals(object)) ||
+      object->f_frame->owner != FRAME_OWNED_BY_FRAME_OBJECT)
     return;
-  _PyInterpreterFrame *copy = std::exchange(object->f_frame, frameOf(holder_.get()));
+  Frame *copy = std::exchange(object->f_frame, frameOf(holder_.get()));
   object->f_frame->frame_obj = reinterpret_cast<PyFrameObject *>(held.release());
   Py_CLEAR(object->f_back);
-  for (PyObject *value : llvm::ArrayRef<PyObject *>(copy->localsplus, copy->stacktop))
-    Py_XDECREF(value);
-  for (PyObject *part : {copy->f_locals, asObject(copy->f_func), asObject(copy->f_code)})
-    Py_XDECREF(part);
+  std::for_each_n(copy->localsplus, slotCount(copy), take);
+  Py_XDECREF(copy->f_locals);
+  take(functionOf(copy));
+  take(codeOf(copy));
 }
 
 PyRef RealFrame::sharedObject() const {
   PyFrameObject *object = frameOf(holder_.get())->frame_obj;
-  return PyRef::borrow(object && Py_REFCNT(object) > 1 ? asObject(object) : nullptr);
+  const bool needed = object && (Py_REFCNT(object) > 1 || hasExtraLocals(object));
+  return PyRef::borrow(needed ? asObject(object) : nullptr);
 }
 
 PyRef makeGenerator(PyObject *function, PyObject *code) {
@@ -160,49 +224,51 @@ PyRef makeGenerator(PyObject *function, PyObject *code) {
 }
 
 GeneratorState generatorState(PyObject *generator) {
-  switch (asGenerator(generator)->gi_frame_state) {
-  case FRAME_CREATED: return GeneratorState::Created;
-  case FRAME_SUSPENDED: return GeneratorState::Suspended;
-  case FRAME_EXECUTING: return GeneratorState::Running;
-  default: return GeneratorState::Finished;
-  }
+  const int state = asGenerator(generator)->gi_frame_state;
+  if (state < FRAME_EXECUTING)
+    return state == FRAME_CREATED ? GeneratorState::Created : GeneratorState::Suspended;
+  return state == FRAME_EXECUTING ? GeneratorState::Running : GeneratorState::Finished;
 }
 
 FrameImage generatorImage(PyObject *generator) {
-  _PyInterpreterFrame *frame = frameOf(generator);
-  return {asObject(frame->f_func),
-          asObject(frame->f_code),
-          frame->f_locals,
-          asGenerator(generator)->gi_exc_state.exc_value,
-          {frame->localsplus, static_cast<std::size_t>(std::max(frame->stacktop, 0))},
-          _PyInterpreterFrame_LASTI(frame) + 1};
+  Frame *frame = frameOf(generator);
+  FrameImage image = {valueIn(functionOf(frame)), valueIn(codeOf(frame)), frame->f_locals,
+                      asGenerator(generator)->gi_exc_state.exc_value};
+  image.slots.resize_for_overwrite(std::max(slotCount(frame), 0));
+  std::transform(frame->localsplus, frame->localsplus + image.slots.size(), image.slots.begin(),
+                 valueIn);
+  image.nextUnit = static_cast<int>(positionOf(frame) - unitsOf(frame)) + 1 - kLead;
+  return image;
 }
 
 void writeGenerator(PyObject *object, GeneratorState state, const FrameImage &image) {
   PyGenObject *generator = asGenerator(object);
   if (generator->gi_frame_state >= FRAME_COMPLETED)
     return;
-  _PyInterpreterFrame *frame = frameOf(object);
+  Frame *frame = frameOf(object);
+  const PyCodeObject *code = codeIn(frame);
   // Released last: a finalizer may look at the generator.
   llvm::SmallVector<PyRef, 16> old;
-  for (int i = 0; i < frame->stacktop; ++i)
-    old.push_back(PyRef::steal(std::exchange(frame->localsplus[i], nullptr)));
+  for (int i = 0; i < slotCount(frame); ++i)
+    old.push_back(take(frame->localsplus[i]));
   old.push_back(PyRef::steal(std::exchange(generator->gi_exc_state.exc_value, nullptr)));
-  frame->stacktop = frame->f_code->co_nlocalsplus;
+  setSlotCount(frame, code->co_nlocalsplus);
 
   if (state == GeneratorState::Running) {
     // Away from any `yield from`, whose delegate CPython would look for on the empty stack.
-    frame->prev_instr = _PyCode_CODE(frame->f_code) + frame->f_code->_co_firsttraceable;
+    standAt(frame, code->_co_firsttraceable);
     generator->gi_frame_state = FRAME_EXECUTING;
   } else if (state == GeneratorState::Finished) {
     // Only CPython can clear a frame, which it does when one ends: so have it end at once.
-    frame->prev_instr = _PyCode_CODE(frame->f_code) + frame->f_code->_co_firsttraceable - 2;
+    standAt(frame, code->_co_firsttraceable - 2 + kLead);
     generator->gi_frame_state = FRAME_CREATED;
     if (!PyRef::steal(PyObject_CallMethodNoArgs(object, "close"_py)))
       PyErr_Clear();
   } else {
     load(object, image);
-    generator->gi_frame_state = state == GeneratorState::Created ? FRAME_CREATED : FRAME_SUSPENDED;
+    positionOf(frame) += kLead;
+    generator->gi_frame_state =
+        state == GeneratorState::Created ? FRAME_CREATED : suspendedAt(positionOf(frame));
   }
 }
 

@@ -3,6 +3,8 @@
 
 #include "support/python.h"
 
+#include <llvm/ADT/SmallVector.h>
+
 namespace vartrack::cpython {
 
 // The state of a frame. Everything is borrowed.
@@ -11,8 +13,8 @@ struct FrameImage {
   PyObject *code = nullptr;
   PyObject *names = nullptr;   // The mapping behind locals(), if there is one yet.
   PyObject *handled = nullptr; // The exception that this frame is handling; null or None if none.
-  llvm::ArrayRef<PyObject *> slots; // Locals, then the stack. Entries may be null.
-  int nextUnit = 0;                 // Execution goes on at this code unit.
+  llvm::SmallVector<PyObject *, 24> slots; // Locals, then the stack. Entries may be null.
+  int nextUnit = 0;                        // Execution goes on at this code unit.
 };
 
 // A frame that CPython can run, or see as the caller of one that it runs.
@@ -33,7 +35,13 @@ public:
   // Runs until the code returns, yields or raises. `result` is then the value or the exception.
   Ending run(PyRef &result);
 
+  // Has a trace function that was set before this frame began see it too.
+  void exposeToTraceFunction();
+
+  // Without slots once the code has returned or raised.
   FrameImage image() const;
+  // Whether a frame object has been made for it.
+  bool wasSeen() const;
   // Passes for a frame of other code with the same locals, in tracebacks and frame objects.
   void showAs(PyObject *code, int nextUnit);
   PyRef frameObject() const;
@@ -48,6 +56,10 @@ private:
   // A generator object, which lends the frame its storage and knows how to tear it down.
   PyRef holder_;
 };
+
+// What a handler finds on the stack for the code unit that raised, borrowed for good; and back.
+PyObject *stackValueOfUnit(int unit);
+int unitOfStackValue(PyObject *value);
 
 enum class GeneratorState : std::uint8_t { Created, Suspended, Running, Finished };
 

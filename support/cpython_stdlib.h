@@ -42,6 +42,12 @@ struct ComparisonKeyObject {
 // The running thread's dict of a threading.local, borrowed; null if the thread has not used it.
 PyObject *existingThreadDict(PyObject *local);
 
+// What a weak reference refers to, borrowed; None once that has died.
+inline PyObject *referentOf(PyObject *reference) {
+  PyObject *object = reinterpret_cast<PyWeakReference *>(reference)->wr_object;
+  return Py_REFCNT(object) > 0 ? object : Py_None;
+}
+
 // Whether a frame keeps a cell at this index of its locals.
 bool holdsCell(PyCodeObject *code, int index);
 

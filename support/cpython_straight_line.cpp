@@ -4,9 +4,18 @@
 
 #include <algorithm>
 
-namespace vartrack {
+#if PY_MINOR_VERSION == 11
+#define PyUnstable_Code_New PyCode_New
+#endif
 
-bool StraightLineCode::isAvailable() { return PY_MINOR_VERSION == 11; }
+namespace vartrack {
+namespace {
+
+// The units of inline cache after an instruction.
+constexpr int kGlobalCaches = PY_MINOR_VERSION == 11 ? 5 : 4;
+constexpr int kCallCaches = PY_MINOR_VERSION == 11 ? 4 : 3;
+
+} // namespace
 
 std::uint32_t StraightLineCode::Pool::positionOf(PyObject *object) {
   const auto [entry, isNew] = positions.try_emplace(object, objects.size());
@@ -57,13 +66,14 @@ void StraightLineCode::loadConstant(PyObject *constant) {
 }
 
 void StraightLineCode::loadGlobal(PyObject *name) {
-  emit(LOAD_GLOBAL, names_.positionOf(name) << 1, 1, 5);
+  emit(LOAD_GLOBAL, names_.positionOf(name) << 1, 1, kGlobalCaches);
 }
 
 void StraightLineCode::loadFunction(PyObject *name) {
-  emit(LOAD_GLOBAL, names_.positionOf(name) << 1 | 1, 2, 5);
+  emit(LOAD_GLOBAL, names_.positionOf(name) << 1 | 1, 2, kGlobalCaches);
 }
 
+#if PY_MINOR_VERSION == 11
 void StraightLineCode::loadAttribute(PyObject *name) {
   emit(LOAD_ATTR, names_.positionOf(name), 0, 4);
 }
@@ -71,16 +81,33 @@ void StraightLineCode::loadAttribute(PyObject *name) {
 void StraightLineCode::loadMethod(PyObject *name) {
   emit(LOAD_METHOD, names_.positionOf(name), 1, 10);
 }
+#else
+void StraightLineCode::loadAttribute(PyObject *name) {
+  emit(LOAD_ATTR, names_.positionOf(name) << 1, 0, 9);
+}
+
+void StraightLineCode::loadMethod(PyObject *name) {
+  emit(LOAD_ATTR, names_.positionOf(name) << 1 | 1, 1, 9);
+}
+#endif
 
 void StraightLineCode::call(std::uint32_t arguments, PyObject *keywords) {
+  const int stackEffect = -1 - static_cast<int>(arguments);
+#if PY_MINOR_VERSION < 13
   if (keywords)
     emit(KW_NAMES, constants_.positionOf(keywords), 0);
+#else
+  if (keywords) {
+    loadConstant(keywords);
+    return emit(CALL_KW, arguments, stackEffect - 1, PY_MINOR_VERSION == 13 ? 0 : kCallCaches);
+  }
+#endif
 #if PY_MINOR_VERSION == 11
   // A specialised PRECALL skips the CALL after it by a fixed distance, so neither may be extended.
   assert(arguments <= 255);
   emit(PRECALL, arguments, 0, 1);
 #endif
-  emit(CALL, arguments, -1 - static_cast<int>(arguments), 4);
+  emit(CALL, arguments, stackEffect, kCallCaches);
 }
 
 PyRef StraightLineCode::finish(PyObject *name, PyObject *file, PyObject *localNames,
@@ -94,10 +121,10 @@ PyRef StraightLineCode::finish(PyObject *name, PyObject *file, PyObject *localNa
   const PyRef none = tupleOf({});
   if (!code || !lines || !constants || !names)
     return {};
-  return PyRef::steal(asObject(PyCode_New(parameters, 0, PyTuple_GET_SIZE(localNames), deepest_,
-                                          CO_OPTIMIZED | CO_NEWLOCALS, code.get(), constants.get(),
-                                          names.get(), localNames, none.get(), none.get(), file,
-                                          name, name, 1, lines.get(), handlers.get())));
+  return PyRef::steal(asObject(PyUnstable_Code_New(
+      parameters, 0, PyTuple_GET_SIZE(localNames), deepest_, CO_OPTIMIZED | CO_NEWLOCALS,
+      code.get(), constants.get(), names.get(), localNames, none.get(), none.get(), file, name,
+      name, 1, lines.get(), handlers.get())));
 }
 
 } // namespace vartrack

@@ -15,9 +15,6 @@ namespace vartrack {
 // The stack machine is CPython's. Objects are borrowed until finish().
 class StraightLineCode {
 public:
-  // False on an interpreter whose bytecode this does not know.
-  static bool isAvailable();
-
   // Starts on line 1, which is the `def`.
   StraightLineCode();
   void nextLine();

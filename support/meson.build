@@ -3,6 +3,7 @@ library_sources += files(
   'break_reasons.cpp',
   'cpython.cpp',
   'cpython_classes.cpp',
+  'cpython_dict_versions.cpp',
   'cpython_frames.cpp',
   'cpython_stdlib.cpp',
   'cpython_straight_line.cpp',

@@ -3,6 +3,7 @@
 #include "guards/guard.h"
 #include "side_effects/rebuilder.h"
 #include "support/cpython.h"
+#include "support/cpython_classes.h"
 #include "variables/builder.h"
 #include "variables/containers/dict.h"
 #include "variables/trace.h"
@@ -22,7 +23,7 @@ PyObject *assignClass(PyObject *, PyObject *const *args, Py_ssize_t) {
 }
 
 PyObject *assignDict(PyObject *, PyObject *const *args, Py_ssize_t) {
-  return PyObject_GenericSetDict(args[0], args[1], nullptr) < 0 ? nullptr : Py_NewRef(Py_None);
+  return cpython::replaceInstanceDict(args[0], args[1]) ? Py_NewRef(Py_None) : nullptr;
 }
 
 // One of the setters above, which run no override, as a callable for replay.

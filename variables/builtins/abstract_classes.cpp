@@ -5,6 +5,7 @@
 // no is then confirmed from the registries instead of being traced again.
 #include "guards/guard.h"
 #include "support/cpython.h"
+#include "support/cpython_stdlib.h"
 #include "variables/builtins/modelling.h"
 #include "variables/builtins/parts.h"
 #include "variables/user_defined_class.h"
@@ -51,7 +52,7 @@ llvm::SmallVector<PyObject *, 8> liveClasses(PyObject *weakSet) {
   llvm::SmallVector<PyObject *, 8> classes;
   const PyRef references = PyRef::steal(PySequence_List(weakSet));
   for (Py_ssize_t i = 0; references && i < PyList_GET_SIZE(references.get()); ++i)
-    if (PyObject *cls = PyWeakref_GetObject(PyList_GET_ITEM(references.get(), i)); cls != Py_None)
+    if (PyObject *cls = referentOf(PyList_GET_ITEM(references.get(), i)); cls != Py_None)
       classes.push_back(cls);
   return classes;
 }
@@ -155,7 +156,8 @@ private:
   static std::optional<Hooks> hooksAmong(PyTypeObject *root, PyTypeObject *subclass) {
     Hooks hooks;
     const bool isUnrelated = allConsulted(root, [&](PyTypeObject *cls) {
-      if (!checksByInheritance(cls) && PyDict_GetItem(cls->tp_dict, "__subclasshook__"_py))
+      if (!checksByInheritance(cls) &&
+          PyDict_GetItem(cpython::typeDict(cls), "__subclasshook__"_py))
         hooks.emplace_back(asObject(cls));
       return isHarmless(cls) && !PyType_IsSubtype(subclass, cls);
     });

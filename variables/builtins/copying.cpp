@@ -10,7 +10,7 @@ namespace {
 // The nearest base that is written in C.
 PyTypeObject *builtinBase(PyTypeObject *type) {
   while (PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) && type->tp_base &&
-         PyDict_GetItem(type->tp_dict, "__module__"_py) &&
+         PyDict_GetItem(cpython::typeDict(type), "__module__"_py) &&
          !PyType_HasFeature(type, Py_TPFLAGS_IMMUTABLETYPE))
     type = type->tp_base;
   return type;

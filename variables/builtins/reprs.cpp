@@ -1,6 +1,7 @@
 #include "variables/builtins/reprs.h"
 
 #include "sources/source.h"
+#include "support/cpython.h"
 #include "variables/builtins/modelling.h"
 #include "variables/builtins/parts.h"
 #include "variables/builtins/text.h"
@@ -150,7 +151,7 @@ Outcome namespaceRepr(Trace &tx, const Call &call) {
 
 // Reads __module__ or __qualname__ as `type` does, whatever the metaclass says; null if no str.
 Result<PyObject *> classText(Trace &tx, Var cls, PyObject *name) {
-  Var descriptor = tx.pinned(PyDict_GetItem(PyType_Type.tp_dict, name));
+  Var descriptor = tx.pinned(PyDict_GetItem(cpython::typeDict(&PyType_Type), name));
   Result<Var> text = tx.await(bindDescriptor(tx, descriptor, cls, typeOf(tx, cls)));
   if (text.failed() && !tx.matches(text.failure(), PyExc_AttributeError))
     return text.failure();

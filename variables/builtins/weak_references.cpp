@@ -1,6 +1,7 @@
 // weakref.ref. Only an object that existed before the region can be a referent: when a new one
 // dies is for CPython to say.
 #include "sources/source.h"
+#include "support/cpython_stdlib.h"
 #include "variables/builtins/modelling.h"
 #include "variables/builtins/parts.h"
 #include "variables/user_defined_class.h"
@@ -14,7 +15,7 @@ PyObject *readReference(PyObject *referent, PyObject *) {
 }
 
 PyObject *readReferent(PyObject *reference, PyObject *) {
-  return PyWeakref_CheckRef(reference) ? Py_NewRef(PyWeakref_GetObject(reference)) : nullptr;
+  return PyWeakref_CheckRef(reference) ? Py_NewRef(referentOf(reference)) : nullptr;
 }
 
 constexpr Reader kReference = {"weakref.ref({0})", readReference};

@@ -60,7 +60,7 @@ Outcome callNewOnly(Trace &tx, const Call &call) {
 }
 
 PyObject *methodOf(PyTypeObject *type, PyObject *name) {
-  return PyDict_GetItem(type->tp_dict, name);
+  return PyDict_GetItem(cpython::typeDict(type), name);
 }
 
 Status checkParameters(Trace &tx, const Call &call, llvm::ArrayRef<std::string_view> names,

@@ -1,6 +1,7 @@
 #include "variables/objects/attributes.h"
 
 #include "support/cpython.h"
+#include "support/cpython_dialect.h"
 #include "variables/builtin.h"
 #include "variables/constant.h"
 #include "variables/containers/dict.h"
@@ -44,6 +45,21 @@ Outcome onAttributeError(Trace &tx, Outcome outcome, const char *helper,
     return tx.then(outcome, helper, operands);
   return outcome.failure() && tx.matches(outcome.failure(), PyExc_AttributeError) ? otherwise()
                                                                                   : outcome;
+}
+
+Failure cannotStore(Trace &tx, Var object, PyObject *name, bool hasDict) {
+  const auto isGeneric = [&](PyObject *setter) {
+    return wrappedSlot(lookupSpecial(tx, object, setter)) ==
+           reinterpret_cast<void *>(PyObject_GenericSetAttr);
+  };
+  const bool advises = cpython::kAttributeErrorsSayMore && !hasDict &&
+                       isGeneric("__setattr__"_py) && isGeneric("__delattr__"_py);
+  const Failure failure =
+      tx.raise(PyExc_AttributeError, "'{}' object has no attribute '{}'{}", typeName(tx, object),
+               textOf(name), advises ? " and no __dict__ for setting new attributes" : "");
+  if (cpython::kAttributeErrorsSayMore)
+    blameAttribute(tx, failure, object, name);
+  return failure;
 }
 
 Outcome storeInClass(Trace &tx, Var object, PyObject *name, Var value) {
@@ -221,8 +237,7 @@ Outcome storeInObject(Trace &tx, Var object, PyObject *name, Var value) {
   if (dict && value)
     dict->storeName(tx, name, value);
   else if (!dict || !dict->eraseName(tx, name))
-    return tx.raise(PyExc_AttributeError, "'{}' object has no attribute '{}'", typeName(tx, object),
-                    textOf(name));
+    return cannotStore(tx, object, name, dict != nullptr);
   return tx.none();
 }
 

@@ -1,12 +1,14 @@
 // variables/objects/class_creation.cpp: the class statement, and type.__new__.
 #include "support/cpython.h"
 #include "support/cpython_classes.h"
+#include "support/cpython_dialect.h"
 #include "variables/builtin.h"
 #include "variables/constant.h"
 #include "variables/containers/dict.h"
 #include "variables/containers/plain_data.h"
 #include "variables/containers/tuple.h"
 #include "variables/costs.h"
+#include "variables/objects/class_dict.h"
 #include "variables/objects/construction.h"
 #include "variables/objects/function.h"
 #include "variables/objects/object_models.h"
@@ -195,6 +197,18 @@ Status completeNamespace(Trace &tx, Class *cls, Namespace &names) {
   return done;
 }
 
+// A class body leaves cells in its namespace for what does not exist yet.
+Status fillCell(Trace &tx, Namespace &names, PyObject *key, Var contents) {
+  if (Var entry = names.lookup(key)) {
+    auto *cell = as<CellVariable>(entry);
+    if (!cell)
+      return tx.unsupported(BreakReason::UnmodelledArguments, "a {} that is no cell", textOf(key));
+    cell->setContents(tx, contents);
+    names.erase(key);
+  }
+  return done;
+}
+
 Outcome newType(Trace &tx, const Call &call) {
   if (call.size() != 4)
     return tx.raise(PyExc_TypeError, "type() takes 1 or 3 arguments");
@@ -215,13 +229,9 @@ Outcome newType(Trace &tx, const Call &call) {
   Namespace names = VT_TRY(namespaceOf(tx, dict));
   Class *cls =
       VT_TRY(makeStandIn(tx, metaclass, name, bases->items(tx), VT_TRY(layoutOf(tx, names))));
-  if (Var classCell = names.lookup("__classcell__"_py)) {
-    auto *cell = as<CellVariable>(classCell);
-    if (!cell)
-      return unusual(tx, "a __classcell__ that is no cell");
-    cell->setContents(tx, cls);
-  }
-  names.erase("__classcell__"_py);
+  VT_TRY(fillCell(tx, names, "__classcell__"_py, cls));
+  if (cpython::kClassBodiesShareTheirDict)
+    VT_TRY(fillCell(tx, names, "__classdictcell__"_py, tx.make<ClassDictVariable>(cls)));
   names.erase("__qualname__"_py);
   VT_TRY(completeNamespace(tx, cls, names));
 
@@ -234,7 +244,8 @@ Outcome newType(Trace &tx, const Call &call) {
     }
   }
   return tx.callHelper("objects.finish_type",
-                       {{cls, TupleVariable::create(tx, toName), dictOf(tx, call.keywords)}});
+                       {{cls, TupleVariable::create(tx, toName), dictOf(tx, call.keywords),
+                         tx.boolean(cpython::kSetNameErrorsGetNotes)}});
 }
 
 Outcome initType(Trace &tx, const Call &call) {

@@ -1,6 +1,7 @@
 #include "variables/objects/construction.h"
 
 #include "support/cpython.h"
+#include "support/cpython_dialect.h"
 #include "variables/builtin.h"
 #include "variables/objects/attributes.h"
 #include "variables/objects/object_models.h"
@@ -30,7 +31,8 @@ Outcome newObject(Trace &tx, const Call &call) {
     if (Var abstract = cls->ownEntry(tx, "__abstractmethods__"_py);
         abstract && VT_TRY(truth(tx, abstract)))
       return tx.callHelper("objects.refuse_abstract",
-                           {{tx.string(cls->messageName(tx)), abstract}});
+                           {{tx.string(cls->messageName(tx)), abstract,
+                             tx.boolean(cpython::kAbstractErrorQuotesMethods)}});
   return instantiate(tx, cls, &PyBaseObject_Type, nullptr);
 }
 

@@ -1,5 +1,6 @@
 // variables/objects/descriptors.cpp: the descriptor protocol, and CPython's own descriptors.
 #include "support/cpython.h"
+#include "support/cpython_dialect.h"
 #include "variables/builtin.h"
 #include "variables/constant.h"
 #include "variables/containers/dict.h"
@@ -66,6 +67,16 @@ Status setInstanceDict(Trace &tx, Object *instance, Var value) {
   return done;
 }
 
+Failure emptySlot(Trace &tx, Var instance, PyObject *name) {
+  if (!cpython::kAttributeErrorsSayMore)
+    return missingAttribute(tx, instance, name);
+  Var title = VT_AWAIT(tx.callHelper("objects.full_name", {{typeOf(tx, instance)}}));
+  const Failure failure = tx.raise(PyExc_AttributeError, "'{}' object has no attribute '{}'",
+                                   textOf(constantValue(title)), textOf(name));
+  blameAttribute(tx, failure, instance, name);
+  return failure;
+}
+
 Outcome getField(Trace &tx, Var attribute, Var instance, Var) {
   if (!instance)
     return attribute;
@@ -82,7 +93,7 @@ Outcome getField(Trace &tx, Var attribute, Var instance, Var) {
       return value;
     if (memberDefinition(descriptor)->type == T_OBJECT)
       return tx.none();
-    return missingAttribute(tx, instance, member->name);
+    return emptySlot(tx, instance, member->name);
   }
   if (!row && (memberDefinition(descriptor) || llvm::isa<ConstantVariable>(instance)))
     return readAttribute(tx, instance, descriptor);
@@ -121,6 +132,8 @@ Outcome bindFunction(Trace &tx, Var function, Var instance, Var) {
   return instance ? tx.make<MethodVariable>(&PyMethod_Type, function, instance) : function;
 }
 
+Outcome stayBound(Trace &, Var method, Var, Var) { return method; }
+
 Outcome bindBuiltin(Trace &tx, Var method, Var instance, Var) {
   if (!instance)
     return method;
@@ -154,11 +167,32 @@ const PropertyMembers &property() {
   return members;
 }
 
+// Null if it has none.
+Result<Var> propertyName(Trace &tx, Var self) {
+  Var name = llvm::cast<Object>(self)->member(tx, property().name);
+  Var getter = llvm::cast<Object>(self)->member(tx, property().get);
+  if (name || !getter || !cpython::kPropertiesHaveNames)
+    return name;
+  name = VT_AWAIT(getAttrOr(tx, getter, "__name__"_py, tx.notImplemented()));
+  return name == tx.notImplemented() ? nullptr : name;
+}
+
+Outcome getPropertyName(Trace &tx, Var self, PyObject *) {
+  if (Var name = VT_TRY(propertyName(tx, self)))
+    return name;
+  return tx.raise(PyExc_AttributeError, "'property' object has no attribute '__name__'");
+}
+
+Status setPropertyName(Trace &tx, Var self, PyObject *, Var value) {
+  llvm::cast<Object>(self)->setMember(tx, property().name, value);
+  return done;
+}
+
 Outcome callAccessor(Trace &tx, Var self, Member accessor, const char *role,
                      llvm::ArrayRef<Var> args) {
   if (Var function = llvm::cast<Object>(self)->member(tx, accessor))
     return call(tx, function, {args});
-  Var name = llvm::cast<Object>(self)->member(tx, property().name);
+  Var name = VT_TRY(propertyName(tx, self));
   PyObject *owner = constantValue(VT_AWAIT(getAttr(tx, typeOf(tx, args[0]), "__qualname__"_py)));
   return tx.raise(PyExc_AttributeError, "property {}of {} object has no {}",
                   name ? show(constantValue(name)) + " " : "", show(owner), role);
@@ -188,7 +222,15 @@ Outcome initProperty(Trace &tx, const Call &call) {
   }
   if (given != call.size() + call.keywords.size())
     return tx.unsupported(BreakReason::UnmodelledArguments, "property() with these arguments");
+  if (self->source())
+    self->setMember(tx, property().name, nullptr);
   Var getter = self->member(tx, property().get);
+  if (cpython::kPropertySubclassesOwnTheirDoc && self->pythonType() != &PyProperty_Type) {
+    Var doc = self->member(tx, property().doc);
+    self->setMember(tx, property().doc, nullptr);
+    return tx.callHelper("objects.document_property",
+                         {{self, getter ? getter : tx.none(), doc ? doc : tx.none()}});
+  }
   if (!getter || self->member(tx, property().doc))
     return tx.none();
   Var doc = VT_AWAIT(getAttrOr(tx, getter, "__doc__"_py, tx.notImplemented()));
@@ -228,19 +270,25 @@ Outcome getStaticMethod(Trace &tx, Var self, Var, Var) {
 
 Outcome getClassMethod(Trace &tx, Var self, Var, Var owner) {
   Var function = VT_AWAIT(getStaticMethod(tx, self, nullptr, owner));
-  if (lookupSpecial(tx, function, "__get__"_py))
+  if (cpython::kClassMethodsChainDescriptors && lookupSpecial(tx, function, "__get__"_py))
     return bindDescriptor(tx, function, owner, owner);
   return bindFunction(tx, function, owner, owner);
 }
 
 Outcome initMethodWrapper(Trace &tx, const Call &call) {
   llvm::cast<Object>(call[0])->setMember(tx, wrappedFunction(call[0]), call[1]);
-  return tx.callHelper("objects.copy_identity", call);
+  return tx.callHelper("objects.copy_identity",
+                       {{call[0], call[1], tx.boolean(!cpython::kAnnotationsAreLazy)}});
 }
 
 Outcome callStaticMethod(Trace &tx, const Call &arguments) {
   return call(tx, VT_AWAIT(getStaticMethod(tx, arguments[0], nullptr, nullptr)),
               arguments.dropFirst());
+}
+
+Outcome getFromWrapped(Trace &tx, Var self, PyObject *descriptor) {
+  return tx.callHelper("objects.copy_on_demand",
+                       {{self, self->instanceDict(tx), tx.pinned(PyDescr_NAME(descriptor))}});
 }
 
 Outcome isAbstract(Trace &tx, Var self, PyObject *) {
@@ -253,11 +301,17 @@ using Getter = Outcome (*)(Trace &, Var descriptor, Var instance, Var owner);
 
 llvm::ArrayRef<std::pair<PyTypeObject *, Getter>> getters() {
   static const std::pair<PyTypeObject *, Getter> kGetters[] = {
-      {&PyFunction_Type, bindFunction},        {&PyMethodDescr_Type, bindBuiltin},
-      {&PyWrapperDescr_Type, bindBuiltin},     {&PyGetSetDescr_Type, getField},
-      {&PyMemberDescr_Type, getField},         {&PyProperty_Type, getProperty},
-      {&PyStaticMethod_Type, getStaticMethod}, {&PyClassMethod_Type, getClassMethod},
-      {&PyInstanceMethod_Type, bindFunction},  {&PyClassMethodDescr_Type, bindBuiltinToClass},
+      {&PyFunction_Type, bindFunction},
+      {&PyMethodDescr_Type, bindBuiltin},
+      {&PyWrapperDescr_Type, bindBuiltin},
+      {&PyGetSetDescr_Type, getField},
+      {&PyMemberDescr_Type, getField},
+      {&PyProperty_Type, getProperty},
+      {&PyStaticMethod_Type, getStaticMethod},
+      {&PyClassMethod_Type, getClassMethod},
+      {&PyInstanceMethod_Type, bindFunction},
+      {&PyClassMethodDescr_Type, bindBuiltinToClass},
+      {&PyMethod_Type, stayBound},
   };
   return kGetters;
 }
@@ -325,8 +379,11 @@ void addDescriptorModels(ModelTable &table) {
     table.addMethods(type, {{"__new__", newEmptyInstance, 1, kAnyNumber, true},
                             {"__init__", initMethodWrapper, 2, 2},
                             {"__call__", callStaticMethod, 1, kAnyNumber, true}});
-    table.addAttributes(type, {{"__isabstractmethod__", isAbstract}});
+    table.addAttributes(type, {{"__isabstractmethod__", isAbstract},
+                               {"__annotations__", getFromWrapped},
+                               {"__annotate__", getFromWrapped}});
   }
+  table.addAttributes(&PyProperty_Type, {{"__name__", getPropertyName, setPropertyName}});
   table.addMethods(&PyProperty_Type, {{"__init__", initProperty, 1, 5, true},
                                       {"__set_name__", nameProperty, 3, 3},
                                       {"getter", copyProperty, 2, 2},

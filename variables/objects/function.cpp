@@ -3,6 +3,7 @@
 #include "guards/guard.h"
 #include "side_effects/rebuilder.h"
 #include "support/cpython.h"
+#include "support/cpython_dialect.h"
 #include "variables/constant.h"
 #include "variables/containers/dict.h"
 #include "variables/containers/tuple.h"
@@ -26,6 +27,9 @@ Member codeMember() { return field(offsetof(PyFunctionObject, func_code), "__cod
 Member globalsMember() { return field(offsetof(PyFunctionObject, func_globals), "__globals__"_py); }
 Member builtinsMember() {
   return field(offsetof(PyFunctionObject, func_builtins), "__builtins__"_py);
+}
+Member typeParametersMember() {
+  return field(cpython::kTypeParametersOffset, "__type_params__"_py);
 }
 Member docMember() { return field(offsetof(PyFunctionObject, func_doc), "__doc__"_py); }
 Member moduleMember() { return field(offsetof(PyFunctionObject, func_module), "__module__"_py); }
@@ -67,10 +71,45 @@ Status setTyped(Trace &tx, Var self, PyObject *descriptor, Var value) {
   return done;
 }
 
+Status setAnnotations(Trace &tx, Var self, PyObject *descriptor, Var value) {
+  VT_TRY(
+      (setTyped<FunctionVariable::kAnnotations, PyDict_Type, true>(tx, self, descriptor, value)));
+  if (cpython::kAnnotationsAreLazy)
+    functionOf(self)->setMember(tx, FunctionVariable::kAnnotate, nullptr);
+  return done;
+}
+
+Status setAnnotate(Trace &tx, Var self, PyObject *, Var value) {
+  const bool clears = value && isNone(tx, value);
+  if (!clears && (!value || !isCallable(tx, value)))
+    return tx.unsupported(BreakReason::UnmodelledArguments,
+                          "an __annotate__ that cannot be called");
+  functionOf(self)->setMember(tx, FunctionVariable::kAnnotate, value);
+  if (!clears)
+    functionOf(self)->setMember(tx, FunctionVariable::kAnnotations, nullptr);
+  return done;
+}
+
+Outcome getTypeParameters(Trace &tx, Var self, PyObject *) {
+  Var stored = functionOf(self)->member(tx, typeParametersMember());
+  return stored ? stored : TupleVariable::create(tx, {});
+}
+
+Status setTypeParameters(Trace &tx, Var self, PyObject *, Var value) {
+  if (!value || !hasBuiltinType(tx, value, &PyTuple_Type))
+    return tx.raise(PyExc_TypeError, "__type_params__ must be set to a tuple");
+  functionOf(self)->setMember(tx, typeParametersMember(), value);
+  return done;
+}
+
 // CPython keeps annotations as a flat tuple of names and values until they are first asked for.
 Outcome getAnnotations(Trace &tx, Var self, PyObject *descriptor) {
   FunctionVariable *function = functionOf(self);
-  if (function->real() &&
+  if (cpython::kAnnotationsAreLazy && !function->member(tx, FunctionVariable::kAnnotations))
+    if (Var annotate = function->member(tx, FunctionVariable::kAnnotate); annotate)
+      function->setMember(tx, FunctionVariable::kAnnotations,
+                          VT_TRY(annotationsFrom(tx, annotate)));
+  if (!cpython::kAnnotationsAreLazy && function->real() &&
       !PyRef::steal(Py_TYPE(descriptor)->tp_descr_get(descriptor, function->real(), nullptr)))
     return tx.fatal();
   Var stored = function->member(tx, FunctionVariable::kAnnotations);
@@ -120,9 +159,7 @@ FunctionVariable::FunctionVariable(Trace &tx, PyCodeObject *code, FunctionVariab
     : UserDefinedObjectVariable(tx.classFor(&PyFunction_Type), Kind::Function), code_(code),
       codeSource_(tx.sources().pinned(asObject(code))), preludeGlobals_(parent->preludeGlobals_),
       parent_(parent->parent_ ? parent->parent_ : parent) {
-  PyObject *first =
-      PyTuple_GET_SIZE(code->co_consts) > 0 ? PyTuple_GET_ITEM(code->co_consts, 0) : Py_None;
-  assumeMember(docMember(), tx.pinned(PyUnicode_Check(first) ? first : Py_None));
+  assumeMember(docMember(), tx.pinned(cpython::docstringOf(code)));
   assumeMember(kName, tx.pinned(code->co_name));
   assumeMember(kQualifiedName, tx.pinned(code->co_qualname));
   if (!isHidden())
@@ -211,12 +248,23 @@ Var CellVariable::contents(Trace &tx) { return member(tx, contentsMember()); }
 
 void CellVariable::setContents(Trace &tx, Var value) { setMember(tx, contentsMember(), value); }
 
+Result<Var> annotationsFrom(Trace &tx, Var annotate) {
+  constexpr int kAsValues = 1;
+  if (!isCallable(tx, annotate))
+    return static_cast<Var>(DictVariable::create(tx));
+  Var annotations = VT_AWAIT(call(tx, annotate, {{tx.integer(kAsValues)}}));
+  if (!hasBuiltinType(tx, annotations, &PyDict_Type))
+    return tx.unsupported(BreakReason::UnmodelledArguments, "__annotate__ gives no dict");
+  return annotations;
+}
+
 void addFunctionModels(ModelTable &table) {
   using F = FunctionVariable;
   F::kDefaults = field(offsetof(PyFunctionObject, func_defaults), "__defaults__"_py);
   F::kKeywordDefaults = field(offsetof(PyFunctionObject, func_kwdefaults), "__kwdefaults__"_py);
   F::kClosure = field(offsetof(PyFunctionObject, func_closure), "__closure__"_py);
   F::kAnnotations = field(offsetof(PyFunctionObject, func_annotations), "__annotations__"_py);
+  F::kAnnotate = field(cpython::kAnnotateOffset, "__annotate__"_py);
   F::kName = field(offsetof(PyFunctionObject, func_name), "__name__"_py);
   F::kQualifiedName = field(offsetof(PyFunctionObject, func_qualname), "__qualname__"_py);
 
@@ -233,7 +281,9 @@ void addFunctionModels(ModelTable &table) {
        {"__defaults__", getMember<F::kDefaults>, setTyped<F::kDefaults, PyTuple_Type, true>},
        {"__kwdefaults__", getMember<F::kKeywordDefaults>,
         setTyped<F::kKeywordDefaults, PyDict_Type, true>},
-       {"__annotations__", getAnnotations, setTyped<F::kAnnotations, PyDict_Type, true>},
+       {"__annotations__", getAnnotations, setAnnotations},
+       {"__annotate__", getMember<F::kAnnotate>, setAnnotate},
+       {"__type_params__", getTypeParameters, setTypeParameters},
        {"__name__", getMember<F::kName>, setTyped<F::kName, PyUnicode_Type, false>},
        {"__qualname__", getMember<F::kQualifiedName>,
         setTyped<F::kQualifiedName, PyUnicode_Type, false>}});

@@ -18,7 +18,8 @@ public:
   static bool classof(const VariableTracker *v) { return v->kind() == Kind::Function; }
 
   // Set when the model table is built.
-  static inline Member kDefaults, kKeywordDefaults, kClosure, kAnnotations, kName, kQualifiedName;
+  static inline Member kDefaults, kKeywordDefaults, kClosure, kAnnotations, kAnnotate, kName,
+      kQualifiedName;
 
   // Guarded once the function has been called, or guardedCode() has.
   PyCodeObject *code() const { return code_; }

@@ -3,6 +3,7 @@
 #include "guards/guard.h"
 #include "side_effects/rebuilder.h"
 #include "support/cpython.h"
+#include "support/cpython_dialect.h"
 #include "variables/objects/exception.h"
 #include "variables/objects/function.h"
 #include "variables/objects/object_models.h"
@@ -67,7 +68,8 @@ public:
   WriteGenerator(State state, int nextUnit) : state_(state), nextUnit_(nextUnit) {}
   PyRef run(llvm::ArrayRef<PyObject *> args) const override {
     cpython::writeGenerator(
-        args[0], state_, {.handled = args[1], .slots = args.drop_front(2), .nextUnit = nextUnit_});
+        args[0], state_,
+        {.handled = args[1], .slots = {args.begin() + 2, args.end()}, .nextUnit = nextUnit_});
     return PyRef::borrow(Py_None);
   }
   std::string describe(llvm::ArrayRef<std::string> args) const override {
@@ -84,6 +86,8 @@ GeneratorVariable *generatorOf(Var self) { return llvm::cast<GeneratorVariable>(
 
 // throw(exception), throw(type[, value[, traceback]])
 Outcome throwModel(Trace &tx, const Call &arguments) {
+  if (cpython::kThrowWithSeveralArgumentsWarns && arguments.size() > 2)
+    return tx.unsupported(BreakReason::UnmodelledArguments, "throw() with a separate value warns");
   Var value = arguments.size() > 2 && !isNone(tx, arguments[2]) ? arguments[2] : nullptr;
   Var exception = arguments[1];
   if (auto *cls = as<UserDefinedClassVariable>(exception);
@@ -118,7 +122,8 @@ Outcome closeModel(Trace &tx, const Call &arguments) {
   if (self->state(tx) == State::Finished)
     return tx.none();
   Var exit = VT_AWAIT(call(tx, tx.classFor(asType(PyExc_GeneratorExit)), {}));
-  return tx.then(self->throwInto(tx, exit), "objects.finish_close");
+  return tx.then(self->throwInto(tx, exit), "objects.finish_close",
+                 {tx.boolean(cpython::kCloseGivesReturnValue)});
 }
 
 template <State Wanted> Outcome isInState(Trace &tx, Var self, PyObject *) {

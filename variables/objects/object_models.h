@@ -45,4 +45,7 @@ template <const Member &Field> Outcome getMember(Trace &tx, Var self, PyObject *
   return memberOrNone(tx, self, Field);
 }
 
+// What an __annotate__ computes; no annotations if it cannot be called.
+Result<Var> annotationsFrom(Trace &tx, Var annotate);
+
 } // namespace vartrack

@@ -1,4 +1,5 @@
 // variables/objects/super.cpp: super objects, which are instances with three members.
+#include "support/cpython_dialect.h"
 #include "variables/objects/attributes.h"
 #include "variables/objects/object_models.h"
 #include "variables/protocols.h"
@@ -29,6 +30,11 @@ Result<Class *> startingClass(Trace &tx, Class *after, Var self) {
   auto *claimed = as<Class>(VT_AWAIT(getAttrOr(tx, self, "__class__"_py, tx.none())));
   if (claimed && claimed->derivesFrom(tx, after))
     return claimed;
+  if (auto *cls = as<Class>(self); cpython::kSuperErrorNamesTypes)
+    return tx.raise(PyExc_TypeError,
+                    "super(type, obj): obj ({} {}) is not an instance or subtype of type ({}).",
+                    cls ? "type" : "instance of", cls ? cls->messageName(tx) : typeName(tx, self),
+                    after->messageName(tx));
   return tx.raise(PyExc_TypeError, "super(type, obj): obj must be an instance or subtype of type");
 }
 

@@ -25,7 +25,7 @@ public:
   explicit MakeFrame(int unit) : unit_(unit) {}
   PyRef run(llvm::ArrayRef<PyObject *> args) const override {
     const cpython::RealFrame frame(
-        {args[0], args[1], nullptr, nullptr, args.drop_front(2), unit_ + 1});
+        {args[0], args[1], nullptr, nullptr, {args.begin() + 2, args.end()}, unit_ + 1});
     return frame ? frame.frameObject() : PyRef();
   }
   std::string describe(llvm::ArrayRef<std::string> args) const override {

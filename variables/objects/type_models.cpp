@@ -1,6 +1,7 @@
 // variables/objects/type_models.cpp: the attributes and methods of `type` and of `object`.
 #include "guards/guard.h"
 #include "support/cpython.h"
+#include "support/cpython_dialect.h"
 #include "variables/constant.h"
 #include "variables/containers/dict.h"
 #include "variables/containers/list.h"
@@ -78,6 +79,8 @@ Outcome getStored(Trace &tx, Var self, PyObject *descriptor) {
                : entry;
   if (name == "__doc__"_py)
     return tx.none();
+  if (name == "__type_params__"_py)
+    return TupleVariable::create(tx, {});
   if (name != "__annotations__"_py)
     return tx.raiseWith(PyExc_AttributeError, {tx.pinned(name)});
   entry = DictVariable::create(tx);
@@ -85,11 +88,58 @@ Outcome getStored(Trace &tx, Var self, PyObject *descriptor) {
   return entry;
 }
 
+void dropEntry(Trace &tx, Class *cls, PyObject *name) {
+  if (cls->ownEntry(tx, name))
+    cls->setOwnEntry(tx, name, nullptr);
+}
+
 Status setStored(Trace &tx, Var self, PyObject *descriptor, Var value) {
   auto *cls = llvm::cast<Class>(self);
   if (!value || isBuiltin(cls))
     return tx.unsupported(BreakReason::OpaqueObject, "changing {}", show(descriptor));
+  if (cpython::kNewModuleDropsFirstLine && PyDescr_NAME(descriptor) == "__module__"_py)
+    dropEntry(tx, cls, "__firstlineno__"_py);
   cls->setOwnEntry(tx, PyDescr_NAME(descriptor), value);
+  return done;
+}
+
+// Lazy annotations, and the function that computes them, are each kept under one of two names.
+Var eitherEntry(Trace &tx, Class *cls, PyObject *name, PyObject *otherName) {
+  Var entry = cls->ownEntry(tx, name);
+  return entry ? entry : cls->ownEntry(tx, otherName);
+}
+
+Outcome getAnnotate(Trace &tx, Var self, PyObject *descriptor) {
+  auto *cls = llvm::cast<Class>(self);
+  if (isBuiltin(cls))
+    return askType(tx, cls, descriptor);
+  if (Var entry = eitherEntry(tx, cls, "__annotate__"_py, "__annotate_func__"_py))
+    return bindDescriptor(tx, entry, nullptr, cls);
+  cls->setOwnEntry(tx, "__annotate_func__"_py, tx.none());
+  return tx.none();
+}
+
+Outcome getLazyAnnotations(Trace &tx, Var self, PyObject *descriptor) {
+  auto *cls = llvm::cast<Class>(self);
+  if (isBuiltin(cls))
+    return askType(tx, cls, descriptor);
+  if (Var entry = eitherEntry(tx, cls, "__annotations__"_py, "__annotations_cache__"_py))
+    return bindDescriptor(tx, entry, nullptr, cls);
+  Var annotations = VT_TRY(annotationsFrom(tx, VT_AWAIT(getAttr(tx, cls, "__annotate__"_py))));
+  cls->setOwnEntry(tx, "__annotations_cache__"_py, annotations);
+  return annotations;
+}
+
+Status setLazyAnnotations(Trace &tx, Var self, PyObject *descriptor, Var value) {
+  auto *cls = llvm::cast<Class>(self);
+  if (!value || isBuiltin(cls))
+    return tx.unsupported(BreakReason::OpaqueObject, "changing {}", show(descriptor));
+  const bool isWritten = cls->ownEntry(tx, "__annotations__"_py) != nullptr;
+  cls->setOwnEntry(tx, isWritten ? "__annotations__"_py : "__annotations_cache__"_py, value);
+  if (isWritten)
+    dropEntry(tx, cls, "__annotations_cache__"_py);
+  dropEntry(tx, cls, "__annotate_func__"_py);
+  dropEntry(tx, cls, "__annotate__"_py);
   return done;
 }
 
@@ -225,10 +275,15 @@ void addTypeModels(ModelTable &table) {
                                      {"__doc__", getStored, setStored},
                                      {"__abstractmethods__", getStored, setStored},
                                      {"__annotations__", getStored, setStored},
+                                     {"__type_params__", getStored, setStored},
+                                     {"__annotate__", getAnnotate},
                                      {"__mro__", getMro},
                                      {"__bases__", getBases, setBases},
                                      {"__dict__", getDict},
                                      {"__flags__", getFlags}});
+  if (cpython::kAnnotationsAreLazy)
+    table.addAttributes(&PyType_Type,
+                        {{"__annotations__", getLazyAnnotations, setLazyAnnotations}});
   for (const char *name : {"__base__", "__basicsize__", "__itemsize__", "__dictoffset__",
                            "__weakrefoffset__", "__text_signature__"})
     table.addAttributes(&PyType_Type, {{name, getIntrinsic}});

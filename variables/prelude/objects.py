@@ -40,11 +40,13 @@ def or_ask_hook(pending: Pending, hook: Callable[[str], Any], name: str) -> Any:
     return hook(name)
 
 
-def finish_close(pending: Pending) -> None:
+def finish_close(pending: Pending, gives_value: bool) -> Any:
     try:
         pending()
-    except (GeneratorExit, StopIteration):
-        return
+    except GeneratorExit:
+        return None
+    except StopIteration as stop:
+        return stop.value if gives_value else None
     raise RuntimeError("generator ignored GeneratorExit")
 
 
@@ -73,23 +75,31 @@ def finish_class(
     return made
 
 
-def finish_type(made: Any, to_name: Any, keywords: dict[str, Any]) -> Any:
+def finish_type(made: Any, to_name: Any, keywords: dict[str, Any], adds_note: bool) -> Any:
     for name, value, set_name in to_name:
         try:
             set_name(made, name)
         except BaseException as error:
-            kind = type(value).__name__
-            raise RuntimeError(
-                f"Error calling __set_name__ on '{kind}' instance {name!r} in '{made.__name__}'"
-            ) from error
+            note = f"Error calling __set_name__ on '{type(value).__name__}' instance {name!r} in '{made.__name__}'"
+            if not adds_note:
+                raise RuntimeError(note) from error
+            add_note(error, note)
+            raise
     super(made, made).__init_subclass__(**keywords)
     return made
 
 
-def refuse_abstract(name: str, methods: Any) -> None:
-    listed = sorted(methods)
+def refuse_abstract(name: str, methods: Any, quoted: bool) -> None:
+    listed = [f"'{method}'" if quoted else method for method in sorted(methods)]
     plural = "s" if len(listed) > 1 else ""
-    raise TypeError(f"Can't instantiate abstract class {name} with abstract method{plural} {', '.join(listed)}")
+    link = "without an implementation for" if quoted else "with"
+    raise TypeError(f"Can't instantiate abstract class {name} {link} abstract method{plural} {', '.join(listed)}")
+
+
+def full_name(cls: Any) -> str:
+    module = type.__dict__["__module__"].__get__(cls)
+    name: str = type.__dict__["__qualname__"].__get__(cls)
+    return f"{module}.{name}" if isinstance(module, str) and module not in ("builtins", "__main__") else name
 
 
 def names_of_class(cls: Any) -> list[str]:
@@ -133,8 +143,24 @@ def copy_property(old: Any, role: str, function: Any) -> Any:
     return type(old)(accessors["getter"], accessors["setter"], accessors["deleter"], doc)
 
 
-def copy_identity(wrapper: Any, wrapped: Any) -> None:
-    for name in ("__module__", "__name__", "__qualname__", "__doc__", "__annotations__"):
+def document_property(instance: Any, getter: Any, given: Any) -> None:
+    doc = getattr(getter, "__doc__", None) if given is None and getter is not None else given
+    try:
+        instance.__doc__ = doc
+    except AttributeError:
+        if doc is not given:
+            raise
+
+
+def copy_on_demand(wrapper: Any, own: dict[str, Any], name: str) -> Any:
+    if name not in own:
+        own[name] = getattr(wrapper.__func__, name)
+    return own[name]
+
+
+def copy_identity(wrapper: Any, wrapped: Any, with_annotations: bool) -> None:
+    names = ("__module__", "__name__", "__qualname__", "__doc__")
+    for name in (*names, "__annotations__") if with_annotations else names:
         value = getattr(wrapped, name, wrapper)
         if value is not wrapper:
             setattr(wrapper, name, value)
