@@ -27,6 +27,9 @@ endif
 
 # Failures are values here, so unwinding code would only cost build time. A plain build adds no flags of its own.
 core_args = get_option('buildtype') == 'plain' ? [] : ['-fno-exceptions', '-fno-plt']
+if get_option('fuzzing')
+  core_args += '-fsanitize=fuzzer-no-link'
+endif
 
 layers = ['support', 'sources', 'graph', 'guards', 'side_effects', 'variables', 'interpreter', 'recording']
 library_sources = []

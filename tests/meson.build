@@ -12,6 +12,7 @@ test_sources = files(
   'interpreter/decoder_test.cpp',
   'side_effects/plan_test.cpp',
   'sources/source_test.cpp',
+  'support/arena_test.cpp',
   'variables/builtin_test.cpp',
   'variables/cell_test.cpp',
   'variables/class_dict_test.cpp',
