@@ -76,7 +76,7 @@ Action unpackedCallOnStack(Interpreter &in, const Instruction &i) {
     llvm::append_range(call.operands, sequence->items(in.tx()));
   else
     return {call.operation, {call.operands[0], nullptr}};
-  if (dicts == 0)
+  if (dicts == 0 || !in.peek())
     return call;
   Result<DictVariable::Items> items = as<DictVariable>(in.peek())->items(in.tx());
   if (items.failed())
@@ -132,7 +132,10 @@ Var resultOf(Interpreter &in, const Instruction &i) {
   case Op::Not: return negated();
   case Op::Is:
   case Op::Contains: return i.arg != 0 ? negated() : in.peek();
-  default: return i.completion == Completion::Discard ? tx.none() : in.peek();
+  default:
+    return i.completion == Completion::Discard
+               ? tx.none()
+               : in.peek(i.completion == Completion::PushBeforeNull ? 2 : 1);
   }
 }
 
@@ -190,7 +193,7 @@ Action Recorder::actionOf(Interpreter &in, const Instruction &i) {
   };
   switch (i.op) {
   case Op::LoadAttr:
-  case Op::LoadMethod: return {"var_getattr", top(1), i.operand};
+  case Op::LoadSpecial: return {"var_getattr", top(1), i.operand};
   case Op::StoreAttr: return {"setattr", {in.peek(), in.peek(2)}, i.operand};
   case Op::DeleteAttr: return {"delattr", top(1), i.operand};
   case Op::GetItem: return {"getitem", top(2)};
@@ -207,6 +210,7 @@ Action Recorder::actionOf(Interpreter &in, const Instruction &i) {
   case Op::JumpIfFalse:
   case Op::JumpIfTrueOrPop:
   case Op::JumpIfFalseOrPop:
+  case Op::ToBool:
   case Op::Not: return isPlainCondition(in.peek()) ? Action() : Action{"truth", top(1)};
   case Op::GetIter: return {"iter", top(1)};
   case Op::ForIter: return {"next", top(1)};
@@ -338,8 +342,10 @@ Status Recorder::execute(Interpreter &in, const Instruction &instruction, Execut
 void Recorder::completeInstruction(Interpreter &in) {
   const Pending &pending = pending_.back();
   const Instruction &i = *pending.instruction;
-  if (i.op == Op::LoadMethod && !pending.id) {
-    methods_.push_back({&in.frame(), in.peek(), pending.action.operands[0], pending.action.name});
+  if ((i.completion == Completion::PushAfterNull || i.completion == Completion::PushBeforeNull) &&
+      !pending.id) {
+    methods_.push_back(
+        {&in.frame(), resultOf(in, i), pending.action.operands[0], pending.action.name});
     pending_.pop_back();
   } else if (i.op == Op::Unpack) {
     noteUnpacked(in, i);

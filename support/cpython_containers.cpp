@@ -219,7 +219,9 @@ PyTypeObject *asciiIteratorType() {
 
 bool isLiteralKey(PyObject *key) { return isLiteralAtDepth(key, 0); }
 
-Py_hash_t addressHash(const void *object) { return _Py_HashPointer(object); }
+Py_hash_t addressHash(const void *object) {
+  return PyBaseObject_Type.tp_hash(static_cast<PyObject *>(const_cast<void *>(object)));
+}
 
 Py_hash_t idHash(const void *object) {
   return static_cast<Py_hash_t>(reinterpret_cast<std::uintptr_t>(object) % _PyHASH_MODULUS);
