@@ -37,6 +37,10 @@ bool recursesDeeply(llvm::ArrayRef<Activation> stack) {
       stack, [&](const Activation &a) { return ++visits[&a.instruction()] > kMostRepeatedFrames; });
 }
 
+bool isBackendError(PyObject *error) {
+  return std::string_view(Py_TYPE(error)->tp_name) == "BackendError";
+}
+
 class Attempt {
 public:
   Attempt(const CaptureSettings &settings, History &history, const RegionInputs &inputs)
@@ -61,6 +65,8 @@ public:
       status = compile(ending);
 
     if (status.failed() && status.failure().isFatal()) {
+      if (startsUnderHandler_ && isBackendError(status.failure().error()))
+        return warnOfBackend(status.failure().error());
       restoreError(PyRef::borrow(status.failure().error()));
       return Capture();
     }
@@ -105,6 +111,7 @@ private:
       restoreFrame(position, base, &position == &inputs_.frames.back());
       base += kHeaderSlots + position.size;
     }
+    startsUnderHandler_ = tx_.runner().mayCatch();
     return interpreter_.resume();
   }
 
@@ -236,6 +243,14 @@ private:
     }
   }
 
+  // Thrown into the frames, the error could run a handler that eager code never reaches.
+  Capture warnOfBackend(PyObject *error) {
+    if (PyErr_WarnFormat(PyExc_RuntimeWarning, 1,
+                         "vartrack: %S; running the rest of the call in CPython", error) < 0)
+      return Capture();
+    return result();
+  }
+
   Capture refusal(const Status &status) {
     if (status.failed())
       noteBreak(status.failure());
@@ -265,6 +280,7 @@ private:
   Interpreter interpreter_;
   std::unique_ptr<Recorder> recorder_;
   std::uint32_t culpritStep_ = 0;
+  bool startsUnderHandler_ = false;
 };
 
 } // namespace

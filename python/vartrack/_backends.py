@@ -61,7 +61,7 @@ class Compiler:
             raise self._failure(examples, f"raised {type(error).__name__}: {error}") from error
         if not callable(compiled):
             raise self._failure(examples, f"returned {type(compiled).__name__}, which is not callable")
-        return compiled, call.guards()
+        return call.admitting_subclasses(compiled), call.guards()
 
     def _failure(self, examples: Examples, what: str) -> BackendError:
         return BackendError(f"on the graph from {first_user_line(examples.notes)}, backend {self.name!r} {what}")

@@ -75,6 +75,48 @@ def test_error_names_the_backend_and_the_line():
     assert isinstance(raised.value.__cause__, KeyError)
 
 
+def test_a_handler_that_is_open_at_a_break_does_not_swallow_the_error():
+    def broken(module, example_inputs):
+        attempts.append(module)
+        raise KeyError("no kernel")
+
+    def guarded(x):
+        try:
+            vartrack.graph_break()
+            return x + 1
+        except Exception:
+            return "swallowed"
+
+    def unguarded(x):
+        with torch.no_grad():
+            vartrack.graph_break()
+            return x + 1
+
+    f, attempts = vartrack.compile(guarded, backend=broken), []
+    with pytest.warns(RuntimeWarning, match="no kernel.*rest of the call in CPython"):
+        assert f(torch.ones(1)) == 2
+    assert f(torch.ones(1)) == 2 and len(attempts) == 1
+    with pytest.raises(vartrack.BackendError):
+        vartrack.compile(unguarded, backend=broken)(torch.ones(1))
+    assert torch.is_grad_enabled()
+
+
+@pytest.mark.filterwarnings("error:vartrack")
+@pytest.mark.parametrize("requires_grad", [False, True])
+def test_aot_autograd_runs_a_graph_over_a_subclass(requires_grad):
+    class Swapped(torch.Tensor):
+        @classmethod
+        def __torch_function__(cls, func, types, args=(), kwargs=None):
+            return super().__torch_function__(torch.cos if func is torch.sin else func, types, args, kwargs)
+
+    def story(compile):
+        f = compile(lambda x: torch.sin(x.add_(1)))
+        inputs = [(torch.ones(2, requires_grad=requires_grad) * 1).as_subclass(Swapped) for _ in range(2)]
+        return [f(x) for x in inputs], inputs
+
+    same_as_eager(story, backend="aot_eager", min_runs=2)
+
+
 def test_compilers_with_equal_settings_are_equal():
     compiler = make_compiler("eager", None, {"level": [1]}, None)
     assert {compiler, pickle.loads(pickle.dumps(compiler))} == {make_compiler("eager", None, {"level": [1]}, None)}

@@ -76,6 +76,10 @@ class BackendCall:
         self._module, self._examples, self._facts = module, examples, facts
         self._forms = [form for _, form in inputs]
         self._arguments = [self._argument(example, form) for example, form in inputs]
+        self._has_subclass = any(
+            isinstance(argument, torch.Tensor) and type(argument) not in (torch.Tensor, torch.nn.Parameter)
+            for argument in self._arguments
+        )
         self._fakes: list[torch.Tensor] = []  # The fake mode's memo is weak.
         self._cleanups = contextlib.ExitStack()
         # With these, AOTAutograd trusts the placeholders' marks for static inputs.
@@ -142,6 +146,18 @@ class BackendCall:
             )
             mode.fake_tensor_converter.set_tensor_memo(tensor, fake)
             self._fakes.append(fake)
+
+    def admitting_subclasses(self, compiled: Callable[..., Any]) -> Callable[..., Any]:
+        """AOTAutograd looks for aliasing custom operators under a dispatch mode that fails on any tensor subclass."""
+        if not self._has_subclass or not self._examples.is_in_use():
+            return compiled
+        patch = private("torch._functorch.config", "patch")
+
+        def run(*args: Any) -> Any:
+            with patch(check_custom_op_aliasing=False):
+                return compiled(*args)
+
+        return run
 
     def guards(self) -> list[Form]:
         """What the backend has assumed about the sizes and numbers."""
