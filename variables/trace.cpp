@@ -117,6 +117,20 @@ void Trace::noteIdentity(Var object) {
 }
 
 void Trace::guardAliasing() {
+  // The type of a __dict__ is mostly left free, so it could turn out to be a subclass's instance.
+  Access ofSubclasses{nullptr};
+  for (const Access &access : accesses_)
+    if (PyObject *real = access.object->real();
+        real && PyDict_Check(real) && !PyDict_CheckExact(real)) {
+      ofSubclasses.read |= access.read;
+      ofSubclasses.written |= access.written;
+    }
+  for (const Access &access : accesses_)
+    if (((access.read | access.written) & ofSubclasses.written) ||
+        (access.written & ofSubclasses.read))
+      if (PyObject *real = access.object->real(); real && PyDict_CheckExact(real))
+        guards_.hasType(access.object->source(), &PyDict_Type);
+
   // Only objects of one type can turn out to be one object.
   llvm::MapVector<PyTypeObject *, llvm::MapVector<PyObject *, Access>> byType;
   llvm::SmallDenseSet<PyTypeObject *, 8> atRisk;

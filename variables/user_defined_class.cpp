@@ -1,4 +1,5 @@
 #include "variables/user_defined_class.h"
+#include "variables/containers/dict.h"
 
 #include "guards/guard.h"
 #include "side_effects/rebuilder.h"
@@ -6,6 +7,7 @@
 #include "support/cpython_classes.h"
 #include "variables/builtin.h"
 #include "variables/constant.h"
+#include "variables/objects/class_writes.h"
 #include "variables/objects/construction.h"
 #include "variables/protocols.h"
 #include "variables/trace.h"
@@ -14,13 +16,6 @@
 
 namespace vartrack {
 namespace {
-
-// The names that the trace has set or deleted on any real class. For all others, one lookup
-// through the real MRO gives the answer.
-struct WrittenNames {
-  explicit WrittenNames(Trace &) {}
-  llvm::SmallDenseSet<PyObject *, 4> names;
-};
 
 const Source *memberOfType(Trace &tx, const Source *type, std::size_t offset, PyObject *name) {
   return tx.sources().member(type, &PyType_Type, static_cast<Py_ssize_t>(offset), name);
@@ -143,6 +138,9 @@ void UserDefinedClassVariable::setOwnEntry(Trace &tx, PyObject *name, Var value)
   if (isVirtual())
     return;
   tx.state<WrittenNames>().names.insert(name);
+  // A mappingproxy from before the region leads to the same dict.
+  DictVariable::wrapStorage(tx, cpython::typeDict(type_), dictOfType(tx, source()))
+      ->mirrorName(tx, name, value);
   effect::Invoke store = {
       cpython::typeLookup(&PyType_Type, value ? "__setattr__"_py : "__delattr__"_py),
       {this, tx.pinned(name)}};

@@ -6,6 +6,8 @@ returns, raises and prints, and all that the script's globals reach. It may set 
 """
 
 import contextlib
+import ctypes
+import functools
 import gc
 import io
 import itertools
@@ -13,11 +15,13 @@ import logging
 import os
 import random
 import re
+import resource
 import signal
 import sys
 import types
 import warnings
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, NoReturn
 
 import torch
@@ -30,17 +34,27 @@ Compile = Callable[..., Callable[..., Any]]
 
 # Of CPU time, so that a busy machine changes nothing.
 _EAGER_SECONDS = 1
-_HANG_SECONDS = 60
+_HANG_SECONDS = 30
+_MOST_NEW_BYTES = 2**30
 _EXHAUSTION = re.compile("RecursionError|MemoryError")
 _graph_errors: list[Exception] = []
 
 
+@functools.cache
 def prepare_process() -> None:
     torch.set_num_threads(1)
     _C.cross_check_guards(True)
     logging.disable()
     # The first graph imports much of torch, which forked processes should not each repeat.
     judge("import torch\ncheck(lambda x: x.cummax(0), torch.ones(2))")
+    gc.freeze()
+
+
+def limit_memory() -> None:
+    """A loop in C, such as `items.extend(iter(items))`, cannot be interrupted. AddressSanitizer has its own limit."""
+    if not hasattr(ctypes.CDLL(None), "__asan_init"):
+        size = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (size + _MOST_NEW_BYTES, resource.getrlimit(resource.RLIMIT_AS)[1]))
 
 
 def _pass_through(module: torch.fx.GraphModule, example_inputs: object) -> Callable[..., Any]:
@@ -142,7 +156,7 @@ def _observe_briefly(code: types.CodeType) -> list[str] | None:
     signal.setitimer(signal.ITIMER_VIRTUAL, _EAGER_SECONDS, _EAGER_SECONDS / 10)
     try:
         lines = observe(code, eager)
-    except TooLarge:
+    except (TooLarge, MemoryError):
         return None
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
@@ -159,6 +173,13 @@ def difference(expected: list[str], actual: list[str]) -> str:
     for wanted, found in itertools.zip_longest(expected, actual, fillvalue="nothing"):
         if wanted != found:
             return f"mismatch: eager has `{wanted[:300]}`, compiled has `{found[:300]}`"
+    return ""
+
+
+def run_eagerly(text: str) -> str:
+    """For telling whether a crash or a hang is CPython's own."""
+    signal.setitimer(signal.ITIMER_PROF, 5 * _EAGER_SECONDS)
+    _observe_briefly(build(text))
     return ""
 
 

@@ -3,9 +3,10 @@
 A file has sections, `[name]`, of alternatives: one on a line, or several between ` || `. A line that starts with `|`
 continues the one before. `$name` is filled from that section, and `$name1` alike wherever it stands in its template.
 
-A kind of value, such as `list`, has up to five sections: `list` for expressions, `list_new` for fresh values,
+A kind of value, such as `list`, has these sections: `list` for expressions, `list_new` for fresh values,
 `list_place` for where one is kept, `list_action` for statements that change the one at `$it`, and `list_kin` for values
-that could be mistaken for one. `[define NAME]` and `[field NAME]` are written out only if the program says NAME.
+that could be mistaken for one; `list_alias` may say how `$it` comes to share `$twin`'s state.
+`[define NAME]` and `[field NAME]` are written out only if the program says NAME.
 """
 
 import functools
@@ -18,7 +19,7 @@ from pathlib import Path
 
 _HOLE = re.compile(r"\$([a-z_]+)(\d?)")
 _WORD = re.compile(r"\w+")
-_PARAMETERS = "a, b, n, m, s, l, d, v"
+_PARAMETERS = "abnmsldvxy"  # The first value of each may use those before it.
 _QUIETLY = "with contextlib.suppress(Exception):"
 _DEEPEST_BLOCK = 3
 
@@ -37,25 +38,39 @@ def _grammar() -> dict[str, list[str]]:
     return dict(sections)
 
 
+@functools.cache
+def _readers(kind: str) -> list[str]:
+    """The expressions that take a value of this kind."""
+    grammar = _grammar()
+    templates = [template for name in grammar if f"{name}_new" in grammar for template in grammar[name]]
+    templates += [*grammar["tensor_int"], *grammar["tensor_bool"], *grammar["view"]]
+    return [template for template in templates if re.search(rf"\${kind}(_place)?\d?\b", template)]
+
+
 class _Writer:
     def __init__(self, seed: int) -> None:
         self.random = random.Random(seed)
         self.grammar = _grammar()
         self.with_tensors = self.random.random() < 0.35
-        self.parameters = _PARAMETERS + (", x, y" if self.with_tensors else "")
         self.chosen: dict[str, list[str]] = defaultdict(list)
         self.places: list[tuple[str, str]] = []  # That the functions use, each with its kind.
         self.habit = self.random.choice([0.2, 0.4, 0.6])
         self.nesting = self.random.choice([0.35, 0.5, 0.65])
         self.slips = self.random.choice([0, 0, 0.02, 0.08])
+        # Half of the programs write and read one kind of value in a few places, which may come to hold one object.
+        self.focus = ""
+        if self.chance(0.5):
+            self.focus = "tensor" if self.with_tensors else self.random.choice(self.grammar["kind"])
+            self.habit, self.nesting = 0.3, self.random.choice([0.05, 0.2, 0.4])
         self.depth = self.blocks = self.level = 0
         self.in_generator = self.in_function = False
         self.special: dict[str, Callable[[], str]] = {
             "block": self.block,
             "action": self.action,
-            "parameters": lambda: self.parameters,
             "level": lambda: str(self.level - 1),
-            "fields": lambda: "$fields",  # Known only at the end.
+            # These are known only at the end.
+            "fields": lambda: "$fields",
+            "parameters": lambda: "$parameters",
         }
 
     def chance(self, probability: float) -> bool:
@@ -109,7 +124,7 @@ class _Writer:
         return text
 
     def action(self) -> str:
-        kind = "tensor" if self.with_tensors and self.chance(0.4) else self.choose("kind")
+        kind = self.focus or ("tensor" if self.with_tensors and self.chance(0.4) else self.choose("kind"))
         return self.act(kind, self.write(f"{kind}_place"))
 
     def act(self, kind: str, place: str) -> str:
@@ -120,7 +135,15 @@ class _Writer:
         odd = f"{kind}_kin" in self.grammar and self.chance(0.05 if self.in_function else 0.35)
         return f"{place} = {self.write(f'{kind}_kin' if odd else kind)}"
 
+    def reading(self) -> str:
+        self.depth += 1
+        text = self.fill(self.random.choice(_readers(self.focus)))
+        self.depth -= 1
+        return f"LOG.append(({text}))"
+
     def statement(self) -> str:
+        if self.focus and self.chance(0.75):
+            return self.action() if self.chance(0.5) else self.reading()
         if self.blocks < _DEEPEST_BLOCK and self.chance(0.3 / self.blocks):
             return self.write("call" if self.level and self.chance(0.5) else "compound")
         if self.in_generator and self.chance(0.3):
@@ -140,13 +163,21 @@ class _Writer:
         body = self.block(most, guarded=self.chance(0.55))
         last = self.write("yield" if self.in_generator else "return")
         self.in_function = False
-        return f"def {name}({self.parameters}):\n" + textwrap.indent(f"{self.write('opening')}\n{body}\n{last}", "    ")
+        return f"def {name}($parameters):\n" + textwrap.indent(f"{self.write('opening')}\n{body}\n{last}", "    ")
 
     def change(self) -> str:
         """Something that the last call may have relied on."""
         self.depth = 2
-        if self.places and self.chance(0.7):
-            text = self.act(*self.random.choice(self.places))
+        kind, place = self.random.choice(self.places) if self.places else ("", "")
+        twins = [other for other_kind, other in self.places if other_kind == kind and other != place]
+        if twins and self.chance(0.4 if self.focus else 0.15):
+            text = self.fill(
+                self.choose(f"{kind}_alias" if f"{kind}_alias" in self.grammar else "alias"),
+                it=place,
+                twin=self.random.choice(twins),
+            )
+        elif place and self.chance(0.7):
+            text = self.act(kind, place)
         else:
             text = self.write("tensor_change" if self.with_tensors and self.chance(0.4) else "change")
         self.depth = 0
@@ -154,16 +185,26 @@ class _Writer:
 
     def calls(self) -> str:
         """Where each call gets fresh arguments, only the change before it can make a guard fail."""
-        names = self.parameters.split(", ")
-        fresh = "\n".join(f"        {name} = {self.write(f'argument_{name}')}" for name in names)
-        lines = [f"def fresh():\n    global {self.parameters}\n    {_QUIETLY}\n{fresh}", "fresh()"]
+        lines = ["fresh()"]
         refreshes = self.random.choice([0, 0.5, 1, 1])
         for call in range(self.random.randint(4, 9)):
             if call and self.chance(refreshes):
                 lines.append("fresh()")
             lines += [self.change() for _ in range(self.random.choice([0, 1, 1, 1, 1, 2] if call else [0, 0, 0, 2]))]
-            lines.append(f"check(main, {self.parameters})\nLOG.clear()")
+            lines.append("check(main, $parameters)\nLOG.clear()")
         return "\n".join(lines)
+
+    def with_arguments(self, functions: str, calls: str) -> str:
+        """Gives the functions the parameters that the program uses."""
+        words, values = {"n", *_WORD.findall(functions + " " + calls)}, dict[str, str]()
+        self.depth = 5
+        for name in reversed(_PARAMETERS):
+            if name in words:
+                values[name] = self.write(f"argument_{name}")
+                words.update(_WORD.findall(values[name]))
+        assignments = "".join(f"\n        {name} = {value}" for name, value in reversed(values.items()))
+        text = f"{functions}\ndef fresh():\n    global $parameters\n    {_QUIETLY}{assignments}\n{calls}"
+        return text.replace("$parameters", ", ".join(reversed(values)))
 
     def definitions(self, text: str) -> str:
         """What the text names, and what that names, in the grammar's order."""
@@ -185,8 +226,8 @@ class _Writer:
         for level in range(self.random.choice([0, 0, 0, 1, 1, 2])):
             functions += [self.function(f"{name}{level}", 3) for name in ("function", "generator")]
             self.level += 1
-        functions.append(self.function("main", self.random.choice([1, 2, 3, 5, 7])))
-        text = "\n".join([self.write("settings"), *functions, self.calls()])
+        functions.append(self.function("main", self.random.choice([3, 4, 5] if self.focus else [1, 2, 3, 5, 7])))
+        text = self.with_arguments("\n".join([self.write("settings"), *functions]), self.calls())
         return f"{self.definitions(text)}\n{text}\n"
 
 

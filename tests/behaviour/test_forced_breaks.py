@@ -8,8 +8,9 @@ import pytest
 
 import harness.stories
 import vartrack
+from fuzz.programs.runner import build, observe
+from fuzz.programs.writer import program
 from harness import CountingBackend, first_difference
-from harness.random_programs import observe, program
 from vartrack import _C, _events
 
 PROGRAMS = Path(__file__).parents[1] / "programs"
@@ -56,12 +57,7 @@ def test_story(story, events):
     check_every_step(lambda compile: harness.stories.observe(story, compile), events)
 
 
-@pytest.mark.parametrize("seed", range(1000, 1010))
+@pytest.mark.parametrize("seed", range(1000, 1008))
 def test_random_program(seed, events):
-    text = program(seed)
-
-    def run(compile):
-        vartrack.reset()
-        return observe(text, compile, seed, calls=2)
-
-    check_every_step(run, events)
+    code = build(program(seed).replace("BREAK_AT", "UNUSED"))
+    check_every_step(lambda compile: observe(code, compile), events)

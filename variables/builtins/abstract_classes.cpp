@@ -8,6 +8,8 @@
 #include "support/cpython_stdlib.h"
 #include "variables/builtins/modelling.h"
 #include "variables/builtins/parts.h"
+#include "variables/objects/class_writes.h"
+#include "variables/objects/construction.h"
 #include "variables/user_defined_class.h"
 #include "variables/user_defined_object.h"
 
@@ -206,6 +208,18 @@ std::optional<bool> settledAnswer(PyObject *dump, PyTypeObject *cls, PyTypeObjec
   return answer ? std::optional(answer.get() == Py_True) : std::nullopt;
 }
 
+// Asking the real classes would miss the special methods and subclasses that the trace has added.
+bool mayHaveChangedAnswer(Trace &tx, UserDefinedClassVariable *cls) {
+  const auto isSpecial = [](PyObject *name) {
+    return textOf(name).starts_with("__") && name != "__annotations__"_py;
+  };
+  const auto hasHook = [&](Var child) {
+    return llvm::cast<UserDefinedClassVariable>(child)->ownEntry(tx, "__subclasshook__"_py);
+  };
+  return llvm::any_of(tx.state<WrittenNames>().names, isSpecial) ||
+         llvm::any_of(virtualSubclasses(tx, cls), hasHook);
+}
+
 Outcome subclassCheck(Trace &tx, const Call &call) {
   auto *cls = as<UserDefinedClassVariable>(call[0]);
   auto *subclass = as<UserDefinedClassVariable>(call[1]);
@@ -216,6 +230,9 @@ Outcome subclassCheck(Trace &tx, const Call &call) {
     return notCovered(tx, call);
   VarList registered;
   if (dump) {
+    if (!subclass->isVirtual() && !cachedAnswer(dump.get(), subclass->real()) &&
+        mayHaveChangedAnswer(tx, cls))
+      return notCovered(tx, call);
     const std::optional<bool> answer =
         subclass->isVirtual() ? std::nullopt
                               : settledAnswer(dump.get(), cls->type(), subclass->type());

@@ -11,6 +11,8 @@
 #include "variables/containers/range.h"
 #include "variables/containers/slice.h"
 #include "variables/containers/tuple.h"
+#include "variables/objects/class_writes.h"
+#include "variables/objects/function.h"
 #include "variables/user_defined_class.h"
 
 namespace vartrack {
@@ -182,9 +184,20 @@ PyObject *readAddressText(PyObject *object, PyObject *method) {
 
 constexpr Reader kAddressText = {"{1}({0})", readAddressText};
 
+// Whether the names that its repr() shows are still those of the real object.
+bool keepsItsNames(Trace &tx, Var object) {
+  if (auto *function = llvm::dyn_cast<FunctionVariable>(object))
+    return function->member(tx, FunctionVariable::kQualifiedName)->real() ==
+           reinterpret_cast<PyFunctionObject *>(object->real())->func_qualname;
+  return object->classOf(tx)->type() == Py_TYPE(object->real()) &&
+         !tx.state<WrittenNames>().names.contains("__module__"_py);
+}
+
 // Only an object that is real already has an address.
 Outcome addressRepr(Trace &tx, const Call &call) {
-  if (Var text = call[0]->real() ? readFrom(tx, call[0], kAddressText, call.callee) : nullptr)
+  if (Var text = call[0]->real() && keepsItsNames(tx, call[0])
+                     ? readFrom(tx, call[0], kAddressText, call.callee)
+                     : nullptr)
     return text;
   return tx.unsupported(BreakReason::OpaqueObject, "the repr() of {} shows its address",
                         call[0]->describe());

@@ -257,6 +257,7 @@ Outcome repeatRow(Trace &tx, const Call &call) {
 }
 
 Outcome getMaxlen(Trace &tx, Var deque, PyObject *) {
+  tx.noteRead(payloadAs<DequeVariable>(tx, deque));
   return payloadAs<DequeVariable>(tx, deque)->maxlen(tx);
 }
 

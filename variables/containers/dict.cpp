@@ -3,6 +3,7 @@
 #include "guards/guard.h"
 #include "side_effects/rebuilder.h"
 #include "support/cpython_containers.h"
+#include "variables/builtins/modelling.h"
 #include "variables/containers/dict_table.h"
 #include "variables/containers/rows.h"
 #include "variables/containers/varying_key.h"
@@ -20,6 +21,23 @@ std::optional<Py_hash_t> partOf(const Key &key) {
 // Keeps replay from running a key's own __hash__ a second time.
 PyRef storeHashed(llvm::ArrayRef<PyObject *> args, Py_ssize_t hash) {
   return cpython::setDictItem(args[0], args[1], hash, args[2]) ? PyRef::borrow(args[0]) : PyRef();
+}
+
+// Takes the dict, the key, the value and the hash.
+PyObject *storeHashedForReal(PyObject *, PyObject *const *args, Py_ssize_t) {
+  return storeHashed({args, 3}, PyLong_AsSsize_t(args[3])).release();
+}
+
+bool hashesItself(const Key &key) { return !key.constant && !key.byAddress; }
+
+// By the time of replay, a key may no longer give the hash that it gave.
+Effect storeEffect(Trace &tx, DictVariable *dict, const Key &hashed, Var key, Var value) {
+  static PyMethodDef definition = {"store_hashed", asMethod(storeHashedForReal), METH_FASTCALL,
+                                   nullptr};
+  static PyObject *const store = nativeFunction(definition);
+  if (value && hashesItself(hashed) && !dict->isOrdered())
+    return effect::Invoke{store, {dict, key, value, tx.integer(hashed.hash)}};
+  return effect::SetItem{dict, key, value, dict->isOrdered()};
 }
 
 DictEntry *findName(const DictTable &table, PyObject *name, Py_hash_t hash) {
@@ -108,6 +126,16 @@ void DictVariable::storeName(Trace &tx, PyObject *name, Var value) {
   if (!entry->key.value)
     entry->key.value = tx.pinned(name);
   assign(tx, entry, entry->key.value, value);
+}
+
+void DictVariable::mirrorName(Trace &tx, PyObject *name, Var value) {
+  DictEntry *entry = entryForName(tx, table(tx), name, true);
+  if (!entry->key.value)
+    entry->key.value = tx.pinned(name);
+  if (!value)
+    lookupName(tx, name);
+  noteChange(tx, entry, !value || !entry->value());
+  table_->write(tx, entry, entry->key.value, value);
 }
 
 bool DictVariable::eraseName(Trace &tx, PyObject *name) {
@@ -226,8 +254,8 @@ void DictVariable::assign(Trace &tx, DictEntry *entry, Var key, Var value) {
     return;
   // A store that is replaced keeps its key: the real dict would have kept the first one too.
   DictEntry::State &state = entry->state;
-  const effect::SetItem change{this, state.hasEffect && state.key ? state.key : key, value,
-                               isOrdered()};
+  const Effect change =
+      storeEffect(tx, this, entry->key, state.hasEffect && state.key ? state.key : key, value);
   if (state.hasEffect && value) {
     tx.effects().replace(state.effect, change);
   } else if (state.hasEffect && state.effectAdds) {
@@ -341,7 +369,7 @@ Status DictVariable::fill(Rebuilder &out, ValueId self) {
   for (DictEntry *entry : table_->entries()) {
     const ValueId key = VT_TRY(out.completeValue(entry->storedKey()));
     const ValueId value = VT_TRY(out.value(entry->value()));
-    if (entry->key.constant || entry->key.byAddress || isOrdered())
+    if (!hashesItself(entry->key) || isOrdered())
       out.setItem(self, key, value, isOrdered());
     else
       emitStep(out, "store_hashed", storeHashed, {self, key, value}, entry->key.hash);

@@ -32,6 +32,8 @@ public:
   Var lookupName(Trace &tx, PyObject *name);
   void storeName(Trace &tx, PyObject *name, Var value);
   bool eraseName(Trace &tx, PyObject *name);
+  // Follows a change that another effect makes, as setting a class's attribute does to its dict.
+  void mirrorName(Trace &tx, PyObject *name, Var value);
 
   // Null if absent; possibly lazy.
   Result<Var> lookup(Trace &tx, Var key);

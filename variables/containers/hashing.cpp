@@ -80,6 +80,13 @@ Py_hash_t combineUnordered(llvm::ArrayRef<Key> parts) {
   return hash == ~Py_uhash_t() ? 590923713 : static_cast<Py_hash_t>(hash);
 }
 
+bool isNan(PyObject *constant) {
+  if (PyComplex_Check(constant))
+    return std::isnan(PyComplex_RealAsDouble(constant)) ||
+           std::isnan(PyComplex_ImagAsDouble(constant));
+  return PyFloat_Check(constant) && std::isnan(PyFloat_AS_DOUBLE(constant));
+}
+
 bool anyByAddress(llvm::ArrayRef<Key> parts) {
   return llvm::any_of(parts, [](const Key &part) { return part.byAddress; });
 }
@@ -131,8 +138,12 @@ private:
     if (hash == -1)
       return tx.raisePending();
     // A NaN hashes by address, which the guard on its value does not fix.
-    if (PyFloat_Check(constant) && std::isnan(PyFloat_AS_DOUBLE(constant)))
+    if (isNan(constant)) {
+      tx.noteIdentity(value->source()
+                          ? value
+                          : tx.make<ConstantVariable>(constant, tx.sources().pinned(constant)));
       return Key{value, hash, nullptr, true};
+    }
     return Key{value, hash, constant};
   }
 

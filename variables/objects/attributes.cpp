@@ -72,6 +72,10 @@ Outcome storeInClass(Trace &tx, Var object, PyObject *name, Var value) {
     return storeThroughDescriptor(tx, descriptor, cls, value);
   if (!value && !cls->ownEntry(tx, name))
     return missingAttribute(tx, cls, name);
+  // Replay hashes keys again, and must do so as the program did.
+  if (name == "__hash__"_py && !cls->isVirtual())
+    return tx.unsupported(BreakReason::OpaqueObject, "changing the __hash__ of {}",
+                          cls->describe());
   cls->setOwnEntry(tx, name, value);
   return tx.none();
 }

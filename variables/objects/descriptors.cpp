@@ -1,4 +1,5 @@
 // variables/objects/descriptors.cpp: the descriptor protocol, and CPython's own descriptors.
+#include "guards/guard.h"
 #include "support/cpython.h"
 #include "support/cpython_dialect.h"
 #include "variables/builtin.h"
@@ -52,6 +53,8 @@ bool isDictDescriptor(PyObject *descriptor, Var instance) {
 // An instance of a subclass of dict may serve as a __dict__, even as its own.
 Outcome getInstanceDict(Trace &tx, Var instance) {
   Var dict = instance->instanceDict(tx);
+  if (dict->source()) // Attributes do not depend on its type, so nothing has guarded that yet.
+    tx.guards().hasType(dict->source(), Py_TYPE(dict->real()));
   return dict->owner() && dict->owner()->payload(tx) == dict ? dict->owner() : dict;
 }
 

@@ -42,8 +42,11 @@ const Source *sourceOf(Trace &tx, const Source *function, Member member) {
 }
 
 DictVariable *dictMember(Trace &tx, Var function, Member member) {
-  return DictVariable::wrapStorage(tx, cpython::memberAt(function->real(), member.offset),
-                                   sourceOf(tx, function->source(), member));
+  PyObject *dict = cpython::memberAt(function->real(), member.offset);
+  DictVariable *storage =
+      DictVariable::wrapStorage(tx, dict, sourceOf(tx, function->source(), member));
+  tx.guards().hasType(storage->source(), Py_TYPE(dict)); // A subclass may override the lookup.
+  return storage;
 }
 
 // Takes the code, and a function whose globals it shares.

@@ -228,6 +228,9 @@ Result<bool> sameOrEqual(Trace &tx, Var left, Var right) {
       (type == &PyFloat_Type && !(left->real() && std::isnan(PyFloat_AS_DOUBLE(left->real()))));
   if (left == right || (!reflexive && VT_TRY(identical(tx, left, right))))
     return true;
+  // A float that varies could become a NaN, and be the other operand as well.
+  if (type == &PyFloat_Type && left->source() && as<NumberVariable>(left))
+    VT_TRY(truth(tx, VT_AWAIT(compare(tx, CompareOp::Equal, left, left))));
   return truth(tx, VT_AWAIT(compare(tx, CompareOp::Equal, left, right)));
 }
 

@@ -95,7 +95,9 @@ void dropEntry(Trace &tx, Class *cls, PyObject *name) {
 
 Status setStored(Trace &tx, Var self, PyObject *descriptor, Var value) {
   auto *cls = llvm::cast<Class>(self);
-  if (!value || isBuiltin(cls))
+  // Replay could not make the instances that came before a class turned abstract.
+  if (!value || isBuiltin(cls) ||
+      (PyDescr_NAME(descriptor) == "__abstractmethods__"_py && !cls->isVirtual()))
     return tx.unsupported(BreakReason::OpaqueObject, "changing {}", show(descriptor));
   if (cpython::kNewModuleDropsFirstLine && PyDescr_NAME(descriptor) == "__module__"_py)
     dropEntry(tx, cls, "__firstlineno__"_py);
@@ -247,7 +249,8 @@ Status setClass(Trace &tx, Var self, PyObject *, Var value) {
         "__class__ assignment only supported for mutable types or ModuleType subclasses");
   auto *object = llvm::dyn_cast<UserDefinedObjectVariable>(self);
   if (!object || immutable || !layoutsAgree(self->pythonType(), cls->type()) ||
-      self->kind() == VariableTracker::Kind::Tensor || cls->lookupLazily(tx, "__del__"_py))
+      self->kind() == VariableTracker::Kind::Tensor || cls->lookupLazily(tx, "__del__"_py) ||
+      cls->lookup(tx, "__hash__"_py) != lookupSpecial(tx, self, "__hash__"_py))
     return tx.unsupported(BreakReason::OpaqueObject, "changing the class of a {}",
                           self->describe());
   object->setClass(tx, cls);

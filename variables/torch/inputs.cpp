@@ -170,6 +170,12 @@ Status checkKind(Trace &tx, TensorVariable *tensor, TensorFields &fields, Tensor
   return tx.unsupported(BreakReason::TensorKind, "a tensor with this dtype or device");
 }
 
+Failure sharesGainedGrad(Trace &tx) {
+  return tx.unsupported(
+      BreakReason::Autograd,
+      "an input comes to require grad in place, and shares its memory with another");
+}
+
 } // namespace
 
 StorageId TensorInputs::storageFor(PyObject *tensor) {
@@ -199,6 +205,8 @@ Result<const Node *> TensorInputs::admit(TensorVariable *tensor) {
   describeExtents(tx_, source, varyingExtents(tx_, source, fields, marks, isState), fields, meta);
   tx_.guards().holds(tensorMatches(real, std::move(fields)), {source});
   meta.storage = storageFor(real);
+  if (llvm::is_contained(gainedGrad_, meta.storage))
+    return sharesGainedGrad(tx_);
   admitted_.push_back({tensor, meta.storage});
   includeSubclass_ |= !isPlainTensorType(Py_TYPE(real));
 
@@ -218,6 +226,18 @@ Result<const Node *> TensorInputs::admitComputed(PyObject *example, Rebuildable 
   Graph &graph = graphOf(tx_);
   return graph.placeholder({origin, example, nullptr, "tensor"},
                            Meta::ofTensor(graph.keep(std::move(meta))));
+}
+
+Status TensorInputs::gainGrad(StorageId storage) {
+  const auto sharers =
+      llvm::count_if(admitted_, [&](const Admitted &in) { return in.storage == storage; });
+  if (sharers > 1)
+    return sharesGainedGrad(tx_);
+  if (sharers == 1) {
+    gainedGrad_.push_back(storage);
+    tx_.undo().onRollback([this] { gainedGrad_.pop_back(); });
+  }
+  return done;
 }
 
 Status TensorInputs::guardOffsets(StorageId storage) {

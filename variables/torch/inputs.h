@@ -30,6 +30,10 @@ public:
   Status guardOffsets(StorageId storage);
   // Guards which inputs share memory with those whose storages the graph writes to.
   void guardSharing(llvm::ArrayRef<StorageId> written);
+  // Notes that a tensor comes to require grad in place. Other inputs with its storage do so too if
+  // they are views, which their metadata does not say; so these are a break, now or later.
+  Status gainGrad(StorageId storage);
+  bool anyGainedGrad() const { return !gainedGrad_.empty(); }
   // Whether torch might call __torch_function__ for one of them.
   bool includeSubclass() const { return includeSubclass_; }
 
@@ -44,6 +48,7 @@ private:
   std::vector<Admitted> admitted_;
   llvm::DenseMap<const void *, StorageId> storages_;
   llvm::DenseMap<StorageId, bool> isInputStorage_;
+  std::vector<StorageId> gainedGrad_;
   bool includeSubclass_ = false;
 };
 

@@ -88,7 +88,14 @@ Result<Inferred> inferCall(Trace &tx, PyObject *callable, llvm::ArrayRef<Argumen
 }
 
 Status GraphConduct::admit(const Inferred &inferred) {
-  const TensorInputs &inputs = tx_.state<TensorInputs>();
+  TensorInputs &inputs = tx_.state<TensorInputs>();
+  for (const Mutation &mutation : inferred.mutations) {
+    const TensorMeta &before = *mutation.argument->meta.tensor, &after = *mutation.after;
+    if (assignedGrad && after.sizes != before.sizes)
+      return tx_.unsupported(BreakReason::Autograd, "a shape changes after an assignment to .grad");
+    if (after.requiresGrad && !before.requiresGrad)
+      VT_TRY(inputs.gainGrad(before.storage));
+  }
   const auto isInput = [&](StorageId storage) { return inputs.ownsStorage(storage); };
   for (const StorageId storage : inferred.writes)
     if (llvm::is_contained(frozen_, storage) || (inputsFrozen_ && isInput(storage)))

@@ -49,6 +49,8 @@ public:
 
   // Tensors may come with other strides than their metadata says, as gradients do.
   bool anyStrides = false;
+  // An assignment to .grad is replayed after the graph, and compares shapes then.
+  bool assignedGrad = false;
 
 private:
   void noteRandomness(const Meta &result);

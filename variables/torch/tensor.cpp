@@ -7,6 +7,7 @@
 #include "variables/constant.h"
 #include "variables/numbers/number.h"
 #include "variables/torch/inputs.h"
+#include "variables/torch/operators.h"
 #include "variables/trace.h"
 #include "variables/user_defined_class.h"
 
@@ -111,6 +112,8 @@ Status TensorVariable::setGrad(Trace &tx, Var value) {
       return tx.unsupported(BreakReason::OperationFails, "assigning a .grad of another kind");
   }
   noteGradAccess(tx, true);
+  if (!isNone(tx, value))
+    tx.undo().assign(tx.state<GraphConduct>().assignedGrad, true);
   tx.undo().assign(grad_, value);
   tx.effects().record(effect::Invoke{"_C.TensorBase.grad.__set__"_torch, {this, value}});
   return done;
@@ -141,6 +144,8 @@ Result<Var> readProperty(Trace &tx, TensorVariable *tensor, PyObject *name) {
 }
 
 Result<bool> isLeaf(Trace &tx, TensorVariable *tensor) {
+  if (tx.state<TensorInputs>().anyGainedGrad())
+    VT_TRY(tensor->meta(tx)); // It may be that input, or a view of it.
   if (tensor->isUnchangedInput())
     return constantValue(VT_TRY(readProperty(tx, tensor, "is_leaf"_py))) == Py_True;
   const TensorMeta *meta = VT_TRY(tensor->meta(tx));
