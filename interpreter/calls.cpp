@@ -146,8 +146,9 @@ Status Interpreter::pushFrame(Frame *frame, const Code &code, std::uint32_t ip,
 // Raising again after a handler's clean-up goes back to where the exception came from.
 std::uint32_t Interpreter::currentUnit() {
   const Instruction &last = top().instruction();
-  const bool restores = last.op == Op::Reraise && last.arg > 0 && !peek(last.arg + 1)->source();
-  return restores ? cpython::unitOfStackValue(peek(last.arg + 1)->real()) : last.unit;
+  Var origin = last.op == Op::Reraise && last.arg > 0 ? peek(last.arg + 1) : nullptr;
+  const bool restores = origin && (!origin->source() || isPinned(origin->source()));
+  return restores ? cpython::unitOfStackValue(origin->real()) : last.unit;
 }
 
 void Interpreter::popFrame() {

@@ -3,6 +3,7 @@
 
 #include "variables/builtins/exception_group.h"
 #include "variables/containers/tuple.h"
+#include "variables/objects/attributes.h"
 #include "variables/objects/exception.h"
 #include "variables/protocols.h"
 #include "variables/user_defined_class.h"
@@ -77,14 +78,17 @@ Status beforeWith(Interpreter &in, const Instruction &) {
   return in.deliver(0, call(tx, methods[0], {}));
 }
 
-// The error for a missing method gives advice, which is left to CPython.
 Status loadSpecial(Interpreter &in, const Instruction &i) {
   Trace &tx = in.tx();
-  Var method = lookupSpecial(tx, in.peek(), i.operand);
-  if (!method)
-    return tx.unsupported(BreakReason::UnmodelledArguments, "`with` on a {}, which has no {}",
-                          typeName(tx, in.peek()), textOf(i.operand));
-  return in.deliver(1, bindDescriptor(tx, method, in.peek(), typeOf(tx, in.peek())));
+  Var manager = in.peek();
+  if (Var method = lookupSpecial(tx, manager, i.operand))
+    return in.deliver(1, bindDescriptor(tx, method, manager, typeOf(tx, manager)));
+  // CPython then adds advice.
+  if (lookupSpecial(tx, manager, "__aenter__"_py))
+    return tx.unsupported(BreakReason::Coroutine, "`with` on an asynchronous context manager");
+  return tx.raise(PyExc_TypeError,
+                  "'{}' object does not support the context manager protocol (missed {} method)",
+                  VT_TRY(fullTypeName(tx, manager)), textOf(i.operand));
 }
 
 // The stack holds __exit__, a code unit, the exception handled before, and this one.

@@ -215,6 +215,11 @@ Failure missingAttribute(Trace &tx, Var object, PyObject *name) {
   return failure;
 }
 
+Result<std::string_view> fullTypeName(Trace &tx, Var object) {
+  Var name = VT_AWAIT(tx.callHelper("objects.full_name", {{typeOf(tx, object)}}));
+  return textOf(constantValue(name));
+}
+
 void blameAttribute(Trace &tx, Failure failure, Var object, PyObject *name) {
   static const Member kName = Member::of(asType(PyExc_AttributeError), "name"_py);
   static const Member kObject = Member::of(asType(PyExc_AttributeError), "obj"_py);

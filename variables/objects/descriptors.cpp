@@ -73,9 +73,8 @@ Status setInstanceDict(Trace &tx, Object *instance, Var value) {
 Failure emptySlot(Trace &tx, Var instance, PyObject *name) {
   if (!cpython::kAttributeErrorsSayMore)
     return missingAttribute(tx, instance, name);
-  Var title = VT_AWAIT(tx.callHelper("objects.full_name", {{typeOf(tx, instance)}}));
   const Failure failure = tx.raise(PyExc_AttributeError, "'{}' object has no attribute '{}'",
-                                   textOf(constantValue(title)), textOf(name));
+                                   VT_TRY(fullTypeName(tx, instance)), textOf(name));
   blameAttribute(tx, failure, instance, name);
   return failure;
 }

@@ -93,6 +93,21 @@ Status setAnnotate(Trace &tx, Var self, PyObject *, Var value) {
   return done;
 }
 
+template <Member (*Field)()> Outcome getAny(Trace &tx, Var self, PyObject *) {
+  return memberOrNone(tx, self, Field());
+}
+
+template <Member (*Field)()> Status setAny(Trace &tx, Var self, PyObject *, Var value) {
+  functionOf(self)->setMember(tx, Field(), value);
+  return done;
+}
+
+Outcome getBuiltins(Trace &tx, Var self, PyObject *) {
+  if (DictVariable *builtins = functionOf(self)->builtins(tx))
+    return builtins;
+  return tx.unsupported(BreakReason::OpaqueObject, "builtins that are no plain dict");
+}
+
 Outcome getTypeParameters(Trace &tx, Var self, PyObject *) {
   Var stored = functionOf(self)->member(tx, typeParametersMember());
   return stored ? stored : TupleVariable::create(tx, {});
@@ -281,6 +296,9 @@ void addFunctionModels(ModelTable &table) {
         }},
        {"__globals__",
         [](Trace &tx, Var self, PyObject *) -> Outcome { return functionOf(self)->globals(tx); }},
+       {"__builtins__", getBuiltins},
+       {"__doc__", getAny<docMember>, setAny<docMember>},
+       {"__module__", getAny<moduleMember>, setAny<moduleMember>},
        {"__defaults__", getMember<F::kDefaults>, setTyped<F::kDefaults, PyTuple_Type, true>},
        {"__kwdefaults__", getMember<F::kKeywordDefaults>,
         setTyped<F::kKeywordDefaults, PyDict_Type, true>},

@@ -35,7 +35,8 @@ bool isEmptyTuple(Trace &tx, Var value) {
 }
 
 bool isUnion(Var value) {
-  return std::string_view(value->pythonType()->tp_name) == "types.UnionType";
+  static PyObject *const type = importFrom("types", "UnionType").release();
+  return value->pythonType() == asType(type);
 }
 
 using Check = Outcome (*)(Trace &, Var, Var);

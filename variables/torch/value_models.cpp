@@ -1,5 +1,6 @@
 // torch's immutable values: torch.Size, dtypes, devices, layouts and the limits of number types.
 #include "guards/tensor_fields.h"
+#include "support/cpython.h"
 #include "variables/containers/slice.h"
 #include "variables/containers/tuple.h"
 #include "variables/numbers/number.h"
@@ -28,6 +29,11 @@ Outcome sizeItem(Trace &tx, const Call &call) {
   if (!hasBuiltinType(tx, call[1], &PySlice_Type))
     return item;
   return sizeFrom(tx, call, as<TupleVariable>(item)->items(tx));
+}
+
+// Under some Pythons, Size repeats tuple's hash and comparisons as its own.
+Outcome asTuple(Trace &tx, const Call &call) {
+  return callModel(tx, cpython::typeLookup(&PyTuple_Type, PyDescr_NAME(call.callee)), call);
 }
 
 template <bool Reflected> Outcome joinSizes(Trace &tx, const Call &call) {
@@ -117,6 +123,8 @@ void addValueModels(ModelTable &table) {
           {"Size.numel", sizeProduct, 1, 1},
           {"Size.__repr__", preludeFunction, 1, 1, false, "torch_protocols.size_repr"},
       });
+  for (const char *name : {"__hash__", "__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__"})
+    table.addMethods(asType("Size"_torch), {{name, asTuple, 1, 2}});
   for (const char *name : {"__eq__", "__ne__", "__hash__", "__int__", "__index__", "__repr__",
                            "__str__", "name.fget", "value.fget"})
     if (PyObject *method = torchObject(std::string("_C._SDPBackend.") + name))
