@@ -52,7 +52,7 @@ def check_every_step(run, events):
         assert not difference, f"with a break at step {step} (everywhere={everywhere}): {difference}"
 
 
-@pytest.mark.parametrize("story", list(stories("language", "breaks", "effects", "classes", "objects")))
+@pytest.mark.parametrize("story", list(stories("language", "breaks", "effects", "classes", "objects", "bytecode")))
 def test_story(story, events):
     check_every_step(lambda compile: harness.stories.observe(story, compile), events)
 

@@ -93,6 +93,16 @@ void dropEntry(Trace &tx, Class *cls, PyObject *name) {
     cls->setOwnEntry(tx, name, nullptr);
 }
 
+// dataclass(slots=True) has these taken from the class that it replaces.
+Outcome dropLayoutDescriptors(Trace &tx, const Call &call) {
+  auto *cls = as<Class>(call[0]);
+  if (!cls || !cls->isVirtual())
+    return tx.unsupported(BreakReason::OpaqueObject, "changing {}", call[0]->describe());
+  dropEntry(tx, cls, "__dict__"_py);
+  dropEntry(tx, cls, "__weakref__"_py);
+  return tx.none();
+}
+
 Status setStored(Trace &tx, Var self, PyObject *descriptor, Var value) {
   auto *cls = llvm::cast<Class>(self);
   // Replay could not make the instances that came before a class turned abstract.
@@ -284,6 +294,7 @@ void addTypeModels(ModelTable &table) {
                                      {"__bases__", getBases, setBases},
                                      {"__dict__", getDict},
                                      {"__flags__", getFlags}});
+  table.addFunctions("sys", {{"_clear_type_descriptors", dropLayoutDescriptors, 1, 1}});
   if (cpython::kAnnotationsAreLazy)
     table.addAttributes(&PyType_Type,
                         {{"__annotations__", getLazyAnnotations, setLazyAnnotations}});
