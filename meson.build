@@ -77,4 +77,7 @@ if get_option('frontend').disable_auto_if(meson.is_subproject()).allowed()
   frontend_dep = declare_dependency(link_with: libfrontend, dependencies: vartrack_dep)
   subdir('python')
   subdir('tests')
+  if get_option('fuzzing')
+    subdir('fuzz')
+  endif
 endif

@@ -17,7 +17,7 @@ FAULTS = (
     *(f"WriteBack/{subject}" for subject in _WRITE_BACKS.split()),
 )
 # The fuzzers that trace.
-CATCHERS = ("programs",)
+CATCHERS = ("programs", "traces")
 
 
 def all_are_caught(faults: Sequence[str], job: jobs.Job) -> bool:

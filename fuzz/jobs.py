@@ -7,6 +7,8 @@ from pathlib import Path
 # Each module has `fuzz(job: Job) -> Report`, and is imported only when it runs.
 FUZZERS = {
     "programs": "fuzz.programs",
+    "traces": "fuzz.traces",
+    "parser": "fuzz.parser",
 }
 
 

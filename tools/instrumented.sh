@@ -35,7 +35,7 @@ build_sanitized() {
   export ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:handle_abort=1${ASAN_OPTIONS:+:$ASAN_OPTIONS}
   export UBSAN_OPTIONS=print_stacktrace=1 PYTHONMALLOC=malloc
   ASAN_SYMBOLIZER_PATH=$(command -v llvm-symbolizer-14)
-  export ASAN_SYMBOLIZER_PATH
+  export ASAN_SYMBOLIZER_PATH VARTRACK_FUZZ_HOST=$build-asan/fuzz/libfuzzer_host
 }
 
 # Python itself is not instrumented, so the runtime must come first, and find the C++ library that it intercepts.
@@ -53,6 +53,14 @@ sanitize() {
   "$build-asan/tests/vartrack_tests"
   say "Fuzzers under ASan and UBSan"
   sanitized python -m fuzz --seconds 60 --seed 1
+}
+
+# libFuzzer needs the instrumented build. What does not use it runs far faster in the ordinary one.
+fuzz() {
+  case ${1:-} in
+    programs | faults | -h | --help) setup; python -m fuzz "$@" ;;
+    *) sanitize python -m fuzz "$@" ;;
+  esac
 }
 
 coverage() {

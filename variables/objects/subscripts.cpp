@@ -50,11 +50,16 @@ Outcome setItem(Trace &tx, Var container, Var key, Var value) {
   // The two methods share one slot, which looks for the missing one by name.
   if (lookupSpecial(tx, container, value ? "__delitem__"_py : "__setitem__"_py))
     return tx.raiseWith(PyExc_AttributeError, {tx.pinned(name)});
+  // What might be a sequence has its index converted before it is refused.
+  const bool bySequence =
+      typeOf(tx, container)->type()->tp_as_sequence && lookupSpecial(tx, key, "__index__"_py);
+  if (Var index = bySequence ? VT_TRY(toIndex(tx, key)) : nullptr;
+      constantValue(index) && !constantInt(index))
+    return tx.raise(PyExc_IndexError, "cannot fit '{}' into an index-sized integer",
+                    typeName(tx, key));
   if (value)
     return tx.raise(PyExc_TypeError, "'{}' object does not support item assignment",
                     typeName(tx, container));
-  const bool bySequence =
-      typeOf(tx, container)->type()->tp_as_sequence && lookupSpecial(tx, key, "__index__"_py);
   return tx.raise(PyExc_TypeError, "'{}' object {} support item deletion", typeName(tx, container),
                   bySequence ? "doesn't" : "does not");
 }

@@ -67,16 +67,24 @@ def count_elements(counts: Any, iterable: Iterable[Any]) -> None:
         counts[item] = counts.get(item, 0) + 1
 
 
+def _searched(iterable: Iterable[Any]) -> Iterable[Any]:
+    try:
+        return iter(iterable)
+    except TypeError:
+        pass
+    raise TypeError(f"argument of type '{type(iterable).__name__}' is not iterable")
+
+
 def count_of(iterable: Iterable[Any], wanted: Any) -> int:
     count = 0
-    for item in iterable:
+    for item in _searched(iterable):
         if item is wanted or item == wanted:
             count += 1
     return count
 
 
 def index_of(iterable: Iterable[Any], wanted: Any) -> int:
-    for index, item in enumerate(iterable):
+    for index, item in enumerate(_searched(iterable)):
         if item is wanted or item == wanted:
             return index
     raise ValueError("sequence.index(x): x not in sequence")

@@ -10,12 +10,12 @@ ALWAYS = {
         _EnablePythonDispatcher _InferenceMode _NodeBase._prepend _NodeBase._update_args_kwargs
         _TorchDispatchModeKey.FUNCTIONAL _autograd._saved_tensors_hooks_set_tracing _functions.DelayedError
         _get_dispatch_mode _pop_torch_function_stack _push_on_torch_function_stack _set_conj _set_grad_enabled _set_neg
-        TensorBase._cdata
+        TensorBase._cdata TensorBase._make_subclass _dispatch_keys DispatchKey.Python
     """,
     "torch": "_assert_async _check ops.aten._assert_scalar.default._schema",
     "torch._functorch.vmap": "_process_batched_inputs",
     "torch._guards": "TracingContext tracing",
-    "torch._ops": "OpOverload OpOverloadPacket",
+    "torch._ops": "OpOverload OpOverloadPacket _OpNamespace",
     "torch._subclasses": "fake_tensor",
     "torch._subclasses.fake_tensor": "FakeTensor FakeTensorConverter.set_tensor_memo FakeTensorMode",
     "torch.autograd.forward_ad": "_current_level",

@@ -5,6 +5,8 @@ from typing import Any
 
 import torch
 
+from vartrack._torch import private
+
 OPERATOR_TYPES = (torch._ops.OpOverload, torch._ops.OpOverloadPacket, torch._ops._OpNamespace)
 MOST_ELEMENTS = 1 << 30
 
@@ -17,8 +19,8 @@ def operator_names(operator: Any) -> tuple[str, ...]:
 
 def operator_path(function: Any) -> tuple[Any, str] | None:
     """The owner and the name of a function of torch's that its module does not export."""
-    owner = torch._C._VariableFunctionsClass
-    return (owner, function.__name__) if getattr(owner, function.__name__, None) is function else None
+    owner, name = private("torch._C", "_VariableFunctionsClass"), function.__name__
+    return (owner, name) if function.__self__ is None and getattr(owner, name, None) is function else None
 
 
 def metadata_of(tensor: torch.Tensor) -> dict[str, Any] | None:
@@ -37,7 +39,7 @@ def metadata_of(tensor: torch.Tensor) -> dict[str, Any] | None:
         }
 
 
-def make_tensor(description: dict[str, Any], cls: type, seed: int) -> torch.Tensor:
+def make_tensor(description: dict[str, Any], cls: type[torch.Tensor], seed: int) -> torch.Tensor:
     """Random floats, or zeros and ones, which are valid as indices and as masks."""
     shape, strides, dtype = description["shape"], description["strides"], vars(torch).get(description["dtype"])
     if not isinstance(dtype, torch.dtype):
@@ -51,7 +53,7 @@ def make_tensor(description: dict[str, Any], cls: type, seed: int) -> torch.Tens
     else:
         data = torch.rand(span, generator=generator)
     data = data if dtype.is_floating_point or dtype.is_complex else data.round()
-    tensor = torch.Tensor._make_subclass(cls, data.to(dtype).as_strided(shape, strides), False)  # type: ignore[type-var]
+    tensor = torch.Tensor._make_subclass(cls, data.to(dtype).as_strided(shape, strides), False)
     if description.get("requires_grad"):
         with torch.enable_grad(), torch._C.DisableTorchFunction():
             if description.get("leaf", True) or 0 in strides:

@@ -16,12 +16,16 @@ from vartrack._traces.schema import brief
 Pair = tuple[str, Any, Any]  # Where it is, what the trackers have, and what CPython has.
 
 _ADDRESS = re.compile(r"0x[0-9a-f]{6,}", re.IGNORECASE)
+# In "list.pop() takes ...", CPython names another class if the method was bound before it was called.
+_METHOD_OWNER = re.compile(r"[\w.<>]+\.(?=\w+\(\) takes )")
+_TUPLE_ITERATOR = type(iter(()))
 _RANGE_ITERATOR = type(iter(range(0)))
 _WITHOUT_IDENTITY = ("tuple", "frozenset", "scalar", "call", "member", "opaque")
 
 
 def _text(value: Any) -> str:
-    return _ADDRESS.sub("0x", str(scalars.encode(value)) if type(value) is int else repr(value))
+    text = str(scalars.encode(value)) if type(value) is int else repr(value)
+    return _METHOD_OWNER.sub("", _ADDRESS.sub("0x", text)) if "0x" in text or "() takes " in text else text
 
 
 def _shown(value: Any) -> str:
@@ -41,6 +45,8 @@ def _structure(value: Any) -> Description:
     if type(value) is _RANGE_ITERATOR:
         # A range is equal to another with the same items.
         return {"kind": "call", "remaining": found["items"][1][found.get("state", 0) :]}
+    if type(value) is _TUPLE_ITERATOR:
+        return {"kind": "call", "items": [*tuple.__iter__(found["items"][1])][found.get("state", 0) :]}
     if found["kind"] in ("set", "frozenset"):
         # Objects that hash by address have no order to compare.
         members = found["items"]

@@ -98,7 +98,7 @@ def is_importable(module: object) -> bool:
 def _nameless() -> dict[int, tuple[str, str]]:
     """The names of objects that do not know their own, such as the type of functions, and sentinels."""
     found = {id(Ellipsis): ("builtins", "Ellipsis"), id(NotImplemented): ("builtins", "NotImplemented")}
-    for module in ("_collections_abc", "types", "dataclasses", "typing"):
+    for module in ("types", "_collections_abc", "dataclasses", "typing"):
         for name, value in vars(__import__(module)).items():
             if not name.startswith("__") and type(value) not in (dict, list, set, tuple, frozenset, types.ModuleType):
                 found.setdefault(id(value), (module, name))

@@ -158,9 +158,9 @@ def _exception(value: BaseException) -> Description:
     return found
 
 
-def _reduced(value: Any, base: type) -> Description:
-    is_record = issubclass(base, tuple) and hasattr(base, "n_fields")
-    if type(value) is not base or not (is_record or base.__module__ in _REDUCIBLE_MODULES):
+def _reduced(value: Any, base: Any) -> Description:
+    is_record = is_a(value, tuple) and hasattr(base, "n_fields")
+    if native_base(type(value)) is not type(value) or not (is_record or base.__module__ in _REDUCIBLE_MODULES):
         return _opaque(value)
     try:
         maker, args, *rest = (base, (tuple(value),)) if is_record else value.__reduce__()

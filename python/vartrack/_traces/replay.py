@@ -25,6 +25,7 @@ class Mismatch:
     check: str  # "result", "heap" or, if the guards passed after a change or a first run, "reuse".
     line: int
     detail: str
+    only_wording: bool = False  # Both sides raised a TypeError.
 
     def __str__(self) -> str:
         return f"line {self.line}: {self.check} mismatch: {self.detail}"
@@ -200,7 +201,8 @@ class _Replay:
                     None if ours[1] is ABSENT else comparison.first_difference([(str(operation), ours[1], theirs[1])])
                 )
             if difference:
-                raise _Stop(Mismatch("reuse" if reused else "result", operation.line, difference))
+                both_refuse = ours[0] and theirs[0] and type(ours[1]) is type(theirs[1]) is TypeError
+                raise _Stop(Mismatch("reuse" if reused else "result", operation.line, difference, both_refuse))
         pairs: list[Pair] = [
             (f"object {number}", traced.objects[number], value) for number, value in real.objects.items()
         ]
