@@ -150,8 +150,14 @@ private:
   }
 
   ResumePoint *step(Region &region) {
+    const bool inPlace = stack_.isFrameHeld();
+    if (inPlace && !region.stepInPlace.object) {
+      region.stepInPlace = StepCode::of(*region.frames.back().code, region.frames.back().ip, true);
+      if (!region.stepInPlace.object)
+        return fail(fetchError());
+    }
     const PyObject *tracer = currentTraceFunction();
-    const RealStack::Step outcome = stack_.step(region.step);
+    const RealStack::Step outcome = stack_.step(inPlace ? region.stepInPlace : region.step);
     // A program that starts a trace function, as breakpoint() does, wants it to see what follows.
     if (currentTraceFunction() && currentTraceFunction() != tracer && !stack_.frames().empty()) {
       stack_.finish();

@@ -143,7 +143,9 @@ RealStack::Step RealStack::step(const StepCode &code) {
       jumped = image.nextUnit == code.unitAfterJump;
       if (image.nextUnit == code.unitAfterError)
         ending = RealFrame::Ending::Raised;
-      if (ending != RealFrame::Ending::Raised) {
+      if (ending == RealFrame::Ending::Raised) {
+        code.correctTraceback(outcome.get());
+      } else {
         resizeFrame(0);
         position.size = static_cast<std::uint32_t>(image.slots.size());
         slots_.resize(first + kHeaderSlots + position.size);
@@ -170,7 +172,8 @@ void RealStack::finish() {
   while (!frames_.empty()) {
     const FramePosition position = frames_.back();
     if (position.instruction().owesBool) {
-      if (const StepCode code = StepCode::of(*position.code, position.ip); code.object)
+      if (const StepCode code = StepCode::of(*position.code, position.ip, isFrameHeld());
+          code.object)
         step(code);
       else
         raise(fetchError());

@@ -50,6 +50,9 @@ public:
   // Takes the state in which a region ended.
   void assign(llvm::ArrayRef<FramePosition> frames, const Replay &replay);
 
+  // Whether the innermost frame has an object, as for a traceback whose offsets lead into its code.
+  bool isFrameHeld() const { return slots_[base() + kFrameObject] != nullptr; }
+
   enum class Step : std::uint8_t { FellThrough, Jumped, Raised };
   // Has CPython run the next instruction. After an error, the frames stand at its handler.
   Step step(const StepCode &code);

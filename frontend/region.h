@@ -59,6 +59,7 @@ struct Region : llvm::RefCountedBase<Region> {
   Exit exit = Exit::CPython;
   std::vector<FramePosition> frames; // Where it ends. The plan's results are their slots.
   StepCode step;
+  StepCode stepInPlace;            // Made when the frame is first found to be held.
   ResumePoint *successors[2] = {}; // After falling through, and after jumping.
   std::optional<BreakRecord> reason;
 

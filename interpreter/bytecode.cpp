@@ -197,9 +197,9 @@ PyObject *commonConstant(std::uint8_t index) {
   const std::uint8_t units[] = {RESUME, 0, LOAD_COMMON_CONSTANT, index, RETURN_VALUE, 0};
   const PyRef model = PyRef::steal(Py_CompileString("None", "<vartrack>", Py_eval_input));
   const PyRef globals = PyRef::steal(PyDict_New());
-  const PyRef code = model && globals
-                         ? replace(reinterpret_cast<PyCodeObject *>(model.get()), units, {})
-                         : PyRef();
+  auto *original = reinterpret_cast<PyCodeObject *>(model.get());
+  const PyRef code =
+      model && globals ? replace(original, units, {}, bytesOf(original->co_linetable)) : PyRef();
   known[index] = code ? PyEval_EvalCode(code.get(), globals.get(), nullptr) : nullptr;
   PyErr_Clear();
   return known[index];
@@ -378,14 +378,14 @@ int forwardOpcode(Op op) {
 }
 
 PyRef replace(PyCodeObject *code, llvm::ArrayRef<std::uint8_t> units,
-              llvm::ArrayRef<std::uint8_t> handlers) {
+              llvm::ArrayRef<std::uint8_t> handlers, llvm::ArrayRef<std::uint8_t> locations) {
   const auto bytes = [](llvm::ArrayRef<std::uint8_t> data) {
     return PyBytes_FromStringAndSize(reinterpret_cast<const char *>(data.data()),
                                      static_cast<Py_ssize_t>(data.size()));
   };
-  const PyRef changes =
-      PyRef::steal(Py_BuildValue("{sNsNsi}", "co_code", bytes(units), "co_exceptiontable",
-                                 bytes(handlers), "co_stacksize", code->co_stacksize + 1));
+  const PyRef changes = PyRef::steal(
+      Py_BuildValue("{sNsNsNsi}", "co_code", bytes(units), "co_exceptiontable", bytes(handlers),
+                    "co_linetable", bytes(locations), "co_stacksize", code->co_stacksize + 1));
   const PyRef method =
       PyRef::steal(changes ? PyObject_GetAttr(asObject(code), "replace"_py) : nullptr);
   return PyRef::steal(method ? PyObject_VectorcallDict(method.get(), nullptr, 0, changes.get())

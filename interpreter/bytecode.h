@@ -38,9 +38,9 @@ llvm::ArrayRef<int> landingOf(Op op);
 // The opcode that makes an instruction's jump forwards.
 int forwardOpcode(Op op);
 
-// The same function with other instructions and handlers. Empty, with an error pending, on failure.
+// The same function with other instructions and tables. Empty, with an error pending, on failure.
 PyRef replace(PyCodeObject *code, llvm::ArrayRef<std::uint8_t> units,
-              llvm::ArrayRef<std::uint8_t> handlers);
+              llvm::ArrayRef<std::uint8_t> handlers, llvm::ArrayRef<std::uint8_t> locations);
 
 llvm::ArrayRef<std::uint8_t> bytesOf(PyObject *bytes);
 

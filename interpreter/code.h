@@ -189,12 +189,17 @@ struct Code {
 
 // A copy of the code that runs one instruction and then yields, whatever comes of it.
 struct StepCode {
-  static StepCode of(const Code &code, std::uint32_t index);
+  // In place, it has the original's length and table of lines, so that every offset keeps its
+  // meaning. Otherwise it is short: else a function's breaks would cost the square of their number.
+  static StepCode of(const Code &code, std::uint32_t index, bool inPlace = false);
   // Whether an instruction can run that way: one that leaves its frame cannot.
   static bool canRun(const Instruction &instruction);
+  // Makes the entry that this code has just added to a traceback point into the original.
+  void correctTraceback(PyObject *exception) const;
 
   PyRef object; // Empty, with an error pending, on failure.
   int firstUnit = 0;
+  int omittedUnits = 0;   // Of the original, before the instruction.
   int unitAfterJump = 0;  // Where the frame stands if the instruction jumped.
   int unitAfterError = 0; // And if it raised what is yielded.
 };

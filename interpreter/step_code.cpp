@@ -16,45 +16,61 @@ constexpr int kLoadAnything = LOAD_SMALL_INT;
 #endif
 constexpr int kExitUnits = 2;
 
-// Overwrites code that is all NOP to begin with.
 class Writer {
 public:
-  explicit Writer(llvm::ArrayRef<std::uint8_t> original) : original_(original) {
-    moveTo(static_cast<int>(original.size()) / kBytesPerUnit);
-  }
+  explicit Writer(llvm::ArrayRef<std::uint8_t> original) : original_(original) {}
 
-  int unit() const { return unit_; }
+  int unit() const { return static_cast<int>(bytes_.size()) / kBytesPerUnit; }
   llvm::ArrayRef<std::uint8_t> bytes() const { return bytes_; }
 
-  void moveTo(int unit) {
-    for (unit_ = unit; bytes_.size() < offset();)
-      bytes_.insert(bytes_.end(), {NOP, 0});
-  }
   void write(int opcode, int arg = 0, int caches = 0) {
-    moveTo(unit_ + 1);
-    bytes_[offset() - 2] = static_cast<std::uint8_t>(opcode);
-    bytes_[offset() - 1] = static_cast<std::uint8_t>(arg);
+    bytes_.insert(bytes_.end(),
+                  {static_cast<std::uint8_t>(opcode), static_cast<std::uint8_t>(arg)});
     for (int i = 0; i < caches; ++i)
       write(CACHE);
   }
-  void copyUpTo(int end) {
-    while (unit_ < end)
-      write(original_[offset()], original_[offset() + 1]);
+  void pad(int units) {
+    for (int i = 0; i < units; ++i)
+      write(NOP);
+  }
+  // These units of the original.
+  void copy(std::size_t first, std::size_t end) {
+    llvm::append_range(bytes_,
+                       original_.slice(first * kBytesPerUnit, (end - first) * kBytesPerUnit));
   }
   // Gives the unit at which the frame then stands.
   int writeExit() {
     write(kLoadAnything);
     write(YIELD_VALUE);
-    return unit_;
+    return unit();
   }
 
 private:
-  std::size_t offset() const { return static_cast<std::size_t>(unit_) * kBytesPerUnit; }
-
   llvm::ArrayRef<std::uint8_t> original_;
   std::vector<std::uint8_t> bytes_;
-  int unit_ = 0;
 };
+
+// A table of locations that gives each of `units` the lines and columns of one unit of `code`.
+// CPython's InternalDocs/code_objects.md describes the format.
+std::vector<std::uint8_t> locatedAt(PyCodeObject *code, int unit, int units) {
+  using bytecode::kTableBits;
+  constexpr int kMore = 1 << kTableBits, kLongForm = 0xF0, kNoLocation = 0xF8, kMostUnits = 8;
+  int line = -1, column = -1, endLine = -1, endColumn = -1;
+  PyCode_Addr2Location(code, unit * kBytesPerUnit, &line, &column, &endLine, &endColumn);
+  std::vector<std::uint8_t> table;
+  for (int step = line - code->co_firstlineno; units > 0; units -= kMostUnits, step = 0) {
+    table.push_back((line < 0 ? kNoLocation : kLongForm) | (std::min(units, kMostUnits) - 1));
+    if (line < 0)
+      continue;
+    for (int number :
+         {2 * std::abs(step) + (step < 0), endLine - line, column + 1, endColumn + 1}) {
+      for (; number >= kMore; number >>= kTableBits)
+        table.push_back(kMore | (number & (kMore - 1)));
+      table.push_back(number);
+    }
+  }
+  return table;
+}
 
 // An exception table of one entry, whose handler starts with nothing else on the stack.
 std::vector<std::uint8_t> catchAll(int start, int end, int target) {
@@ -75,8 +91,8 @@ void writeInstruction(Writer &out, const Instruction &instruction, int opcode, i
   const int unit = static_cast<int>(instruction.unit);
   const bool jumps = instruction.target != Instruction::kNone;
   if (!jumps && !instruction.owesBool)
-    return out.copyUpTo(end);
-  out.moveTo(unit);
+    return out.copy(instruction.firstUnit, end);
+  out.pad(unit - static_cast<int>(instruction.firstUnit));
 #if PY_MINOR_VERSION >= 13
   constexpr int kToBoolCaches = 3;
   if (bytecode::takesTruth({opcode}))
@@ -88,6 +104,11 @@ void writeInstruction(Writer &out, const Instruction &instruction, int opcode, i
             end - unit - 1);
 }
 
+// These add no entry to the traceback, so there would be no telling which one to correct.
+bool raisesAgain(const Instruction &instruction) {
+  return instruction.op == Op::Reraise || (instruction.op == Op::Raise && instruction.arg == 0);
+}
+
 } // namespace
 
 bool StepCode::canRun(const Instruction &instruction) {
@@ -96,9 +117,9 @@ bool StepCode::canRun(const Instruction &instruction) {
                                                         instruction.op);
 }
 
-// The instruction keeps its place, so lines and columns are right. All else becomes NOP, except
-// the prologue, from which CPython learns which locals are cells.
-StepCode StepCode::of(const Code &code, std::uint32_t index) {
+// Of the rest only the prologue stays, from which CPython learns which locals are cells.
+StepCode StepCode::of(const Code &code, std::uint32_t index, bool inPlace) {
+  inPlace |= raisesAgain(code.instructions[index]);
   const PyRef plain = PyRef::steal(PyCode_GetCode(code.object));
   if (!plain)
     return {};
@@ -107,11 +128,12 @@ StepCode StepCode::of(const Code &code, std::uint32_t index) {
   const std::size_t end = index + 1 < code.instructions.size()
                               ? code.instructions[index + 1].firstUnit
                               : original.size() / kBytesPerUnit;
-  StepCode step = {.firstUnit = static_cast<int>(instruction.firstUnit) - 1};
+  const int before = static_cast<int>(instruction.firstUnit) - 1;
   Writer out(original);
-  out.moveTo(0);
-  out.copyUpTo(code.object->_co_firsttraceable + 1);
-  out.moveTo(step.firstUnit);
+  out.copy(0, std::min(before, code.object->_co_firsttraceable + 1));
+  if (inPlace)
+    out.pad(before - out.unit());
+  StepCode step = {.firstUnit = out.unit(), .omittedUnits = before - out.unit()};
   // RESUME lets signals in, and tells a profiler of the call that the yield will end.
   out.write(RESUME);
   writeInstruction(out, instruction, original[std::size_t{instruction.unit} * kBytesPerUnit],
@@ -126,9 +148,21 @@ StepCode StepCode::of(const Code &code, std::uint32_t index) {
   out.write(YIELD_VALUE);
   step.unitAfterError = out.unit();
   out.write(NOP); // CPython looks at the instruction after a yield.
+  std::vector<std::uint8_t> locations;
+  if (inPlace)
+    out.pad(static_cast<int>(original.size()) / kBytesPerUnit - out.unit());
+  else
+    locations = locatedAt(code.object, static_cast<int>(instruction.unit), out.unit());
   step.object =
-      bytecode::replace(code.object, out.bytes(), catchAll(step.firstUnit, covered, handler));
+      bytecode::replace(code.object, out.bytes(), catchAll(step.firstUnit, covered, handler),
+                        inPlace ? bytecode::bytesOf(code.object->co_linetable)
+                                : llvm::ArrayRef<std::uint8_t>(locations));
   return step;
+}
+
+void StepCode::correctTraceback(PyObject *exception) const {
+  if (const PyRef first = PyRef::steal(PyException_GetTraceback(exception)))
+    reinterpret_cast<PyTracebackObject *>(first.get())->tb_lasti += omittedUnits * kBytesPerUnit;
 }
 
 } // namespace vartrack

@@ -7,6 +7,7 @@ import io
 import logging
 import sys
 import threading
+import traceback
 import tracemalloc
 import warnings
 import weakref
@@ -294,3 +295,40 @@ def test_frames_hold_nothing_after_the_call():
         assert vartrack.compile(f, backend=CountingBackend())(vector())() is None
     finally:
         gc.enable()
+
+
+def places_in(error):
+    return [(entry.lineno, entry.colno, entry.end_colno) for entry in traceback.extract_tb(error.__traceback__)]
+
+
+def look():
+    """The place of the call."""
+    return tuple(inspect.stack(0)[1].positions)
+
+
+@case(whole=False, min_runs=2)
+def test_callee_and_traceback_see_the_lines_and_columns_of_a_break(compile):
+    vartrack.skip(look), vartrack.skip(places_in)
+
+    def f(x):
+        place = "so far to the right that a column takes two bytes in the table", look(
+            # The call spans lines.
+        )  # fmt: skip
+        try:
+            (x * 2).item()
+        except RuntimeError as error:
+            entries = places_in(error)
+        return place, entries, x + 1
+
+    return compile(f)(vector())
+
+
+def test_code_for_a_break_does_not_grow_with_its_function():
+    size_of_callers_code = vartrack.skip(lambda: len(sys._getframe(1).f_code.co_code))
+
+    def sizes(lines):
+        scope = {"size": size_of_callers_code}
+        exec("def f(x):\n" + "    x = x + 1\n" * lines + "    return size()", scope)
+        return vartrack.compile(scope["f"], backend=CountingBackend())(vector())
+
+    assert sizes(200) == sizes(2)
