@@ -22,9 +22,11 @@ constexpr LibraryRule kLibraryRules[] = {
      "random:Random.expovariate random:Random.randint random:Random.randrange "
      "random:Random.uniform threading:RLock threading:current_thread threading:main_thread "
      "traceback:clear_frames torch._dynamo.external_utils"},
-    {Treatment::Skip, "writes logs or warnings", "logging torch._logging tqdm warnings"},
+    {Treatment::Skip, "writes logs or warnings",
+     "_py_warnings logging torch._logging tqdm warnings"},
     {Treatment::Skip, "does input or output",
-     "_pyio bz2 dbm glob gzip http linecache lzma pickle selectors shutil socket sqlite3 ssl "
+     "_pyio _pyrepl bz2 compression dbm glob gzip http linecache lzma pickle selectors shutil "
+     "socket sqlite3 ssl "
      "subprocess tarfile tempfile tokenize torch.hub torch.serialization zipfile"},
     {Treatment::Skip, "coordinates threads or processes",
      "asyncio concurrent multiprocessing queue signal threading"},

@@ -7,6 +7,33 @@ bool LruCacheObject::describes(PyTypeObject *type) {
          type->tp_dictoffset == offsetof(LruCacheObject, dict);
 }
 
+Py_ssize_t lazyTypeVariableField(PyTypeObject *type, std::string_view attribute) {
+  // The name comes first. A ParamSpec then has a plain bound, and a TypeVar two lazy fields.
+  const std::string_view kind = type->tp_name;
+  const int beforeDefault = kind.ends_with("TypeVar") ? 5 : kind.ends_with("ParamSpec") ? 2 : 1;
+  const int index = attribute == "__bound__"         ? 1
+                    : attribute == "__constraints__" ? 3
+                                                     : beforeDefault;
+  return static_cast<Py_ssize_t>(sizeof(PyObject) + index * sizeof(PyObject *));
+}
+
+WarningOverride::WarningOverride(PyObject *category, bool raises) {
+  static PyObject *const module = importFrom("warnings", "").release();
+  static PyObject *const line = PyLong_FromLong(0);
+  PyObject *filters = module ? PyDict_GetItem(PyModule_GetDict(module), "filters"_py) : nullptr;
+  filter_ = tupleOf({raises ? "error"_py : "ignore"_py, Py_None, category, Py_None, line});
+  if (filters && filter_ && PyList_Insert(filters, 0, filter_.get()) == 0)
+    filters_ = PyRef::borrow(filters);
+  else
+    PyErr_Clear();
+}
+
+WarningOverride::~WarningOverride() {
+  for (Py_ssize_t i = 0; filters_ && i < PyList_GET_SIZE(filters_.get()); ++i)
+    if (PyList_GET_ITEM(filters_.get(), i) == filter_.get())
+      PyList_SetSlice(filters_.get(), i, i + 1, nullptr);
+}
+
 PyObject *existingThreadDict(PyObject *local) {
 #if PY_MINOR_VERSION >= 13
   struct Local {

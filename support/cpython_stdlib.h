@@ -39,6 +39,25 @@ struct ComparisonKeyObject {
   PyObject *wrapped;
 };
 
+// Where a type variable keeps its __bound__, __constraints__ or __default__. The next field is the
+// function that computes it, if it is lazy.
+Py_ssize_t lazyTypeVariableField(PyTypeObject *type, std::string_view attribute);
+
+// Where an exception group keeps the text of a sequence of members that was no list or tuple, in
+// the releases that give groups a __repr__ of their own.
+constexpr Py_ssize_t kGroupTextOffset = offsetof(PyBaseExceptionGroupObject, excs) + sizeof(void *);
+
+// While one lives, warnings of the category are raised as errors, or else ignored.
+class WarningOverride {
+public:
+  WarningOverride(PyObject *category, bool raises);
+  WarningOverride(const WarningOverride &) = delete;
+  ~WarningOverride();
+
+private:
+  PyRef filters_, filter_;
+};
+
 // The running thread's dict of a threading.local, borrowed; null if the thread has not used it.
 PyObject *existingThreadDict(PyObject *local);
 

@@ -6,6 +6,7 @@
 #include "variables/constant.h"
 #include "variables/containers/named_tuple.h"
 #include "variables/containers/set.h"
+#include "variables/containers/slice.h"
 #include "variables/containers/tuple.h"
 #include "variables/costs.h"
 #include "variables/lazy.h"
@@ -201,6 +202,8 @@ Var Trace::pinned(PyObject *value) {
     tracker = make<ConstantVariable>(value);
   else if (PyTuple_CheckExact(value))
     tracker = pinnedTuple(*this, value);
+  else if (PySlice_Check(value))
+    tracker = pinnedSlice(*this, value);
   else if (PyFrozenSet_CheckExact(value))
     tracker = pinnedFrozenSet(*this, value);
   else

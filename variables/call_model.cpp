@@ -1,4 +1,5 @@
 // variables/call_model.cpp: calling a row of the model table, and the models that many rows share.
+#include "support/cpython_stdlib.h"
 #include "variables/models.h"
 
 #include "sources/source.h"
@@ -160,7 +161,15 @@ Outcome pureFunction(Trace &tx, const Call &call) {
   for (Var argument : all)
     values.push_back(tx.arena().keep(VT_TRY(reify(tx, argument))));
   VT_TRY(tx.checkLimits(costOfCall(call.callee, values)));
-  PyRef result = callWithKeywords(call.callee, values, call.keywords);
+  // A warning must be given on every call, and from the user's line.
+  PyRef result = [&] {
+    const WarningOverride override(PyExc_DeprecationWarning, true);
+    return callWithKeywords(call.callee, values, call.keywords);
+  }();
+  if (!result && PyErr_ExceptionMatches(PyExc_DeprecationWarning)) {
+    PyErr_Clear();
+    return tx.unsupported(BreakReason::SideEffectCall, "{} gives a warning", show(call.callee));
+  }
   // A function that hands back an argument, as str.__str__ does, hands back that very object.
   if (const auto *same = llvm::find(values, result.get()); same != values.end())
     if (Var argument = all[same - values.begin()];

@@ -23,6 +23,7 @@ prelude_modules = files(
   'prelude/reductions.py',
   'prelude/texts.py',
   'prelude/type_hints.py',
+  'prelude/type_variables.py',
   'prelude/loggers.py',
   'prelude/containers.py',
   'prelude/objects.py',

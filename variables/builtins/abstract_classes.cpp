@@ -63,8 +63,8 @@ bool isFromStandardLibrary(PyObject *function) {
   PyObject *module = function && PyFunction_Check(function)
                          ? PyDict_GetItem(PyFunction_GET_GLOBALS(function), "__name__"_py)
                          : nullptr;
-  constexpr std::string_view kModules[] = {"collections.abc", "contextlib", "os", "typing",
-                                           "typing_extensions"};
+  constexpr std::string_view kModules[] = {"collections.abc", "contextlib",       "io", "os",
+                                           "typing",          "typing_extensions"};
   return module && llvm::is_contained(kModules, textOf(module));
 }
 

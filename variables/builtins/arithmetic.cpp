@@ -1,4 +1,5 @@
 // The builtins that compute on numbers or fold iterables, and the math module.
+#include "support/cpython_library_dialect.h"
 #include "variables/builtins/modelling.h"
 #include "variables/builtins/parts.h"
 #include "variables/containers/iterator.h"
@@ -24,6 +25,9 @@ Outcome builtinPow(Trace &tx, const Call &call) {
     return runPure(tx, call);
   if (!modulus || isNone(tx, modulus))
     return binaryOp(tx, BinaryOp::Power, base, exponent);
+  if (cpython::kModularPowerReflects && !isScalar(tx, exponent) &&
+      typeOf(tx, exponent) != typeOf(tx, base) && lookupSpecial(tx, exponent, "__rpow__"_py))
+    return notCovered(tx, call);
   Var method = isScalar(tx, base) ? nullptr : lookupSpecial(tx, base, "__pow__"_py);
   if (!method)
     return runPure(tx, call);
@@ -59,18 +63,6 @@ Outcome integerFunction(Trace &tx, const Call &call) {
 
 Outcome builtinOrd(Trace &tx, const Call &call) {
   return runPure(tx, call, {call[0]->realized()->payload(tx)});
-}
-
-Outcome builtinSum(Trace &tx, const Call &call) {
-  Var start = call.find(1, "start");
-  if (call.size() + call.keywords.size() != (start ? 2 : 1))
-    return runPure(tx, call);
-  if (!start)
-    return helper(tx, "reductions.total", {call[0], tx.integer(0)});
-  for (PyTypeObject *refused : {&PyUnicode_Type, &PyBytes_Type, &PyByteArray_Type})
-    if (hasBuiltinType(tx, start, refused))
-      return runPure(tx, call);
-  return helper(tx, "reductions.total", {call[0], start});
 }
 
 // Symbolic numbers give a symbolic answer, where a comparison would need a guard.
@@ -160,13 +152,14 @@ Outcome exactSum(Trace &tx, const Call &call) {
 }
 
 void addMathModels(ModelTable &table) {
-  addEach(table, "math",
-          "acos acosh asin asinh atan atan2 atanh cbrt copysign cosh degrees erf erfc exp2 expm1 "
-          "fabs fmod frexp gamma hypot isclose isfinite isinf isnan lgamma log1p modf nextafter "
-          "pow radians remainder sinh tan ulp",
-          realFunction);
+  addEach(
+      table, "math",
+      "acos acosh asin asinh atan atan2 atanh cbrt copysign cosh degrees erf erfc exp2 expm1 "
+      "fabs fma fmod frexp gamma hypot isclose isfinite isinf isnan lgamma log1p modf nextafter "
+      "pow radians remainder sinh tan ulp",
+      realFunction);
   addEach(table, "math", "comb factorial gcd isqrt lcm perm", integerFunction);
-  addEach(table, "math", "dist ldexp", pureFunction);
+  addEach(table, "math", "dist ldexp sumprod", pureFunction);
   table.addFunctions("math", {{"sqrt", realFunction, 1, 1, false, &kRowData<SymOp::Sqrt>},
                               {"exp", realFunction, 1, 1, false, &kRowData<SymOp::Exp>},
                               {"sin", realFunction, 1, 1, false, &kRowData<SymOp::Sin>},
@@ -191,7 +184,6 @@ void addArithmeticModels(ModelTable &table) {
                       {"pow", builtinPow, 0, 3, true},
                       {"round", builtinRound, 0, 2, true},
                       {"ord", builtinOrd, 1, 1},
-                      {"sum", builtinSum, 1, 2, true},
                       {"min", builtinExtreme, 1, kAnyNumber, true, &kRowData<SymOp::Min>},
                       {"max", builtinExtreme, 1, kAnyNumber, true, &kRowData<SymOp::Max>},
                       {"all", preludeFunction, 1, 1, false, "reductions.all_of"},

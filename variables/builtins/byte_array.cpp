@@ -94,13 +94,13 @@ Outcome iterate(Trace &tx, const Call &call) {
 }
 
 constexpr const char *kMethods[] = {
-    "__add__",   "__contains__", "__delitem__", "__eq__", "__ge__",  "__getitem__",  "__gt__",
-    "__iadd__",  "__imul__",     "__init__",    "__le__", "__len__", "__lt__",       "__mul__",
-    "__ne__",    "__rmul__",     "__setitem__", "append", "clear",   "copy",         "count",
-    "decode",    "endswith",     "extend",      "find",   "hex",     "index",        "insert",
-    "join",      "lower",        "lstrip",      "pop",    "remove",  "removeprefix", "removesuffix",
-    "replace",   "reverse",      "rfind",       "rindex", "rstrip",  "startswith",   "strip",
-    "translate", "upper",        "zfill",
+    "__add__",  "__contains__", "__delitem__", "__eq__", "__ge__",  "__getitem__",  "__gt__",
+    "__iadd__", "__imul__",     "__init__",    "__le__", "__len__", "__lt__",       "__mul__",
+    "__ne__",   "__rmul__",     "__setitem__", "append", "clear",   "copy",         "count",
+    "decode",   "endswith",     "extend",      "find",   "hex",     "index",        "insert",
+    "join",     "lower",        "lstrip",      "pop",    "remove",  "removeprefix", "removesuffix",
+    "replace",  "resize",       "reverse",     "rfind",  "rindex",  "rstrip",       "startswith",
+    "strip",    "translate",    "upper",       "zfill",
 };
 
 } // namespace

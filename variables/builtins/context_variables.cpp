@@ -76,11 +76,23 @@ Outcome reset(Trace &tx, const Call &call) {
   return tx.none();
 }
 
+// The end of `with variable.set(value):`.
+Outcome exitToken(Trace &tx, const Call &call) {
+  static PyObject *const resetter = libraryObject("_contextvars", "ContextVar.reset");
+  auto *token = as<TokenVariable>(call[0]);
+  return token ? callModel(tx, resetter, {{token->variable, token}, {}})
+               : sideEffectFunction(tx, call);
+}
+
 } // namespace
 
 void addContextVariableModels(ModelTable &table) {
   table.addMethods(&PyContextVar_Type,
                    {{"get", get, 1, 2}, {"set", set, 2, 2}, {"reset", reset, 2, 2}});
+  table.addMethods(
+      &PyContextToken_Type,
+      {{"__enter__", [](Trace &, const Call &call) -> Outcome { return call[0]; }, 1, 1},
+       {"__exit__", exitToken, 4, 4}});
 }
 
 } // namespace vartrack

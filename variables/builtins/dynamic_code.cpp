@@ -1,5 +1,7 @@
 // compile(), exec() and eval() of constant text, by which dataclasses and named tuples are made.
 #include "sources/source.h"
+#include "support/cpython_library_dialect.h"
+#include "support/cpython_stdlib.h"
 #include "variables/builtins/frames.h"
 #include "variables/builtins/modelling.h"
 #include "variables/builtins/parts.h"
@@ -18,21 +20,14 @@ struct ProgramText {
   int flags;
 };
 
-// Compiles with every warning given one action. The result is code, or else the exception.
-PyRef compileWith(const char *action, const ProgramText &program) {
-  static PyObject *const warnings = PyModule_GetDict(libraryObject("warnings", ""));
-  const PyRef filters = PyRef::borrow(PyDict_GetItem(warnings, "filters"_py));
-  const PyRef only =
-      PyRef::steal(Py_BuildValue("[(sOOOi)]", action, Py_None, PyExc_Warning, Py_None, 0));
-  if (!filters || !only || PyDict_SetItem(warnings, "filters"_py, only.get()) < 0)
-    return fetchError();
+// Compiles with every warning raised, or ignored. The result is code, or else the exception.
+PyRef compileWith(bool raisesWarnings, const ProgramText &program) {
+  const WarningOverride override(PyExc_Warning, raisesWarnings);
   PyCompilerFlags flags = {program.flags | PyCF_SOURCE_IS_UTF8 | PyCF_IGNORE_COOKIE,
                            PY_MINOR_VERSION};
   PyRef code = PyRef::steal(
       Py_CompileStringObject(program.text.str().c_str(), program.file, program.start, &flags, -1));
-  PyRef outcome = code ? std::move(code) : fetchError();
-  PyDict_SetItem(warnings, "filters"_py, filters.get());
-  return outcome;
+  return code ? std::move(code) : fetchError();
 }
 
 // The arguments of a SyntaxError that holds its whole location in them, else null.
@@ -48,9 +43,9 @@ Result<Var> compileText(Trace &tx, const Call &call, const ProgramText &program)
   if (program.text == "?" || program.text.contains('\0'))
     return notCovered(tx, call);
   VT_TRY(tx.checkLimits(kCostOfDefinition + program.text.size()));
-  PyRef outcome = compileWith("error", program);
+  PyRef outcome = compileWith(true, program);
   if (PyObject *args = syntaxErrorArguments(outcome.get())) {
-    const PyRef withoutWarnings = compileWith("ignore", program);
+    const PyRef withoutWarnings = compileWith(false, program);
     PyObject *same = syntaxErrorArguments(withoutWarnings.get());
     if (same && PyObject_RichCompareBool(args, same, Py_EQ) == 1) {
       restoreError(std::move(outcome));
@@ -100,13 +95,20 @@ DictVariable *builtinsFor(Trace &tx, DictVariable *globals, FunctionVariable *ca
 
 // exec() and eval(). The row's data says what the text is parsed as.
 Outcome runCode(Trace &tx, const Call &call) {
-  const auto given = [&](std::size_t i) { return i < call.size() && !isNone(tx, call[i]); };
-  if (!call.keywords.empty() || (given(1) && exactType(tx, call[1]) != &PyDict_Type))
+  Var ownGlobals = call.find(1, "globals");
+  Var ownNames = call.find(2, "locals");
+  const std::size_t known = 1 + (ownGlobals != nullptr) + (ownNames != nullptr);
+  const auto given = [&](Var argument) { return argument && !isNone(tx, argument); };
+  if (call.size() + call.keywords.size() != known ||
+      (!call.keywords.empty() && !cpython::kExecTakesKeywords) ||
+      (given(ownGlobals) && exactType(tx, ownGlobals) != &PyDict_Type))
     return notCovered(tx, call);
   Frame *frame = VT_TRY(callingFrame(tx));
   auto *caller = as<FunctionVariable>(frame->function);
-  DictVariable *globals = given(1) ? as<DictVariable>(call[1]) : caller->globals(tx);
-  Var names = given(2) ? call[2] : given(1) ? globals : VT_TRY(localsOf(tx, frame));
+  DictVariable *globals = given(ownGlobals) ? as<DictVariable>(ownGlobals) : caller->globals(tx);
+  Var names = given(ownNames)     ? ownNames
+              : given(ownGlobals) ? globals
+                                  : VT_TRY(localsOf(tx, frame));
   DictVariable *builtins = builtinsFor(tx, globals, caller);
   if (!builtins || !lookupSpecial(tx, names, "__getitem__"_py))
     return notCovered(tx, call);

@@ -56,7 +56,7 @@ void addEnvironmentModels(ModelTable &table) {
           stateReader);
   addEach(table, "_thread", "get_ident get_native_id", stateReader);
   addEach(table, "posix", "getpid", stateReader);
-  addEach(table, "posix", "_path_normpath", pureFunction);
+  addEach(table, "posix", "_path_normpath _path_splitroot_ex", pureFunction);
   addEach(table, "gc", "isenabled", stateReader);
   table.addFunctions("sys", {{"intern", internString, 1, 1}});
   table.addFunctions("posix", {{"fspath", fileSystemPath, 1, 1}});

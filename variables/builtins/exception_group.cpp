@@ -1,5 +1,6 @@
 #include "variables/builtins/exception_group.h"
 
+#include "support/cpython_stdlib.h"
 #include "variables/builtins/modelling.h"
 #include "variables/builtins/parts.h"
 #include "variables/containers/iterator.h"
@@ -48,6 +49,15 @@ Outcome newGroup(Trace &tx, const Call &call) {
   return group;
 }
 
+Outcome groupRepr(Trace &tx, const Call &call) {
+  PyTypeObject *base = asType(PyExc_BaseExceptionGroup);
+  auto *group = llvm::cast<UserDefinedObjectVariable>(call[0]);
+  if (base->tp_basicsize <= kGroupTextOffset ||
+      group->member(tx, {base, kGroupTextOffset, "text"_py}))
+    return notCovered(tx, call);
+  return helper(tx, "exception_groups.represent", {group});
+}
+
 } // namespace
 
 Outcome splitForExceptStar(Trace &tx, Var exception, Var type) {
@@ -64,6 +74,7 @@ void addExceptionGroupModels(ModelTable &table) {
                     {"split", preludeFunction, 2, 2, false, "exception_groups.split"},
                     {"subgroup", preludeFunction, 2, 2, false, "exception_groups.subgroup"},
                     {"derive", preludeFunction, 2, 2, false, "exception_groups.derive"},
+                    {"__repr__", groupRepr, 1, 1},
                     {"__str__", preludeFunction, 1, 1, false, "exception_groups.describe"}});
 }
 

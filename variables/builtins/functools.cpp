@@ -1,5 +1,7 @@
 // functools: partial, cmp_to_key, reduce and cached_property.
+#include "support/cpython_library_dialect.h"
 #include "support/cpython_stdlib.h"
+#include "variables/builtin.h"
 #include "variables/builtins/modelling.h"
 #include "variables/builtins/parts.h"
 #include "variables/builtins/reprs.h"
@@ -16,13 +18,31 @@ PyTypeObject *partialType() {
   return type;
 }
 
+PyObject *placeholder() {
+  static PyObject *const object = libraryObject("_functools", "Placeholder");
+  return object;
+}
+
+bool isPlaceholder(Trace &tx, Var argument) {
+  return cpython::kPartialHasPlaceholders && exactType(tx, argument) == Py_TYPE(placeholder());
+}
+
 // A call with its arguments, which others can be added to.
 struct BoundCall {
   Var function = nullptr;
   VarList positional;
   llvm::SmallVector<Keyword, 4> keywords;
 
-  void extend(CallArgs args) {
+  std::size_t placeholders(Trace &tx) const {
+    return llvm::count_if(positional, [&](Var argument) { return isPlaceholder(tx, argument); });
+  }
+
+  void extend(Trace &tx, CallArgs args) {
+    for (Var &argument : positional)
+      if (args.size() != 0 && isPlaceholder(tx, argument)) {
+        argument = args[0];
+        args = args.dropFirst();
+      }
     llvm::append_range(positional, args.positional);
     for (const Keyword &given : args.keywords) {
       auto *known = llvm::find_if(keywords, [&](const Keyword &entry) {
@@ -55,7 +75,8 @@ Result<BoundCall> contentsOf(Trace &tx, Var partial) {
 
 bool flattens(Trace &tx, Var function) {
   return hasBuiltinType(tx, function, partialType()) &&
-         exactType(tx, function)->tp_call == partialType()->tp_call &&
+         (cpython::kPartialFlattensAnySubclass ||
+          exactType(tx, function)->tp_call == partialType()->tp_call) &&
          function->realized()->instanceDict(tx)->isEmpty(tx);
 }
 
@@ -64,11 +85,21 @@ Outcome newPartial(Trace &tx, const Call &call) {
     return tx.raise(PyExc_TypeError, "type 'partial' takes at least one argument");
   if (!isCallable(tx, call[1]))
     return tx.raise(PyExc_TypeError, "the first argument must be callable");
+  if (isPlaceholder(tx, call.positional.back()) ||
+      llvm::any_of(call.keywords,
+                   [&](const Keyword &given) { return isPlaceholder(tx, given.value); }))
+    return notCovered(tx, call);
   BoundCall bound = flattens(tx, call[1]) ? VT_TRY(contentsOf(tx, call[1])) : BoundCall{call[1]};
-  bound.extend(call.dropFirst().dropFirst());
+  bound.extend(tx, call.dropFirst().dropFirst());
   auto *partial =
       as<UserDefinedObjectVariable>(VT_TRY(instantiate(tx, call[0], partialType(), nullptr)));
-  partial->constructWith(tx, call.callee, {call[0], bound.function});
+  // Only the constructor counts placeholders, and it takes none in the last place.
+  VarList recipe = {call[0], bound.function};
+  if (const std::size_t count = bound.placeholders(tx)) {
+    recipe.append(count, tx.pinned(placeholder()));
+    recipe.push_back(tx.none());
+  }
+  partial->constructWith(tx, call.callee, recipe);
   partial->setMember(tx, Member::of(partialType(), "func"_py), bound.function);
   partial->setMember(tx, Member::of(partialType(), "args"_py), newTuple(tx, bound.positional));
   partial->setMember(tx, Member::of(partialType(), "keywords"_py), newDict(tx, bound.keywords));
@@ -78,15 +109,37 @@ Outcome newPartial(Trace &tx, const Call &call) {
 Outcome callPartial(Trace &tx, const Call &given) {
   VT_TRY(tx.checkLimits());
   BoundCall bound = VT_TRY(contentsOf(tx, given[0]));
-  bound.extend(given.dropFirst());
+  if (const std::size_t needed = bound.placeholders(tx); given.size() - 1 < needed)
+    return tx.raise(PyExc_TypeError,
+                    "missing positional arguments in 'partial' call; expected at least {}, got {}",
+                    needed, given.size() - 1);
+  bound.extend(tx, given.dropFirst());
   return call(tx, bound.function, {bound.positional, bound.keywords});
 }
 
 Outcome describePartial(Trace &tx, const Call &call) {
   return reprOnce(tx, call[0], "...", [&] {
-    return tx.await(
-        helper(tx, "callables.describe_partial", {tx.string(typeName(tx, call[0])), call[0]}));
+    Var name = cpython::kPartialShowsFullName ? tx.none() : tx.string(typeName(tx, call[0]));
+    return tx.await(helper(tx, "callables.describe_partial", {name, call[0]}));
   });
+}
+
+Outcome bindPartial(Trace &tx, const Call &call) {
+  if (isNone(tx, call[1]))
+    return call[0];
+  if (!cpython::kPartialBinds)
+    return tx.unsupported(BreakReason::SideEffectCall,
+                          "a partial used as a method gives a warning");
+  return tx.make<MethodVariable>(&PyMethod_Type, call[0], call[1]);
+}
+
+Outcome reduce(Trace &tx, const Call &call) {
+  VarList args(call.positional.begin(), call.positional.end());
+  if (Var initial = keyword(call, "initial"); initial && cpython::kReduceTakesKeyword)
+    args.push_back(initial);
+  if (args.size() > 3 || args.size() != call.size() + call.keywords.size())
+    return notCovered(tx, call);
+  return helper(tx, "reductions.reduce", args);
 }
 
 struct KeyClass {
@@ -150,10 +203,16 @@ Outcome getCachedProperty(Trace &tx, const Call &call) {
 void addFunctoolsModels(ModelTable &table) {
   table.addMethods(partialType(), {{"__new__", newPartial, 1, kAnyNumber, true},
                                    {"__call__", callPartial, 1, kAnyNumber, true},
+                                   {"__get__", bindPartial, 2, 3},
                                    {"__repr__", describePartial, 1, 1}});
+  if (cpython::kPartialHasPlaceholders)
+    table.addMethods(
+        Py_TYPE(placeholder()),
+        {{"__repr__", [](Trace &tx, const Call &) -> Outcome { return tx.string("Placeholder"); },
+          1, 1}});
   table.addFunctions(
       "_functools",
-      {{"reduce", preludeFunction, 2, 3, false, "reductions.reduce"},
+      {{"reduce", reduce, 2, 3, true},
        {"cmp_to_key", [](Trace &tx, const Call &call) -> Outcome { return newKey(tx, call[0]); }, 1,
         1}});
   table.addMethods(keyClass().type, {{"__call__", wrapInKey, 2, 2},

@@ -1,5 +1,6 @@
 // The iterators of itertools.
 #include "side_effects/rebuilder.h"
+#include "support/cpython_library_dialect.h"
 #include "variables/builtins/emulated.h"
 #include "variables/builtins/modelling.h"
 #include "variables/builtins/parts.h"
@@ -156,6 +157,11 @@ void addItertoolsModels(ModelTable &table) {
   for (const Tool &tool : kTools) {
     table.addFunctions("itertools", {{tool.name, newTool, 0, kAnyNumber, true, tool.engine}});
     addEmulatedIterator(table, toolType(tool.name));
+  }
+  if (cpython::kItertoolsHasBatched) {
+    table.addFunctions("itertools",
+                       {{"batched", newTool, 0, kAnyNumber, true, "iterator_tools.Batched"}});
+    addEmulatedIterator(table, toolType("batched"));
   }
   table.addFunctions("itertools", kSelections);
   for (const ModelRow &row : kSelections)

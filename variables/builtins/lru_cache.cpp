@@ -6,6 +6,7 @@
 #include "variables/builtins/modelling.h"
 #include "variables/builtins/parts.h"
 #include "variables/containers/dict.h"
+#include "variables/containers/hashing.h"
 #include "variables/containers/tuple.h"
 #include "variables/user_defined_class.h"
 #include "variables/user_defined_object.h"
@@ -180,6 +181,11 @@ Result<Var> cachedResult(Trace &tx, UserDefinedObjectVariable *cache, CallArgs a
   if (state.bound == 0)
     return nullptr;
   Var key = keyFor(tx, cache, args, state.typed);
+  const auto isUnhashable = [&](Var argument) {
+    return typeOf(tx, argument)->lookup(tx, "__hash__"_py) == tx.none();
+  };
+  if (llvm::any_of(args.positional, isUnhashable))
+    VT_TRY(keyOf(tx, key));
   Var found = state.used->isEmpty(tx) ? nullptr : VT_TRY(state.used->lookup(tx, key));
   Var link = nullptr;
   if (!found && cache->real()) {

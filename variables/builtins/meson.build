@@ -21,9 +21,11 @@ library_sources += files(
   'random.cpp',
   'reprs.cpp',
   'scalars.cpp',
+  'summation.cpp',
   'templates.cpp',
   'text.cpp',
   'threads.cpp',
   'type_hints.cpp',
+  'type_variables.cpp',
   'weak_references.cpp',
 )

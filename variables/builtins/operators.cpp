@@ -1,5 +1,6 @@
 // The operator module.
 #include "sources/source.h"
+#include "support/cpython.h"
 #include "variables/builtins/emulated.h"
 #include "variables/builtins/modelling.h"
 #include "variables/builtins/parts.h"
@@ -29,10 +30,14 @@ Outcome identityTest(Trace &tx, const Call &call) {
   return tx.boolean(VT_TRY(identical(tx, call[0], call[1])) == rowData<bool>(call));
 }
 
+Outcome noneTest(Trace &tx, const Call &call) {
+  return tx.boolean(isNone(tx, call[0]) == rowData<bool>(call));
+}
+
 // Between two builtin sequences of one type, concatenation is what + does.
 Outcome concatenate(Trace &tx, const Call &call) {
   PyTypeObject *type = exactType(tx, call[0]);
-  if (PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) || !type->tp_as_sequence ||
+  if (!cpython::isImmutableType(type) || !type->tp_as_sequence ||
       !type->tp_as_sequence->sq_concat || exactType(tx, call[1]) != type)
     return notCovered(tx, call);
   return (rowData<bool>(call) ? inPlaceOp : binaryOp)(tx, BinaryOp::Add, call[0], call[1]);
@@ -124,6 +129,8 @@ constexpr ModelRow kFunctions[] = {
     {"not_", truthTest, 1, 1, false, &kRowData<false>},
     {"is_", identityTest, 2, 2, false, &kRowData<true>},
     {"is_not", identityTest, 2, 2, false, &kRowData<false>},
+    {"is_none", noneTest, 1, 1, false, &kRowData<true>},
+    {"is_not_none", noneTest, 1, 1, false, &kRowData<false>},
     {"concat", concatenate, 2, 2, false, &kRowData<false>},
     {"iconcat", concatenate, 2, 2, false, &kRowData<true>},
     {"setitem", store, 3, 3},

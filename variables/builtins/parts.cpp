@@ -24,10 +24,12 @@ void addBuiltinModels(ModelTable &table) {
   addRandomModels(table);
   addReprModels(table);
   addScalarModels(table);
+  addSummationModels(table);
   addTemplateModels(table);
   addTextModels(table);
   addThreadModels(table);
   addTypeHintModels(table);
+  addTypeVariableModels(table);
   addWeakReferenceModels(table);
 }
 

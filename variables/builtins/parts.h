@@ -24,10 +24,12 @@ void addPatternModels(ModelTable &table);
 void addRandomModels(ModelTable &table);
 void addReprModels(ModelTable &table);
 void addScalarModels(ModelTable &table);
+void addSummationModels(ModelTable &table);
 void addTemplateModels(ModelTable &table);
 void addTextModels(ModelTable &table);
 void addThreadModels(ModelTable &table);
 void addTypeHintModels(ModelTable &table);
+void addTypeVariableModels(ModelTable &table);
 void addWeakReferenceModels(ModelTable &table);
 
 } // namespace vartrack

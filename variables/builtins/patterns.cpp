@@ -32,9 +32,13 @@ Outcome findAllMatches(Trace &tx, const Call &call) {
 // The row's data is the helper for a replacement that is a function.
 Outcome substitute(Trace &tx, const Call &call) {
   Var replacement = call.find(1, "repl");
+  // re's default for the count is an instance of a subclass of int.
+  VarList args(call.positional.begin(), call.positional.end());
+  if (args.size() == 4 && !isScalar(tx, args[3]) && hasBuiltinType(tx, args[3], &PyLong_Type))
+    args[3] = args[3]->realized()->payload(tx);
   if (!replacement || !isCallable(tx, replacement))
-    return runPure(tx, call);
-  return preludeFunction(tx, call);
+    return runPure(tx, call, args);
+  return preludeFunction(tx, Call{{args, call.keywords}, call.callee, call.data});
 }
 
 void addPatternTypes(ModelTable &table) {

@@ -2,6 +2,7 @@
 
 #include "sources/source.h"
 #include "support/cpython.h"
+#include "support/cpython_library_dialect.h"
 #include "variables/builtins/modelling.h"
 #include "variables/builtins/parts.h"
 #include "variables/builtins/text.h"
@@ -76,6 +77,11 @@ Outcome orderedDictRepr(Trace &tx, const Call &call) {
   if (payloadAs<DictVariable>(tx, call[0])->isEmpty(tx))
     return tx.string(name + "()");
   return reprOnce(tx, call[0], "...", [&]() -> Result<Var> {
+    if (cpython::kOrderedDictShowsDict) {
+      DictVariable *copy = DictVariable::create(tx);
+      VT_TRY(copy->update(tx, call[0]));
+      return reprOfItems(tx, name + "(", {copy}, ")");
+    }
     const VarList items = VT_TRY(unpack(tx, VT_AWAIT(callMethod(tx, call[0], "items"_py))));
     return reprOfItems(tx, name + "([", items, "])");
   });

@@ -1,4 +1,5 @@
 // The constant types, and the conversions that their constructors make.
+#include "support/cpython.h"
 #include "variables/builtins/byte_array.h"
 #include "variables/builtins/modelling.h"
 #include "variables/builtins/parts.h"
@@ -108,6 +109,11 @@ Outcome convertToBool(Trace &tx, const Call &call) {
   return tx.boolean(VT_TRY(truth(tx, call[0])));
 }
 
+// Where None has comparisons of its own they are object's, which look at no value.
+Outcome compareNone(Trace &tx, const Call &call) {
+  return callModel(tx, cpython::typeLookup(&PyBaseObject_Type, PyDescr_NAME(call.callee)), call);
+}
+
 struct ScalarType {
   PyTypeObject *type;
   Conversion convert;
@@ -140,6 +146,8 @@ void addScalarModels(ModelTable &table) {
     table.addMethods(scalar.type, {{"__new__", newScalar, 1, kAnyNumber, true, &scalar}});
   for (PyTypeObject *type : {Py_TYPE(Py_None), &PyEllipsis_Type, Py_TYPE(Py_NotImplemented)})
     table.addMethods(type, {{"__new__", pureFunction, 1, kAnyNumber, true}});
+  for (const char *name : {"__eq__", "__ge__", "__gt__", "__le__", "__lt__", "__ne__"})
+    table.addMethods(Py_TYPE(Py_None), {{name, compareNone, 2, 2}});
 }
 
 } // namespace vartrack

@@ -80,7 +80,9 @@ void addThreadModels(ModelTable &table) {
   table.addMethods(localType(), {{"__getattribute__", getAttribute, 2, 2},
                                  {"__setattr__", setAttribute, 3, 3},
                                  {"__delattr__", setAttribute, 2, 2}});
-  table.addFunctions("_thread", {{"allocate_lock", newLock, 0, 0}, {"RLock", newLock, 0, 0}});
+  table.addFunctions(
+      "_thread",
+      {{"allocate_lock", newLock, 0, 0}, {"lock", newLock, 0, 0}, {"RLock", newLock, 0, 0}});
 }
 
 } // namespace vartrack

@@ -1,6 +1,8 @@
 // The C half of typing: `list[int]` and `int | str`.
+#include "support/cpython_library_dialect.h"
 #include "variables/builtins/modelling.h"
 #include "variables/builtins/parts.h"
+#include "variables/containers/iterator.h"
 #include "variables/containers/tuple.h"
 #include "variables/user_defined_class.h"
 #include "variables/user_defined_object.h"
@@ -66,7 +68,8 @@ Outcome aliasAttribute(Trace &tx, const Call &call) {
   // The trace never makes a starred alias.
   if (name == "__unpacked__"_py && !call[0]->real())
     return tx.boolean(false);
-  if (!name || llvm::is_contained(kOwnNames, textOf(name)))
+  if (!name || llvm::is_contained(kOwnNames, textOf(name)) ||
+      (cpython::kAliasHidesBases && name == "__bases__"_py))
     return genericAttribute(tx, call);
   return getAttr(tx, memberOf(tx, call[0], &Py_GenericAliasType, "__origin__"_py), name);
 }
@@ -124,6 +127,39 @@ Outcome makeUnion(Trace &tx, const Call &call) {
   return result;
 }
 
+// Union[...], where that is the builtin type.
+Outcome unionOf(Trace &tx, Var given) {
+  static PyObject *const subscript = libraryObject("_operator", "getitem");
+  const VarList members =
+      VT_TRY(unpack(tx, VT_AWAIT(helper(tx, "type_hints.alternatives", {given}))));
+  if (members.size() == 1)
+    return members[0];
+  auto *result = tx.make<UserDefinedObjectVariable>(tx.classFor(unionType()));
+  Var args = newTuple(tx, members);
+  result->constructWith(tx, subscript, {tx.classFor(unionType()), args});
+  result->assumeMember(Member::of(unionType(), "__args__"_py), args);
+  return result;
+}
+
+Outcome extendUnion(Trace &tx, const Call &call) {
+  const bool swapped = rowData<bool>(call);
+  return unionOf(tx, newTuple(tx, {call[swapped], call[!swapped]}));
+}
+
+void addSubscriptableUnion(ModelTable &table) {
+  table.addMethods(unionType(),
+                   {{"__class_getitem__",
+                     [](Trace &tx, const Call &call) { return unionOf(tx, call[1]); }, 2, 2},
+                    {"__or__", extendUnion, 2, 2, false, &kRowData<false>},
+                    {"__ror__", extendUnion, 2, 2, false, &kRowData<true>}});
+  const auto name = [](Trace &tx, Var, PyObject *) -> Outcome { return tx.string("Union"); };
+  const auto origin = [](Trace &tx, Var, PyObject *) -> Outcome {
+    return tx.classFor(unionType());
+  };
+  table.addAttributes(unionType(),
+                      {{"__name__", name}, {"__qualname__", name}, {"__origin__", origin}});
+}
+
 constexpr ModelRow kUnionOperators[] = {
     {"__or__", makeUnion, 2, 2, false, &kRowData<false>},
     {"__ror__", makeUnion, 2, 2, false, &kRowData<true>},
@@ -161,6 +197,8 @@ void addTypeHintModels(ModelTable &table) {
   table.addAttributes(unionType(), {{"__parameters__", parameters}});
   for (PyTypeObject *type : {&PyType_Type, &Py_GenericAliasType, unionType()})
     table.addMethods(type, kUnionOperators);
+  if (cpython::kOneUnionType)
+    addSubscriptableUnion(table);
   table.whenImported("_typing", [](ModelTable &models) {
     models.addFunctions(
         "_typing",

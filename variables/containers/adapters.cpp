@@ -2,6 +2,7 @@
 #include "guards/guard.h"
 #include "side_effects/rebuilder.h"
 #include "support/cpython_containers.h"
+#include "support/cpython_library_dialect.h"
 #include "variables/containers/iterator.h"
 #include "variables/containers/rows.h"
 #include "variables/containers/tuple.h"
@@ -94,6 +95,21 @@ private:
   Py_ssize_t taken_ = 0;
 };
 
+// For a strict zip or map, whose iterator at `ended` has no more items.
+Result<Var> checkAllEnded(Trace &tx, const char *name, llvm::ArrayRef<Var> inners,
+                          std::size_t ended) {
+  const auto complain = [&](std::size_t index, const char *how) {
+    return tx.raise(PyExc_ValueError, "{}() argument {} is {} than argument{}{}", name, index + 1,
+                    how, index == 1 ? " " : "s 1-", index);
+  };
+  if (ended != 0)
+    return complain(ended, "shorter");
+  for (std::size_t i = 1; i < inners.size(); ++i)
+    if (VT_TRY(nextItem(tx, inners[i])))
+      return complain(i, "longer");
+  return Var(nullptr);
+}
+
 class Zip final : public IteratorVariable {
 public:
   Zip(Var inners, bool strict, PyObject *real = nullptr, const Source *source = nullptr)
@@ -105,7 +121,7 @@ public:
     for (Var inner : inners) {
       Var item = VT_TRY(nextItem(tx, inner));
       if (!item)
-        return strict_ ? checkAllEnded(tx, inners, items.size()) : item;
+        return strict_ ? checkAllEnded(tx, "zip", inners, items.size()) : item;
       items.push_back(item);
     }
     return Var(items.empty() ? nullptr : TupleVariable::create(tx, items));
@@ -118,19 +134,6 @@ protected:
   }
 
 private:
-  static Result<Var> checkAllEnded(Trace &tx, llvm::ArrayRef<Var> inners, std::size_t ended) {
-    const auto complain = [&](std::size_t index, const char *how) {
-      return tx.raise(PyExc_ValueError, "zip() argument {} is {} than argument{}{}", index + 1, how,
-                      index == 1 ? " " : "s 1-", index);
-    };
-    if (ended != 0)
-      return complain(ended, "shorter");
-    for (std::size_t i = 1; i < inners.size(); ++i)
-      if (VT_TRY(nextItem(tx, inners[i])))
-        return complain(i, "longer");
-    return Var(nullptr);
-  }
-
   Var inners_;
   bool strict_;
 };
@@ -152,7 +155,9 @@ protected:
 
 class Map final : public FunctionAdapter {
 public:
-  using FunctionAdapter::FunctionAdapter;
+  Map(Var function, Var inners, bool strict, PyObject *real = nullptr,
+      const Source *source = nullptr)
+      : FunctionAdapter(&PyMap_Type, function, inners, real, source), strict_(strict) {}
 
   Result<Var> next(Trace &tx) override {
     VarList items;
@@ -160,10 +165,21 @@ public:
     for (Var inner : inners) {
       items.push_back(VT_TRY(nextItem(tx, inner)));
       if (!items.back())
-        return Var(nullptr);
+        return strict_ ? checkAllEnded(tx, "map", inners, items.size() - 1) : Var(nullptr);
     }
     return itemFrom(tx, call(tx, function_, {items}));
   }
+
+protected:
+  Result<ValueId> allocate(Rebuilder &out) override {
+    const ValueId map = VT_TRY(FunctionAdapter::allocate(out));
+    if (strict_)
+      out.call(methodOf(&PyMap_Type, "__setstate__"_py), {map, out.constant(Py_True)});
+    return map;
+  }
+
+private:
+  bool strict_;
 };
 
 class Filter final : public FunctionAdapter {
@@ -194,10 +210,16 @@ Var wrapZip(Trace &tx, PyObject *value, const Source *source) {
   return tx.make<Zip>(readPart(tx, value, source, kInner), strict, value, source);
 }
 
-template <class Adapter, PyTypeObject *Type>
-Var wrapWithFunction(Trace &tx, PyObject *value, const Source *source) {
-  return tx.make<Adapter>(Type, readPart(tx, value, source, kFunction),
-                          readPart(tx, value, source, kInner), value, source);
+Var wrapMap(Trace &tx, PyObject *value, const Source *source) {
+  const bool strict =
+      cpython::kMapCanBeStrict && constantValue(readPart(tx, value, source, kStrict)) == Py_True;
+  return tx.make<Map>(readPart(tx, value, source, kFunction), readPart(tx, value, source, kInner),
+                      strict, value, source);
+}
+
+Var wrapFilter(Trace &tx, PyObject *value, const Source *source) {
+  return tx.make<Filter>(&PyFilter_Type, readPart(tx, value, source, kFunction),
+                         readPart(tx, value, source, kInner), value, source);
 }
 
 Status checkExactType(Trace &tx, const Call &call, PyTypeObject *type) {
@@ -222,17 +244,22 @@ Outcome newEnumerateRow(Trace &tx, const Call &call) {
   return tx.make<Enumerate>(VT_AWAIT(getIter(tx, call.find(1, "iterable"))), start);
 }
 
-Outcome newZipRow(Trace &tx, const Call &call) {
-  VT_TRY(checkExactType(tx, call, &PyZip_Type));
+Result<bool> isStrict(Trace &tx, const Call &call) {
   const Call options{{{}, call.keywords}, call.callee};
   VT_TRY(checkParameters(tx, options, {"strict"}, 0));
-  const bool strict = !call.keywords.empty() && VT_TRY(truth(tx, call.keywords[0].value));
+  return !call.keywords.empty() && VT_TRY(truth(tx, call.keywords[0].value));
+}
+
+Outcome newZipRow(Trace &tx, const Call &call) {
+  VT_TRY(checkExactType(tx, call, &PyZip_Type));
+  const bool strict = VT_TRY(isStrict(tx, call));
   return tx.make<Zip>(VT_TRY(iteratorsOf(tx, call.positional.drop_front())), strict);
 }
 
 Outcome newMapRow(Trace &tx, const Call &call) {
   VT_TRY(checkExactType(tx, call, &PyMap_Type));
-  return tx.make<Map>(&PyMap_Type, call[1], VT_TRY(iteratorsOf(tx, call.positional.drop_front(2))));
+  const bool strict = VT_TRY(isStrict(tx, call));
+  return tx.make<Map>(call[1], VT_TRY(iteratorsOf(tx, call.positional.drop_front(2))), strict);
 }
 
 Outcome newFilterRow(Trace &tx, const Call &call) {
@@ -246,8 +273,8 @@ void addAdapterModels(ModelTable &table) {
   const std::tuple<PyTypeObject *, TypeRow, ModelRow> adapters[] = {
       {&PyEnum_Type, {wrapEnumerate}, {"__new__", newEnumerateRow, 1, 3, true}},
       {&PyZip_Type, {wrapZip}, {"__new__", newZipRow, 1, kAnyNumber, true}},
-      {&PyMap_Type, {wrapWithFunction<Map, &PyMap_Type>}, {"__new__", newMapRow, 3}},
-      {&PyFilter_Type, {wrapWithFunction<Filter, &PyFilter_Type>}, {"__new__", newFilterRow, 3, 3}},
+      {&PyMap_Type, {wrapMap}, {"__new__", newMapRow, 3, kAnyNumber, cpython::kMapCanBeStrict}},
+      {&PyFilter_Type, {wrapFilter}, {"__new__", newFilterRow, 3, 3}},
   };
   for (const auto &[type, typeRow, newRow] : adapters) {
     table.addType(type, typeRow);

@@ -202,7 +202,7 @@ Outcome assignRow(Trace &tx, const Call &call) {
 Outcome removeRow(Trace &tx, const Call &call) {
   const auto found = VT_TRY(findItem(tx, self(tx, call), call[1]));
   if (!found)
-    return raiseNotIn(tx, call[1], "deque");
+    return raiseNotIn(tx, call[1], "deque", "remove");
   self(tx, call)->splice(tx, *found, *found + 1, {}, "__delitem__"_py, tx.integer(*found));
   return tx.none();
 }

@@ -62,6 +62,11 @@ DictEntry *entryForName(Trace &tx, DictTable &table, PyObject *name, bool needed
   return entry;
 }
 
+// An OrderedDict hashes the key itself.
+Result<Key> keyToChange(Trace &tx, const DictVariable *dict, Var key) {
+  return keyOf(tx, key, dict->isOrdered() ? KeyUse::Other : KeyUse::DictKey);
+}
+
 } // namespace
 
 DictVariable::DictVariable(PyTypeObject *type, PyObject *real, const Source *source)
@@ -208,12 +213,12 @@ Result<Var> DictVariable::lookup(Trace &tx, Var key) {
     if (!table_->deferred.empty() && table_->deferred.back().first == key)
       return table_->deferred.back().second;
   }
-  return VT_TRY(find(tx, VT_TRY(keyOf(tx, key))))->value();
+  return VT_TRY(find(tx, VT_TRY(keyOf(tx, key, KeyUse::DictKey))))->value();
 }
 
 Status DictVariable::store(Trace &tx, Var key, Var value) {
   if (!leavesKeyFree(tx, key))
-    return store(tx, VT_TRY(keyOf(tx, key)), value);
+    return store(tx, VT_TRY(keyToChange(tx, this, key)), value);
   noteChange(tx, nullptr, true);
   tx.undo().onRollback([table = table_] { table->deferred.pop_back(); });
   table_->deferred.emplace_back(key, value);
@@ -227,7 +232,7 @@ Status DictVariable::store(Trace &tx, const Key &key, Var value) {
 }
 
 Result<bool> DictVariable::erase(Trace &tx, Var key) {
-  DictEntry *entry = VT_TRY(find(tx, VT_TRY(keyOf(tx, key))));
+  DictEntry *entry = VT_TRY(find(tx, VT_TRY(keyToChange(tx, this, key))));
   if (!entry->value())
     return false;
   assign(tx, entry, key, nullptr);

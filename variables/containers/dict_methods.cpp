@@ -102,7 +102,7 @@ Outcome deleteItemRow(Trace &tx, const Call &call) {
 }
 
 Outcome setDefaultRow(Trace &tx, const Call &call) {
-  DictEntry *entry = VT_TRY(self(tx, call)->find(tx, VT_TRY(keyOf(tx, call[1]))));
+  DictEntry *entry = VT_TRY(self(tx, call)->find(tx, VT_TRY(keyOf(tx, call[1], KeyUse::DictKey))));
   if (!entry->value())
     self(tx, call)->assign(tx, entry, call[1], call.size() == 3 ? call[2] : tx.none());
   return entry->value();
@@ -117,7 +117,7 @@ Failure raiseMissing(Trace &tx, DictVariable *dict, Var key) {
 }
 
 Outcome popKey(Trace &tx, DictVariable *dict, Var key, Var fallback) {
-  Result<Key> hashed = keyOf(tx, key);
+  Result<Key> hashed = keyOf(tx, key, dict->isOrdered() ? KeyUse::Other : KeyUse::DictKey);
   // An empty dict does not hash the key.
   if (hashed.failed() && (dict->isOrdered() || !hashed.failure().isRaised() || !dict->isEmpty(tx)))
     return hashed.failure();

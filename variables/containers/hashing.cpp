@@ -3,6 +3,7 @@
 #include "guards/guard.h"
 #include "side_effects/rebuilder.h"
 #include "support/cpython_containers.h"
+#include "support/cpython_library_dialect.h"
 #include "variables/builtin.h"
 #include "variables/containers/dict.h"
 #include "variables/containers/dict_table.h"
@@ -10,6 +11,7 @@
 #include "variables/containers/rows.h"
 #include "variables/containers/set.h"
 #include "variables/containers/set_table.h"
+#include "variables/containers/slice.h"
 #include "variables/containers/tuple.h"
 #include "variables/numbers/number.h"
 #include "variables/objects/identity.h"
@@ -60,13 +62,14 @@ bool isTensorHash(Var method) {
 }
 
 // The hashes of tuples and frozensets must be CPython's, as they decide the order of sets.
-Py_hash_t combineOrdered(llvm::ArrayRef<Key> parts) {
+Py_hash_t combineOrdered(llvm::ArrayRef<Key> parts, bool withLength = true) {
   constexpr Py_uhash_t kPrime1 = 11400714785074694791ULL, kPrime2 = 14029467366897019727ULL,
                        kPrime5 = 2870177450012600261ULL;
   Py_uhash_t hash = kPrime5;
   for (const Key &part : parts)
     hash = std::rotl(hash + static_cast<Py_uhash_t>(part.hash) * kPrime2, 31) * kPrime1;
-  hash += parts.size() ^ (kPrime5 ^ 3527539UL);
+  if (withLength)
+    hash += parts.size() ^ (kPrime5 ^ 3527539UL);
   return hash == ~Py_uhash_t() ? 1546275796 : static_cast<Py_hash_t>(hash);
 }
 
@@ -121,6 +124,8 @@ public:
       return ofTuple(value);
     if (function == hashMethodOf(&PyFrozenSet_Type) && payloadAs<SetVariable>(tx, value))
       return ofFrozenSet(value);
+    if (auto *slice = llvm::dyn_cast<SliceVariable>(value))
+      return ofSlice(slice);
     if (value->kind() == Kind::Range)
       return ofConstant(value, tx.arena().keep(VT_TRY(reify(tx, value))));
     if (value->kind() == Kind::Builtin)
@@ -166,6 +171,14 @@ private:
     const bool isConstant = value->kind() == Kind::Tuple && !llvm::is_contained(constants, nullptr);
     return Key{value, combineOrdered(parts),
                isConstant ? tx.arena().keep(tupleOf(constants)) : nullptr, anyByAddress(parts)};
+  }
+
+  Result<Key> ofSlice(SliceVariable *slice) {
+    VT_TRY(tx.checkLimits());
+    llvm::SmallVector<Key, 3> parts;
+    for (Var part : slice->parts())
+      parts.push_back(VT_TRY(of(part)));
+    return Key{slice, combineOrdered(parts, false), nullptr, anyByAddress(parts)};
   }
 
   Result<Key> ofFrozenSet(Var value) {
@@ -237,6 +250,15 @@ Result<Var> hashOf(Trace &tx, Var value) {
 
 Result<Key> keyOf(Trace &tx, Var value) { return Hasher(tx, true).of(value); }
 
+Result<Key> keyOf(Trace &tx, Var value, KeyUse use) {
+  Result<Key> key = keyOf(tx, value);
+  if (!cpython::kUnhashableErrorNamesUse || use == KeyUse::Other || !key.failed() ||
+      !tx.matches(key.failure(), PyExc_TypeError))
+    return key;
+  Var role = tx.string(use == KeyUse::DictKey ? "dict key" : "set element");
+  return tx.await(tx.then(key.failure(), "containers.refuse_key", {value, role})).failure();
+}
+
 Key storedKey(Trace &tx, Var value, Py_hash_t hash, const Source *hashSource) {
   Result<Key> key = Hasher(tx, false).of(value);
   if (!key.failed() && ((*key).hash == hash || (*key).byAddress))
@@ -289,7 +311,7 @@ Result<bool> sameKey(Trace &tx, const Key &stored, const Key &probe) {
 void addHashModels(ModelTable &table) {
   table.addFunctions("builtins", {{"hash", hashRow, 1, 1}});
   for (PyTypeObject *type : {&PyBaseObject_Type, &PyTuple_Type, &PyFrozenSet_Type, &PyRange_Type,
-                             &PyMethod_Type, &PyCFunction_Type})
+                             &PySlice_Type, &PyMethod_Type, &PyCFunction_Type})
     table.addMethods(type, {{"__hash__", hashMethodRow, 1, 1}});
 }
 

@@ -22,6 +22,10 @@ struct Key {
 
 // Traces a __hash__ written in Python, and raises TypeError for what is unhashable.
 Result<Key> keyOf(Trace &tx, Var value);
+// The same for the operations whose error says what the value was to be used as.
+enum class KeyUse : std::uint8_t { DictKey, SetElement, Other };
+Result<Key> keyOf(Trace &tx, Var value, KeyUse use);
+
 // A key that a real dict or set holds. No __hash__ is run: where one is written in Python, the
 // stored hash is guarded in its place.
 Key storedKey(Trace &tx, Var value, Py_hash_t hash, const Source *hashSource);

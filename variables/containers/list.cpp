@@ -180,12 +180,23 @@ Outcome repeatInPlaceRow(Trace &tx, const Call &call) {
   return call[0];
 }
 
-Result<VarList> itemsToAssign(Trace &tx, Var value, const char *complaint) {
+// Patch releases word this differently, so CPython is asked.
+Failure refuseToAssign(Trace &tx, bool extended) {
+  const PyRef list = PyRef::steal(PyList_New(0));
+  const PyRef slice =
+      PyRef::steal(PySlice_New(nullptr, nullptr, tx.integer(extended ? 2 : 1)->real()));
+  if (!list || !slice)
+    return tx.fatal();
+  PyObject_SetItem(list.get(), slice.get(), Py_None);
+  return tx.raisePending();
+}
+
+Result<VarList> itemsToAssign(Trace &tx, Var value, bool extended) {
   if (const auto items = itemsOfExactSequence(tx, value))
     return VarList(items->begin(), items->end());
   Result<Var> iterator = tx.await(getIter(tx, value));
   if (iterator.failed() && tx.matches(iterator.failure(), PyExc_TypeError))
-    return tx.raise(PyExc_TypeError, "{}", complaint);
+    return refuseToAssign(tx, extended);
   return unpack(tx, VT_TRY(iterator));
 }
 
@@ -197,9 +208,8 @@ Status assignSlice(Trace &tx, ListVariable *list, SliceVariable *slice, Var valu
   const bool extended = indices.step != 1;
   VarList items;
   if (value)
-    items = VT_TRY(itemsToAssign(tx, value->realized()->payload(tx) == list ? list : value,
-                                 extended ? "must assign iterable to extended slice"
-                                          : "can only assign an iterable"));
+    items =
+        VT_TRY(itemsToAssign(tx, value->realized()->payload(tx) == list ? list : value, extended));
   if (sizeOf(tx, list) != size)
     return tx.unsupported(BreakReason::UnmodelledArguments, "an iterable resizes its target");
   if (!extended) {

@@ -2,6 +2,7 @@
 
 #include "side_effects/rebuilder.h"
 #include "variables/containers/dict.h"
+#include "variables/containers/hashing.h"
 #include "variables/containers/rows.h"
 #include "variables/objects/class_dict.h"
 #include "variables/user_defined_class.h"
@@ -82,6 +83,8 @@ template <bool Reflected> Outcome orRow(Trace &tx, const Call &call) {
   return binaryOp(tx, BinaryOp::Or, left, VT_TRY(unwrapped(tx, call[!Reflected])));
 }
 
+Outcome hashRow(Trace &tx, const Call &call) { return hashOf(tx, VT_TRY(unwrapped(tx, call[0]))); }
+
 Outcome orInPlaceRow(Trace &tx, const Call &) {
   return tx.raise(PyExc_TypeError, "'|=' is not supported by mappingproxy; use '|' instead");
 }
@@ -94,6 +97,7 @@ constexpr ModelRow kRows[] = {
     {"__ior__", orInPlaceRow, 2, 2},   {"get", getRow, 2, 3},
     {"keys", forwardRow, 1, 1},        {"values", forwardRow, 1, 1},
     {"items", forwardRow, 1, 1},       {"copy", forwardRow, 1, 1},
+    {"__hash__", hashRow, 1, 1},
 };
 
 } // namespace

@@ -45,7 +45,7 @@ bool classifyStructSequenceMethod(PyObject *callable, ModelRow &row) {
   if (!owner || !PyType_Check(owner) || !cpython::structSequenceShape(asType(owner)) ||
       methodOf(asType(owner), "__new__"_py) != callable)
     return false;
-  row = {"__new__", newStructSequenceRow, 2, 3};
+  row = {"__new__", newStructSequenceRow, 2, 2};
   return true;
 }
 

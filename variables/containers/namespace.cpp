@@ -1,6 +1,8 @@
 // types.SimpleNamespace: an ordinary instance whose constructor and comparison use its __dict__.
+#include "support/cpython_library_dialect.h"
 #include "variables/containers/dict.h"
 #include "variables/containers/rows.h"
+#include "variables/user_defined_class.h"
 #include "variables/user_defined_object.h"
 
 namespace vartrack {
@@ -16,9 +18,22 @@ Outcome newRow(Trace &tx, const Call &call) {
 }
 
 Outcome initRow(Trace &tx, const Call &call) {
+  if (call.size() == 2)
+    return tx.callHelper("containers.fill_namespace",
+                         {{call[0]->instanceDict(tx), call[1]}, call.keywords});
   for (const Keyword &keyword : call.keywords)
     VT_TRY(call[0]->instanceDict(tx)->store(tx, tx.pinned(keyword.name), keyword.value));
   return tx.none();
+}
+
+Outcome replaceRow(Trace &tx, const Call &given) {
+  Var copy = VT_AWAIT(call(tx, typeOf(tx, given[0]), {}))->realized();
+  if (!hasBuiltinType(tx, copy, namespaceType()))
+    return tx.unsupported(BreakReason::UnmodelledArguments, "a namespace's class makes {}",
+                          copy->describe());
+  VT_TRY(copy->instanceDict(tx)->update(tx, given[0]->instanceDict(tx)));
+  VT_AWAIT(initRow(tx, Call{{{copy}, given.keywords}, given.callee}));
+  return copy;
 }
 
 Outcome compareRow(Trace &tx, const Call &call) {
@@ -34,7 +49,9 @@ Outcome getDict(Trace &tx, Var self, PyObject *) { return self->instanceDict(tx)
 
 void addNamespaceModels(ModelTable &table) {
   table.addMethods(namespaceType(),
-                   {{"__new__", newRow, 1, kAnyNumber, true}, {"__init__", initRow, 1, 1, true}});
+                   {{"__new__", newRow, 1, kAnyNumber, true},
+                    {"__init__", initRow, 1, cpython::kNamespaceTakesMapping ? 2 : 1, true},
+                    {"__replace__", replaceRow, 1, 1, true}});
   table.addAttributes(namespaceType(), {{"__dict__", getDict}});
   addComparisonRows(table, namespaceType(), compareRow);
 }

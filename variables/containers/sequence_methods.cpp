@@ -1,5 +1,6 @@
 #include "variables/containers/sequence_methods.h"
 
+#include "support/cpython_library_dialect.h"
 #include "variables/builtins/text.h"
 #include "variables/containers/index_iterator.h"
 #include "variables/containers/list.h"
@@ -104,9 +105,7 @@ Outcome indexRow(Trace &tx, const Call &call) {
   }
   if (const auto found = VT_TRY(findItem(tx, sequence, call[1], bounds[0], bounds[1])))
     return tx.integer(*found);
-  if (sequence->kind() == Kind::Tuple)
-    return tx.raise(PyExc_ValueError, "tuple.index(x): x not in tuple");
-  return raiseNotIn(tx, call[1], nameOf(sequence));
+  return raiseNotIn(tx, call[1], nameOf(sequence), "index");
 }
 
 bool compareSizes(CompareOp op, std::size_t left, std::size_t right) {
@@ -191,7 +190,9 @@ Result<std::optional<Py_ssize_t>> findItem(Trace &tx, SequenceVariable *sequence
   return std::optional<Py_ssize_t>();
 }
 
-Failure raiseNotIn(Trace &tx, Var value, const char *container) {
+Failure raiseNotIn(Trace &tx, Var value, const char *container, const char *method) {
+  if (!cpython::kSearchErrorShowsItem || std::string_view(container) == "tuple")
+    return tx.raise(PyExc_ValueError, "{0}.{1}(x): x not in {0}", container, method);
   Var shown = VT_AWAIT(toRepr(tx, value));
   Var rest = tx.string(fmt::format(" is not in {}", container));
   return tx.raiseWith(PyExc_ValueError, VT_TRY(buildString(tx, {shown, rest})));

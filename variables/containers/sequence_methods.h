@@ -17,8 +17,8 @@ inline Py_ssize_t sizeOf(Trace &tx, SequenceVariable *sequence) {
 Result<std::optional<Py_ssize_t>> findItem(Trace &tx, SequenceVariable *sequence, Var value,
                                            Py_ssize_t start = 0, Py_ssize_t stop = PY_SSIZE_T_MAX);
 
-// ValueError: "<repr> is not in <container>".
-Failure raiseNotIn(Trace &tx, Var value, const char *container);
+// The ValueError of a method that did not find the value.
+Failure raiseNotIn(Trace &tx, Var value, const char *container, const char *method);
 
 // The items of `sequence * count`.
 Result<VarList> repeatItems(Trace &tx, SequenceVariable *sequence, Var count);

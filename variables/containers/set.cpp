@@ -104,7 +104,7 @@ Result<SetTable *> SetVariable::tableToWrite(Trace &tx) {
 }
 
 Status SetVariable::add(Trace &tx, Var item) {
-  const Key key = VT_TRY(keyOf(tx, item));
+  const Key key = VT_TRY(keyOf(tx, item, KeyUse::SetElement));
   if (table_ || !isLiteral(key) || !cpython::setHolds(real(), key.constant))
     return VT_TRY(tableToWrite(tx))->add(tx, key);
   tx.noteWrite(this);

@@ -29,13 +29,14 @@ Result<SetVariable *> copyOf(Trace &tx, SetVariable *set) {
 }
 
 // Whether the visitor took every key. The members of a set are not hashed again.
-Result<bool> forEachKey(Trace &tx, Var iterable, KeyVisitor visit) {
+Result<bool> forEachKey(Trace &tx, Var iterable, KeyVisitor visit,
+                        KeyUse use = KeyUse::SetElement) {
   if (setIn(tx, iterable))
     return forEachStoredKey(tx, iterable, visit);
   Var iterator = VT_AWAIT(getIter(tx, iterable));
   while (Var item = VT_TRY(nextItem(tx, iterator))) {
     VT_TRY(tx.checkLimits());
-    if (!VT_TRY(visit(VT_TRY(keyOf(tx, item)))))
+    if (!VT_TRY(visit(VT_TRY(keyOf(tx, item, use)))))
       return false;
   }
   return true;
@@ -64,12 +65,13 @@ Result<SetVariable *> intersection(Trace &tx, SetVariable *set, Var other) {
   SetTable *table = VT_TRY(result->table(tx));
   const auto sides = VT_TRY(bySize(tx, set, other));
   const std::size_t most = VT_TRY(sizeOf(tx, set));
-  VT_TRY(forEachKey(tx, sides.first, [&](const Key &key) -> Result<bool> {
+  const auto keepIfCommon = [&](const Key &key) -> Result<bool> {
     if (!VT_TRY(sides.second->contains(tx, key)))
       return true;
     VT_TRY(table->add(tx, key));
     return table->size() < most;
-  }));
+  };
+  VT_TRY(forEachKey(tx, sides.first, keepIfCommon, KeyUse::Other));
   return result;
 }
 
@@ -188,7 +190,7 @@ Outcome initRow(Trace &tx, const Call &call) {
 
 // A set that is looked for stands for the equal frozenset.
 Result<Key> keyToFind(Trace &tx, Var value) {
-  Result<Key> key = keyOf(tx, value);
+  Result<Key> key = keyOf(tx, value, KeyUse::SetElement);
   if (!key.failed() || !hasBuiltinType(tx, value, &PySet_Type) ||
       !tx.matches(key.failure(), PyExc_TypeError))
     return key;

@@ -73,7 +73,15 @@ Result<SliceIndices> SliceVariable::indices(Trace &tx) const {
 }
 
 Result<ValueId> SliceVariable::allocate(Rebuilder &out) {
+  if (real())
+    return out.constant(real());
   return out.call(asObject(&PySlice_Type), VT_TRY(out.values(parts())));
+}
+
+Var pinnedSlice(Trace &tx, PyObject *slice) {
+  const auto &parts = *reinterpret_cast<PySliceObject *>(slice);
+  return tx.make<SliceVariable>(tx.pinned(parts.start), tx.pinned(parts.stop),
+                                tx.pinned(parts.step), slice);
 }
 
 void addSliceModels(ModelTable &table) {

@@ -40,4 +40,7 @@ private:
   Var parts_[3];
 };
 
+// A slice among the constants of a code object.
+Var pinnedSlice(Trace &tx, PyObject *slice);
+
 } // namespace vartrack

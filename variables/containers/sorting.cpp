@@ -1,5 +1,6 @@
 // list.sort() and sorted(). CPython's own sort runs over stand-ins for the items, so the traced
 // comparisons are the ones that eager makes, in the same order.
+#include "support/cpython_library_dialect.h"
 #include "variables/containers/iterator.h"
 #include "variables/containers/list.h"
 #include "variables/containers/rows.h"
@@ -68,11 +69,17 @@ Status sortItems(Trace &tx, VarList &items, Var keyFunction, bool reverse) {
   return sort.failure ? Status(sort.failure) : done;
 }
 
+Result<bool> isFlagSet(Trace &tx, Var flag) {
+  if (cpython::kSortTakesAnyFlag)
+    return truth(tx, flag);
+  return VT_TRY(indexValue(tx, flag, PyExc_OverflowError)) != 0;
+}
+
 Status sortList(Trace &tx, ListVariable *list, const Call &call) {
   VT_TRY(checkParameters(tx, call, {"", "key", "reverse"}, 1));
   Var key = call.find(1, "key");
   Var reverse = call.find(2, "reverse");
-  const bool descending = reverse && VT_TRY(indexValue(tx, reverse, PyExc_OverflowError)) != 0;
+  const bool descending = reverse && VT_TRY(isFlagSet(tx, reverse));
   VarList items(list->items(tx).begin(), list->items(tx).end());
   // Code that the sort calls sees an empty list.
   list->splice(tx, 0, items.size(), {});

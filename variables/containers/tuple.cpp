@@ -1,6 +1,7 @@
 #include "variables/containers/tuple.h"
 
 #include "side_effects/rebuilder.h"
+#include "support/cpython_library_dialect.h"
 #include "variables/containers/iterator.h"
 #include "variables/containers/named_tuple.h"
 #include "variables/containers/rows.h"
@@ -21,7 +22,8 @@ Outcome newRow(Trace &tx, const Call &call) {
     if (iterable->kind() == VariableTracker::Kind::Tuple &&
         call[0]->real() == asObject(&PyTuple_Type))
       return iterable;
-    VT_TRY(askLengthHint(tx, iterable));
+    if (cpython::kTupleAsksLengthHint)
+      VT_TRY(askLengthHint(tx, iterable));
     if (iteratesInPython(tx, iterable))
       return tx.callHelper("containers.new_tuple", {call.positional});
     items = VT_TRY(unpack(tx, iterable));

@@ -4,6 +4,7 @@
 // operands pinned and then runs for real. Any other is guarded not to raise.
 #include "graph/graph.h"
 #include "graph/sym_node.h"
+#include "support/cpython_library_dialect.h"
 #include "variables/containers/tuple.h"
 #include "variables/costs.h"
 #include "variables/numbers/number.h"
@@ -159,6 +160,8 @@ Outcome numberUnaryOp(Trace &tx, UnaryOp op, Var operand) {
   }
   if (isFloat)
     return raiseLike(tx, importFrom("operator", "invert").get(), {operand}, false);
+  if (cpython::kInvertingBoolWarns && operand->pythonType() == &PyBool_Type)
+    return tx.unsupported(BreakReason::SideEffectCall, "~ on a bool gives a warning");
   return symbolic(tx, SymOp::Subtract, {tx.integer(-1), operand});
 }
 

@@ -236,8 +236,8 @@ Result<bool> sameOrEqual(Trace &tx, Var left, Var right) {
 
 Result<bool> truth(Trace &tx, Var object) {
   object = object->realized();
-  if (PyObject *constant = constantValue(object))
-    return constant == Py_NotImplemented || PyObject_IsTrue(constant) > 0;
+  if (PyObject *constant = constantValue(object); constant && constant != Py_NotImplemented)
+    return PyObject_IsTrue(constant) > 0;
   if (auto *number = llvm::dyn_cast<NumberVariable>(object))
     return numberTruth(tx, number);
   if (auto *dict = llvm::dyn_cast<DictVariable>(object))

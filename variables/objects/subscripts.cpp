@@ -1,4 +1,5 @@
 // variables/objects/subscripts.cpp: the container and iterator protocols.
+#include "support/cpython_library_dialect.h"
 #include "variables/constant.h"
 #include "variables/containers/iterator.h"
 #include "variables/objects/attributes.h"
@@ -72,8 +73,8 @@ Result<Var> contains(Trace &tx, Var container, Var item) {
   }
   Result<Var> iterator = tx.await(getIter(tx, container));
   if (iterator.failed() && tx.matches(iterator.failure(), PyExc_TypeError))
-    return tx.raise(PyExc_TypeError, "argument of type '{}' is not iterable",
-                    typeName(tx, container));
+    return tx.raise(PyExc_TypeError, "argument of type '{}' is not {}", typeName(tx, container),
+                    cpython::kWhatMembershipNeeds);
   Var items = VT_TRY(iterator);
   while (Var candidate = VT_TRY(nextItem(tx, items)))
     if (VT_TRY(sameOrEqual(tx, candidate, item)))

@@ -78,7 +78,8 @@ def remember(pending: Function, cache: dict[str, Any], name: str) -> Any:
     return value
 
 
-def describe_partial(name: str, partial: Any) -> str:
+def describe_partial(name: str | None, partial: Any) -> str:
+    name = name or f"{type(partial).__module__}.{type(partial).__qualname__}"
     parts = [repr(item) for item in (partial.func, *partial.args)]
     parts += [f"{key}={value!r}" for key, value in partial.keywords.items()]
     return f"{name}({', '.join(parts)})"

@@ -1,8 +1,20 @@
 """Operations of the builtin containers that loop over, or call, the user's code."""
 
+import sys
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
+
+_BAD_PAIR_GETS_NOTE = sys.version_info >= (3, 14)
+
+
+def _default_yields() -> bool:
+    """Whether a defaultdict keeps what its factory stored under the key. Patch releases differ."""
+    mapping: defaultdict[int, bool] = defaultdict(lambda: not mapping.setdefault(0, True))
+    return mapping[0]
+
+
+_DEFAULT_YIELDS = _default_yields()
 
 # Collecting the items of an iterable.
 
@@ -64,10 +76,36 @@ def range_length(start: int, stop: int, step: int) -> int:
 # dict
 
 
+def refuse_key(pending: Callable[[], Any], key: Any, role: str) -> None:
+    try:
+        pending()
+    except TypeError as error:
+        if type(error) is not TypeError:
+            raise
+        reason = str(error)
+    module, name = type(key).__module__, type(key).__qualname__
+    if isinstance(module, str) and module not in ("builtins", "__main__"):
+        name = f"{module}.{name}"
+    raise TypeError(f"cannot use '{name}' as a {role} ({reason})")
+
+
+def _items_of_pair(element: Any) -> list[Any]:
+    try:
+        items = iter(element)
+    except TypeError:
+        items = None
+    if items is None:
+        raise TypeError("object is not iterable")
+    return list(items)
+
+
 def as_pair(element: Any, index: int) -> Any:
     try:
-        pair = tuple(element)
-    except TypeError:
+        pair = _items_of_pair(element)
+    except TypeError as error:
+        if _BAD_PAIR_GETS_NOTE:
+            error.add_note(f"Cannot convert dictionary update sequence element #{index} to a sequence")
+            raise
         pair = None
     if pair is None:
         raise TypeError(f"cannot convert dictionary update sequence element #{index} to a sequence")
@@ -125,6 +163,8 @@ def xor_items(left: Any, right: Any) -> set[Any]:
 
 
 def store_default(mapping: Any, key: Any, factory: Callable[[], Any]) -> Any:
+    if _DEFAULT_YIELDS:
+        return dict.setdefault(mapping, key, factory())
     mapping[key] = value = factory()
     return value
 
@@ -209,6 +249,16 @@ def reflected_or_ordered(mapping: OrderedDict[Any, Any], other: Any) -> Any:
 def in_place_or_ordered(mapping: Any, other: Any) -> Any:
     update_ordered(mapping, other)
     return mapping
+
+
+# SimpleNamespace
+
+
+def fill_namespace(names: dict[str, Any], given: Any, /, **more: Any) -> None:
+    entries = given if type(given) is dict else dict(given)
+    if not all(issubclass(type(name), str) for name in entries):
+        raise TypeError("keywords must be strings")
+    names.update(entries, **more)
 
 
 # deque

@@ -1,10 +1,21 @@
 """Exception groups, and the two halves of `except*`."""
 
+import sys
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 Test = Callable[[BaseException], Any]
 Group = BaseExceptionGroup[Any]
+_ANY_CALLABLE_TESTS = sys.version_info >= (3, 13)
+_BAD_CONDITION = (
+    "expected an exception type, a tuple of exception types, or a callable (other than a class)"
+    if _ANY_CALLABLE_TESTS
+    else "expected a function, exception type or tuple of exception types"
+)
+_ARGS: Any = vars(BaseException)["args"]
+_MESSAGE: Any = vars(BaseExceptionGroup)["message"]
+_MEMBERS: Any = vars(BaseExceptionGroup)["exceptions"]
 
 
 def _is_exception_class(value: Any) -> bool:
@@ -18,12 +29,14 @@ def _is_instance(error: Any, classes: Any) -> bool:
 
 
 def _test_for(condition: Any) -> Test:
-    if callable(condition) and not isinstance(condition, type):
+    if type(condition) is FunctionType or (
+        _ANY_CALLABLE_TESTS and callable(condition) and not isinstance(condition, type)
+    ):
         test: Test = condition
         return test
     if _is_exception_class(condition) or (type(condition) is tuple and all(map(_is_exception_class, condition))):
         return lambda error: _is_instance(error, condition)
-    raise TypeError("expected a function, exception type or tuple of exception types")
+    raise TypeError(_BAD_CONDITION)
 
 
 def _subset(group: Group, members: list[BaseException]) -> Any:
@@ -71,6 +84,12 @@ def derive(group: Group, members: Any) -> Any:
 def describe(group: Group) -> str:
     count = len(group.exceptions)
     return f"{group.message} ({count} sub-exception{'s' if count > 1 else ''})"
+
+
+def represent(group: Group) -> str:
+    args, members = _ARGS.__get__(group), _MEMBERS.__get__(group)
+    shown = list(members) if len(args) == 2 and issubclass(type(args[1]), list) else members
+    return f"{type(group).__name__}({_MESSAGE.__get__(group)!r}, {shown!r})"
 
 
 def match_clause(error: Any, classes: Any) -> tuple[Any, Any]:

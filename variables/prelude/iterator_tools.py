@@ -5,12 +5,15 @@ constructor is never seen: CPython then makes the call itself.
 """
 
 import itertools
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from operator import index
 from typing import Any
 
 Function = Callable[..., Any]
 END: Any = StopIteration("an item that no iterator yields")
+_BATCHED: Any = getattr(itertools, "batched", None)
+_BATCHED_CAN_BE_STRICT = sys.version_info >= (3, 13)
 
 
 def _never(item: Any) -> bool:
@@ -82,9 +85,7 @@ class Cycle:
     def real(self) -> Any:
         if self.items is None:
             return itertools.cycle(self.lap[self.position :] + self.lap[: self.position])
-        cycle: Any = itertools.cycle(self.items)
-        cycle.__setstate__((self.seen, False))
-        return cycle
+        return skipped(itertools.cycle(itertools.chain(self.seen, self.items)), len(self.seen))
 
 
 class FlatChain:
@@ -134,10 +135,8 @@ class Accumulate:
         return value
 
     def real(self) -> Any:
-        accumulate: Any = itertools.accumulate(self.items, self.function, initial=self.initial)
-        if self.total:
-            accumulate.__setstate__(self.total[0])
-        return accumulate
+        items = itertools.chain(self.total, self.items)
+        return skipped(itertools.accumulate(items, self.function, initial=self.initial), len(self.total))
 
 
 class Slice:
@@ -302,6 +301,33 @@ class Pairwise:
 
     def real(self) -> Any:
         return itertools.pairwise(() if self.items is None else itertools.chain(self.last, self.items))
+
+
+class Batched:
+    __slots__ = ("items", "size", "strict")
+
+    def __init__(self, iterable: Iterable[Any], n: Any, *, strict: Any = END) -> None:
+        self.size, self.strict = index(n), strict is not END and bool(strict)
+        if not 0 < self.size < 2**31 or (strict is not END and not _BATCHED_CAN_BE_STRICT):
+            raise ValueError
+        self.items: Iterator[Any] | None = iter(iterable)
+
+    def __next__(self) -> Any:
+        # Any error ends the iterator for good.
+        items, self.items = self.items, None
+        batch: list[Any] = []
+        while items is not None and len(batch) < self.size and (item := next(items, END)) is not END:
+            batch.append(item)
+        if not batch:
+            raise StopIteration
+        if self.strict and len(batch) < self.size:
+            raise ValueError("batched(): incomplete batch")
+        self.items = items
+        return tuple(batch)
+
+    def real(self) -> Any:
+        options = {"strict": True} if self.strict else {}
+        return _BATCHED(() if self.items is None else self.items, self.size, **options)
 
 
 class GroupBy:

@@ -62,6 +62,15 @@ def heapify(heap: list[Any], largest_first: bool = False) -> None:
         _settle(heap, position, largest_first)
 
 
+def heappush_max(heap: list[Any], item: Any) -> None:
+    heap.append(item)
+    _rise(heap, 0, len(heap) - 1, True)
+
+
+def heappushpop_max(heap: list[Any], item: Any) -> Any:
+    return heapreplace(heap, item, True) if heap and item < heap[0] else item
+
+
 def heappop_max(heap: list[Any]) -> Any:
     return heappop(heap, True)
 

@@ -1,7 +1,11 @@
 """Builtins that fold an iterable into one value."""
 
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any
+
+_NOTHING_TO_COMPARE = "iterable argument is empty" if sys.version_info >= (3, 12) else "arg is an empty sequence"
+_COMPLEX_IS_COMPENSATED = sys.version_info >= (3, 14)
 
 
 def all_of(iterable: Iterable[Any]) -> bool:
@@ -24,6 +28,31 @@ def total(iterable: Iterable[Any], result: Any) -> Any:
     return result
 
 
+def _stage_of(value: Any) -> int:
+    """sum() adds ints, then floats, then complex numbers, and never goes back."""
+    cls = type(value)
+    return 0 if cls is int or cls is bool else 1 if cls is float else 2 if cls is complex else -1
+
+
+def compensated_total(iterable: Iterable[Any], start: Any) -> Any:
+    """Leaves each run of numbers that CPython adds in C to sum(), which has a model for those."""
+    stage, run = _stage_of(start), []
+    for item in iterable:
+        if stage < 0:
+            start = start + item
+        elif (kind := _stage_of(item)) >= 0:
+            run.append(item)
+            stage = kind if kind > stage else stage
+        elif (stage == 1 or (stage == 2 and _COMPLEX_IS_COMPENSATED)) and issubclass(type(item), int):
+            run.append(int.__int__(item))
+        elif stage == 2 and _COMPLEX_IS_COMPENSATED and issubclass(type(item), float):
+            run.append(float.__float__(item))
+        else:
+            start, run = sum(run, start) + item, []
+            stage = _stage_of(start) if _stage_of(start) > stage else -1
+    return sum(run, start) if run else start
+
+
 def product(iterable: Iterable[Any], result: Any) -> Any:
     for item in iterable:
         result = result * item
@@ -42,7 +71,7 @@ def extreme(name: str, iterable: Iterable[Any], key: Callable[[Any], Any] | None
         return best
     if default:
         return default[0]
-    raise ValueError(f"{name}() arg is an empty sequence")
+    raise ValueError(f"{name}() {_NOTHING_TO_COMPARE}")
 
 
 def reduce(function: Callable[[Any, Any], Any], iterable: Iterable[Any], *initial: Any) -> Any:
@@ -64,6 +93,8 @@ def reduce(function: Callable[[Any, Any], Any], iterable: Iterable[Any], *initia
 
 def count_elements(counts: Any, iterable: Iterable[Any]) -> None:
     for item in iterable:
+        if type(item).__hash__ is None:
+            hash(item)  # Its error does not speak of dicts.
         counts[item] = counts.get(item, 0) + 1
 
 

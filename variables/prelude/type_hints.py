@@ -1,9 +1,16 @@
 """The methods of types.GenericAlias and types.UnionType."""
 
+import sys
+import typing
 from types import GenericAlias, NoneType, UnionType
 from typing import Any
 
 ABSENT = object()
+_TYPING: Any = typing
+_LISTS_SHOW_TYPES = sys.version_info >= (3, 12)
+_NONE_TYPE_SHOWS_NONE = sys.version_info >= (3, 14)
+_SEQUENCES_HOLD_PARAMETERS = sys.version_info >= (3, 14)
+_UNIONS_HOLD_UNHASHABLES = sys.version_info >= (3, 14)
 
 
 def call_alias(alias: Any, /, *args: Any, **keywords: Any) -> Any:
@@ -24,11 +31,17 @@ def unpacked_arguments(alias: Any) -> Any:
 
 
 def parameters(hint: Any) -> tuple[Any, ...]:
+    return _parameters_in(hint.__args__)
+
+
+def _parameters_in(arguments: Any) -> tuple[Any, ...]:
     found: list[Any] = []
-    for argument in hint.__args__:
+    for argument in arguments:
         if issubclass(type(argument), type):
             continue
-        inner = (argument,) if hasattr(argument, "__typing_subst__") else getattr(argument, "__parameters__", ())
+        inner = (argument,) if hasattr(argument, "__typing_subst__") else getattr(argument, "__parameters__", ABSENT)
+        if inner is ABSENT and _SEQUENCES_HOLD_PARAMETERS and issubclass(type(argument), (tuple, list)):
+            inner = _parameters_in(argument)
         for parameter in inner if isinstance(inner, tuple) else ():
             if not any(parameter is known for known in found):
                 found.append(parameter)
@@ -50,19 +63,43 @@ def hash_alias(alias: Any) -> int:
     return hash(alias.__origin__) ^ hash(alias.__args__)
 
 
+def alternatives(given: Any) -> list[Any]:
+    found: list[Any] = []
+    for item in given if type(given) is tuple else (given,):
+        for member in item.__args__ if type(item) is UnionType else (NoneType if item is None else item,):
+            is_plain = issubclass(type(member), (type, GenericAlias))
+            checked = member if is_plain else _TYPING._type_check(member, "Union[arg, ...]: each arg must be a type.")
+            if checked not in found:
+                found.append(checked)
+    if not found:
+        raise TypeError("Cannot take a Union of no types.")
+    return found
+
+
 def unions_equal(left: Any, right: Any) -> Any:
-    return set(left.__args__) == set(right.__args__) if type(right) is UnionType else NotImplemented
+    if type(right) is not UnionType:
+        return NotImplemented
+    if _UNIONS_HOLD_UNHASHABLES:
+        return len(left.__args__) == len(right.__args__) and all(item in right.__args__ for item in left.__args__)
+    return set(left.__args__) == set(right.__args__)
 
 
 def unions_differ(left: Any, right: Any) -> Any:
-    return set(left.__args__) != set(right.__args__) if type(right) is UnionType else NotImplemented
+    equal = unions_equal(left, right)
+    return equal if equal is NotImplemented else not equal
 
 
 def hash_union(union: Any) -> int:
+    if _UNIONS_HOLD_UNHASHABLES:
+        hash(union.__args__)  # Its error does not speak of sets.
     return hash(frozenset(union.__args__))
 
 
 def _describe(item: Any) -> str:
+    if item is ...:
+        return "..."
+    if item is NoneType and _NONE_TYPE_SHOWS_NONE:
+        return "None"
     if hasattr(item, "__origin__") and hasattr(item, "__args__"):
         return repr(item)
     name = getattr(item, "__qualname__", ABSENT)
@@ -72,9 +109,15 @@ def _describe(item: Any) -> str:
     return str(name) if module == "builtins" else f"{module}.{name}"
 
 
+def _describe_argument(item: Any) -> str:
+    if _LISTS_SHOW_TYPES and type(item) is list:
+        return f"[{', '.join([_describe(part) for part in item])}]"
+    return _describe(item)
+
+
 def describe_alias(alias: Any) -> str:
     origin = _describe(alias.__origin__)
-    arguments = ", ".join(["..." if item is ... else _describe(item) for item in alias.__args__])
+    arguments = ", ".join([_describe_argument(item) for item in alias.__args__])
     return f"{'*' if alias.__unpacked__ else ''}{origin}[{arguments if alias.__args__ else '()'}]"
 
 
