@@ -283,3 +283,25 @@ def test_an_object_that_claims_another_class():
 
     proxy = Proxy()
     return lambda: (isinstance(proxy, Real), type(proxy), super(Child, proxy).name(), isinstance(proxy, Proxy | None))
+
+
+@staged()
+def test_a_hook_that_is_a_descriptor_is_bound_only_when_needed():
+    log = []
+
+    class Lazy:
+        @property
+        def __getattr__(self):
+            log.append("bound")
+            return str.upper
+
+        @property
+        def there(self):
+            return 1
+
+        @property
+        def gone(self):
+            raise AttributeError
+
+    lazy = Lazy()
+    return lambda: (lazy.there, list(log), lazy.gone, lazy.missing, list(log))

@@ -5,8 +5,10 @@
 #include "variables/builtin.h"
 #include "variables/constant.h"
 #include "variables/containers/dict.h"
+#include "variables/containers/tuple.h"
 #include "variables/objects/exception.h"
 #include "variables/objects/object_models.h"
+#include "variables/prelude.h"
 #include "variables/protocols.h"
 #include "variables/trace.h"
 #include "variables/user_defined_class.h"
@@ -45,6 +47,16 @@ Outcome onAttributeError(Trace &tx, Outcome outcome, const char *helper,
     return tx.then(outcome, helper, operands);
   return outcome.failure() && tx.matches(outcome.failure(), PyExc_AttributeError) ? otherwise()
                                                                                   : outcome;
+}
+
+// Binding a descriptor can run code, which must wait until the hook is needed.
+Var boundLater(Trace &tx, Var hook, Var object) {
+  if (hook->pythonType() == &PyFunction_Type)
+    return tx.make<MethodVariable>(&PyMethod_Type, hook, object);
+  if (!hasGetter(tx, hook))
+    return hook;
+  return tx.make<MethodVariable>(&PyMethod_Type, tx.pinned(preludeObject("objects.bind_and_call")),
+                                 TupleVariable::create(tx, {hook, object}));
 }
 
 Failure cannotStore(Trace &tx, Var object, PyObject *name, bool hasDict) {
@@ -185,10 +197,7 @@ MaybeOutcome findAttribute(Trace &tx, Var object, PyObject *name) {
     return found;
   if (!found)
     return callSpecial(tx, hook, object, {{tx.pinned(name)}});
-  Result<Var> bound = tx.await(bindDescriptor(tx, hook, object, cls));
-  if (bound.failed())
-    return bound.failure();
-  return orAskHook(tx, found, *bound, name);
+  return orAskHook(tx, found, boundLater(tx, hook, object), name);
 }
 
 Outcome orAskHook(Trace &tx, MaybeOutcome found, Var hook, PyObject *name) {

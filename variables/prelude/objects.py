@@ -40,6 +40,11 @@ def or_ask_hook(pending: Pending, hook: Callable[[str], Any], name: str) -> Any:
     return hook(name)
 
 
+def bind_and_call(parts: tuple[Any, Any], name: str) -> Any:
+    hook, instance = parts
+    return type(hook).__get__(hook, instance, type(instance))(name)
+
+
 def finish_close(pending: Pending, gives_value: bool) -> Any:
     try:
         pending()
@@ -136,7 +141,7 @@ def copy_property(old: Any, role: str, function: Any) -> Any:
     accessors = {"getter": old.fget, "setter": old.fset, "deleter": old.fdel}
     if function is not None:
         accessors[role] = function
-    doc = old.__doc__
+    doc = property.__dict__["__doc__"].__get__(old)
     # A docstring that came from the getter follows the getter.
     if old.fget is not None and doc is getattr(old.fget, "__doc__", None):
         doc = None
