@@ -61,6 +61,8 @@ constexpr bool kAbstractErrorQuotesMethods = since(12);
 constexpr bool kSuperErrorNamesTypes = since(13);
 // The qualified type of an empty slot's owner, a missing __dict__, and the name that was stored.
 constexpr bool kAttributeErrorsSayMore = since(13);
+constexpr const char *kNoteIsNoText =
+    since(14) ? "add_note() argument must be str, not {}" : "note must be a str, not '{}'";
 constexpr const char *kPatternIsNoClass =
     since(12) ? "called match pattern must be a class" : "called match pattern must be a type";
 constexpr bool kUnpackErrorCountsItems = since(14);

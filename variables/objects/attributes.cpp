@@ -69,7 +69,7 @@ Failure cannotStore(Trace &tx, Var object, PyObject *name, bool hasDict) {
   const Failure failure =
       tx.raise(PyExc_AttributeError, "'{}' object has no attribute '{}'{}", typeName(tx, object),
                textOf(name), advises ? " and no __dict__ for setting new attributes" : "");
-  if (cpython::kAttributeErrorsSayMore)
+  if (cpython::kAttributeErrorsSayMore && !hasDict)
     blameAttribute(tx, failure, object, name);
   return failure;
 }
@@ -83,7 +83,10 @@ Outcome storeInClass(Trace &tx, Var object, PyObject *name, Var value) {
   if (descriptor && isDataDescriptor(tx, descriptor))
     return storeThroughDescriptor(tx, descriptor, cls, value);
   if (!value && !cls->ownEntry(tx, name))
-    return missingAttribute(tx, cls, name);
+    return cpython::kAttributeErrorsSayMore
+               ? missingAttribute(tx, cls, name)
+               : tx.raise(PyExc_AttributeError, "type object '{}' has no attribute '{}'",
+                          cls->messageName(tx), textOf(name));
   // Replay hashes keys again, and must do so as the program did.
   if (name == "__hash__"_py && !cls->isVirtual())
     return tx.unsupported(BreakReason::OpaqueObject, "changing the __hash__ of {}",

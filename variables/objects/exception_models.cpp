@@ -1,5 +1,6 @@
 // variables/objects/exception_models.cpp: the methods and attributes of the builtin exceptions.
 #include "support/cpython.h"
+#include "support/cpython_dialect.h"
 #include "variables/constant.h"
 #include "variables/containers/plain_data.h"
 #include "variables/containers/tuple.h"
@@ -193,6 +194,12 @@ void addRowsBySlot(ModelTable &table, PyTypeObject *type) {
       table.addMethods(type, {{"__new__", newException, 1, kAnyNumber, true}});
 }
 
+Outcome addNote(Trace &tx, const Call &call) {
+  if (hasBuiltinType(tx, call[1], &PyUnicode_Type))
+    return tx.callHelper("objects.add_note", call);
+  return tx.raise(PyExc_TypeError, cpython::kNoteIsNoText, typeName(tx, call[1]));
+}
+
 } // namespace
 
 void addExceptionModels(ModelTable &table) {
@@ -216,7 +223,7 @@ void addExceptionModels(ModelTable &table) {
                           {"__repr__", withArgs, 1, 1, false, "objects.exception_repr"},
                           {"__reduce__", withArgs, 1, 1, false, "objects.reduce_exception"},
                           helperRow("__setstate__", "objects.restore_exception", 2, 2),
-                          helperRow("add_note", "objects.add_note", 2, 2)});
+                          {"add_note", addNote, 2, 2}});
   table.addAttributes(base, {{"args", getMember<Exception::kArgs>, setArgs},
                              {"__traceback__", getMember<Exception::kTraceback>, setLink},
                              {"__context__", getMember<Exception::kContext>, setLink},

@@ -141,6 +141,9 @@ Outcome dispatch(Trace &tx, BinaryOp op, Var left, Var right, bool inPlace) {
                     typeName(tx, ofSequence.other));
   if (ofSequence.method)
     return callSpecial(tx, ofSequence.method, ofSequence.self, {{ofSequence.other}});
+  // For `print >> file`, some Pythons add advice.
+  if (op == BinaryOp::RightShift && leftType->type() == &PyCFunction_Type)
+    return tx.unsupported(BreakReason::UnmodelledArguments, ">> on a builtin function");
   const char *suffix = inPlace ? "=" : op == BinaryOp::Power ? " or pow()" : "";
   return tx.raise(PyExc_TypeError, "unsupported operand type(s) for {}{}: '{}' and '{}'",
                   row.symbol, suffix, leftType->messageName(tx), rightType->messageName(tx));

@@ -232,8 +232,6 @@ def restore_exception(error: Any, state: Any) -> None:
 
 
 def add_note(error: Any, note: Any) -> None:
-    if not isinstance(note, str):
-        raise TypeError(f"note must be a str, not '{type(note).__name__}'")
     if not hasattr(error, "__notes__"):
         error.__notes__ = []
     if not isinstance(error.__notes__, list):

@@ -1,0 +1,161 @@
+"""Misuses of the object model give the running Python's own errors, word for word."""
+
+import types
+
+import pytest
+
+from harness.snippets import snippet_same_as_eager
+
+
+class Plain:
+    pass
+
+
+class Slotted:
+    __slots__ = ("a",)
+
+
+class Guarded:
+    __slots__ = ()
+
+    def __setattr__(self, name, value):
+        object.__setattr__(self, name, value)
+
+
+class Reflected:
+    def __rpow__(self, other, modulus=None):
+        return other, modulus
+
+
+def with_method(name, result):
+    return type("Odd", (), {name: lambda self, *args: result})()
+
+
+def takes(first, /, second, *, third=3):
+    pass
+
+
+def details(function, *args):
+    try:
+        function(*args)
+    except AttributeError as error:
+        return str(error), error.name, type(error.obj).__name__
+
+
+def unpack_two(items):
+    a, b = items
+
+
+def enter(manager):
+    with manager:
+        pass
+
+
+def throw(error, cause=None):
+    raise error from cause
+
+
+def match(subject, cls):
+    match subject:
+        case cls(1, 2):
+            pass
+
+
+def catch(kind):
+    try:
+        raise KeyError
+    except kind:
+        pass
+
+
+SNIPPETS = """
+1 in Plain()
+Plain()[0]
+Plain[0]
+Plain()()
+Plain(1)
+-Plain()
+Plain() + 1
+Plain() < 1
+Plain() ** 2
+pow(2, Reflected(), 5)
+pow(Plain(), 2, 5)
+print >> 1
+len(Plain())
+iter(Plain())
+next(Plain())
+reversed(Plain())
+abs(Plain())
+round(Plain())
+[*Plain()]
+{**Plain()}
+takes(*Plain())
+takes(1, secnod=2)
+takes(first=1, second=2)
+takes(1, 2, 3)
+takes()
+unpack_two([1, 2, 3])
+unpack_two({1: 1, 2: 2, 3: 3})
+unpack_two(iter([1, 2, 3]))
+unpack_two("abc")
+unpack_two(1)
+enter(Plain())
+enter(with_method("__enter__", 1))
+enter(with_method("__exit__", 1))
+throw(1)
+throw(KeyError, 1)
+catch(1)
+match(1, 1)
+match(Plain(), Plain)
+match(1, int)
+details(setattr, Slotted(), "b", 1)
+details(setattr, Guarded(), "b", 1)
+details(setattr, 1, "b", 1)
+details(delattr, Plain(), "b")
+details(delattr, Plain, "b")
+details(delattr, Slotted(), "a")
+details(delattr, Slotted(), "b")
+details(getattr, Slotted(), "a")
+details(getattr, Plain, "a")
+details(getattr, types.ModuleType("m"), "a")
+details(getattr, super(Plain, Plain()), "a")
+details(setattr, type("T", (), {"p": property(takes)})(), "p", 1)
+getattr(Plain(), 1)
+super(Plain, 1)
+super(Plain, int)
+super(1, 1)
+isinstance(1, 1)
+issubclass(1, int)
+bool(with_method("__bool__", 1))
+len(with_method("__len__", -1))
+len(with_method("__len__", "a"))
+hash(with_method("__hash__", "a"))
+iter(with_method("__iter__", 1))
+repr(with_method("__repr__", 1))
+str(with_method("__str__", 1))
+format(with_method("__format__", 1))
+format(Plain(), "x")
+[1][with_method("__index__", "a")]
+type("T", (), {"__init__": lambda self: 1})()
+type("T", (), {"__iter__": None})() in type("U", (), {"__contains__": None})()
+iter(type("T", (), {"__iter__": None})())
+KeyError(x=1)
+KeyError().add_note(1)
+KeyError().with_traceback(1)
+setattr(KeyError(), "__cause__", 1)
+setattr(takes, "__name__", 1)
+setattr(takes, "__defaults__", 1)
+setattr(Plain(), "__class__", 1)
+setattr(Plain(), "__class__", Slotted)
+setattr(int, "a", 1)
+(n for n in ()).send(1)
+(n for n in ()).throw(1)
+object.__new__(int)
+object().__init__(1)
+type(1, 2)
+"""
+
+
+@pytest.mark.parametrize("snippet", SNIPPETS.strip().splitlines())
+def test_snippet(snippet):
+    snippet_same_as_eager(snippet, globals(), whole=False)
