@@ -1,6 +1,6 @@
 """Misuses of the object model give the running Python's own errors, word for word."""
 
-import types
+import types  # noqa: F401
 
 import pytest
 
