@@ -131,6 +131,16 @@ Outcome getAnnotate(Trace &tx, Var self, PyObject *descriptor) {
   return tx.none();
 }
 
+Status setAnnotate(Trace &tx, Var self, PyObject *descriptor, Var value) {
+  auto *cls = llvm::cast<Class>(self);
+  if (!value || isBuiltin(cls) || (!isNone(tx, value) && !isCallable(tx, value)))
+    return tx.unsupported(BreakReason::OpaqueObject, "changing {}", show(descriptor));
+  cls->setOwnEntry(tx, "__annotate_func__"_py, value);
+  if (!isNone(tx, value))
+    dropEntry(tx, cls, "__annotations_cache__"_py);
+  return done;
+}
+
 Outcome getLazyAnnotations(Trace &tx, Var self, PyObject *descriptor) {
   auto *cls = llvm::cast<Class>(self);
   if (isBuiltin(cls))
@@ -289,7 +299,7 @@ void addTypeModels(ModelTable &table) {
                                      {"__abstractmethods__", getStored, setStored},
                                      {"__annotations__", getStored, setStored},
                                      {"__type_params__", getStored, setStored},
-                                     {"__annotate__", getAnnotate},
+                                     {"__annotate__", getAnnotate, setAnnotate},
                                      {"__mro__", getMro},
                                      {"__bases__", getBases, setBases},
                                      {"__dict__", getDict},
