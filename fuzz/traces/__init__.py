@@ -59,7 +59,8 @@ def mutate(data: bytes, other: bytes, seed: int) -> bytes:
     except TraceError:
         return chance.choice(seeds())
     for _ in range(4):
-        with contextlib.suppress(TraceError, safety.Abandoned):
+        # The mutator looks at objects whose hooks may raise anything.
+        with contextlib.suppress(Exception, safety.Abandoned):
             return writer.dump([Mutator(region, chance).mutant(donor)])
     return data
 

@@ -122,7 +122,10 @@ class Mutator:
 
     def _add_change(self) -> None:
         inputs, own = self._inputs(), self._objects.own()
-        if inputs and self._chance.random() < 0.4:
+        if self._chance.random() < 0.03:
+            switch = self._objects.imported("torch", "set_grad_enabled")
+            change = self._operation("call_function", [switch, not self._region.grad])
+        elif inputs and self._chance.random() < 0.4:
             number = self._chance.choice(inputs)
             alike = [other for other in inputs + own if other != number and self._kind(other) == self._kind(number)]
             variant = self._objects.add(self._objects.variant(number))

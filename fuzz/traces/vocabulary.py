@@ -37,7 +37,7 @@ IMPORTS = {
         "random": "Random",
         "abc": "ABC ABCMeta",
         "enum": "Enum EnumType property",
-        "torch": "Size Tensor cat float32 is_grad_enabled is_tensor ones_like relu stack where",
+        "torch": "Size Tensor cat float32 is_grad_enabled is_tensor ones_like relu set_grad_enabled stack where",
         "torch.nn.parameter": "Parameter",
     }.items()
 }

@@ -1,5 +1,6 @@
 // The builtins that compute on numbers or fold iterables, and the math module.
 #include "support/cpython_library_dialect.h"
+#include "variables/builtins/draining.h"
 #include "variables/builtins/modelling.h"
 #include "variables/builtins/parts.h"
 #include "variables/containers/iterator.h"
@@ -148,7 +149,8 @@ Outcome mathProduct(Trace &tx, const Call &call) {
 }
 
 Outcome exactSum(Trace &tx, const Call &call) {
-  return runPure(tx, call, {ListVariable::create(tx, VT_TRY(unpack(tx, call[0])))});
+  const auto isReal = [](PyObject *item) { return PyLong_Check(item) || PyFloat_Check(item); };
+  return runPure(tx, call, {VT_TRY(drainWhile(tx, call[0], isReal))});
 }
 
 void addMathModels(ModelTable &table) {
@@ -188,7 +190,8 @@ void addArithmeticModels(ModelTable &table) {
                       {"max", builtinExtreme, 1, kAnyNumber, true, &kRowData<SymOp::Max>},
                       {"all", preludeFunction, 1, 1, false, "reductions.all_of"},
                       {"any", preludeFunction, 1, 1, false, "reductions.any_of"}});
-  addEach(table, "builtins", "bin chr hex oct", integerFunction);
+  for (const char *name : {"bin", "chr", "hex", "oct"})
+    table.addFunctions("builtins", {{name, integerFunction, 1, 1}});
   table.whenImported("math", addMathModels);
 }
 

@@ -1,6 +1,7 @@
 #include "variables/builtins/byte_array.h"
 
 #include "side_effects/rebuilder.h"
+#include "variables/builtins/draining.h"
 #include "variables/builtins/emulated.h"
 #include "variables/builtins/modelling.h"
 #include "variables/builtins/parts.h"
@@ -33,13 +34,23 @@ constexpr Reader kExported = {"has_memoryview({0})", isExported};
 
 Failure tooLong(Trace &tx) { return tx.unsupported(BreakReason::TraceLimit, "a long bytearray"); }
 
-Result<PyRef> realArgument(Trace &tx, Var value) {
+// Whether the method takes bytes one by one from its last argument.
+bool iteratesOverLast(const Call &call) {
+  PyObject *name = PyDescr_NAME(call.callee);
+  if (name == "__setitem__"_py)
+    return call.size() == 3 && call[1]->realized()->kind() == VariableTracker::Kind::Slice;
+  return call.size() == 2 && (name == "__init__"_py || name == "extend"_py);
+}
+
+Result<PyRef> realArgument(Trace &tx, const Call &call, Var value) {
   if (auto *array = payloadAs<ByteArrayVariable>(tx, value))
     return PyRef::steal(PyByteArray_FromObject(VT_TRY(array->contents(tx))));
-  if (value->realized()->kind() == VariableTracker::Kind::Iterator ||
-      value->realized()->kind() == VariableTracker::Kind::Generator)
+  if (value->realized()->kind() != VariableTracker::Kind::Iterator &&
+      value->realized()->kind() != VariableTracker::Kind::Generator)
+    return reify(tx, value);
+  if (PyDescr_NAME(call.callee) == "join"_py)
     return reify(tx, ListVariable::create(tx, VT_TRY(unpack(tx, value))));
-  return reify(tx, value);
+  return reify(tx, iteratesOverLast(call) ? VT_TRY(drainWhile(tx, value, isByte)) : value);
 }
 
 Result<Var> adoptResult(Trace &tx, PyRef result) {
@@ -57,7 +68,7 @@ Outcome runOnCopy(Trace &tx, const Call &call) {
   PyObject *before = VT_TRY(array->contents(tx));
   llvm::SmallVector<PyObject *, 4> args;
   for (Var arg : call.positional)
-    args.push_back(tx.arena().keep(VT_TRY(realArgument(tx, arg))));
+    args.push_back(tx.arena().keep(VT_TRY(realArgument(tx, call, arg))));
   // Iterating over an argument may have changed the receiver.
   if (!PyObject_RichCompareBool(VT_TRY(array->contents(tx)), before, Py_EQ))
     return notCovered(tx, call);

@@ -1,6 +1,7 @@
 // The constant types, and the conversions that their constructors make.
 #include "support/cpython.h"
 #include "variables/builtins/byte_array.h"
+#include "variables/builtins/draining.h"
 #include "variables/builtins/modelling.h"
 #include "variables/builtins/parts.h"
 #include "variables/builtins/text.h"
@@ -95,7 +96,7 @@ Outcome convertToBytes(Trace &tx, const Call &call) {
   const bool onlyIterable = !buffer || !buffer->bf_getbuffer;
   if (onlyIterable && lookupSpecial(tx, call[0], "__iter__"_py) &&
       !lookupSpecial(tx, call[0], "__index__"_py) && !hasBuiltinType(tx, call[0], &PyUnicode_Type))
-    return runPure(tx, call, {ListVariable::create(tx, VT_TRY(unpack(tx, call[0])))});
+    return runPure(tx, call, {VT_TRY(drainWhile(tx, call[0], isByte))});
   return runPure(tx, call);
 }
 

@@ -6,6 +6,7 @@
 #include "variables/containers/iterator.h"
 #include "variables/containers/rows.h"
 #include "variables/containers/sequence_methods.h"
+#include "variables/containers/size_argument.h"
 #include "variables/containers/tuple.h"
 #include "variables/user_defined_class.h"
 #include "variables/user_defined_object.h"
@@ -145,7 +146,7 @@ Outcome initRow(Trace &tx, const Call &call) {
   if (Var maxlen = call.find(2, "maxlen"); maxlen && !isNone(tx, maxlen)) {
     if (!hasBuiltinType(tx, maxlen, &PyLong_Type))
       return tx.raise(PyExc_TypeError, "an integer is required");
-    const Py_ssize_t given = VT_TRY(indexValue(tx, maxlen, PyExc_OverflowError));
+    const Py_ssize_t given = VT_TRY(sizeArgument(tx, maxlen));
     if (given < 0)
       return tx.raise(PyExc_ValueError, "maxlen must be non-negative");
     limit = given;
@@ -173,7 +174,7 @@ Outcome clearRow(Trace &tx, const Call &call) {
 
 Outcome insertRow(Trace &tx, const Call &call) {
   DequeVariable *deque = self(tx, call);
-  const Py_ssize_t index = VT_TRY(indexValue(tx, call[1], PyExc_OverflowError));
+  const Py_ssize_t index = VT_TRY(sizeArgument(tx, call[1]));
   const Py_ssize_t size = sizeOf(tx, deque);
   if (std::cmp_equal(size, deque->limit()))
     return tx.raise(PyExc_IndexError, "deque already at its maximum size");
@@ -215,7 +216,7 @@ Outcome reverseRow(Trace &tx, const Call &call) {
 
 Outcome rotateRow(Trace &tx, const Call &call) {
   DequeVariable *deque = self(tx, call);
-  Py_ssize_t steps = call.size() == 2 ? VT_TRY(indexValue(tx, call[1], PyExc_OverflowError)) : 1;
+  Py_ssize_t steps = call.size() == 2 ? VT_TRY(sizeArgument(tx, call[1])) : 1;
   const Py_ssize_t size = sizeOf(tx, deque);
   if (size <= 1)
     return tx.none();

@@ -148,9 +148,10 @@ Outcome iterateTextRow(Trace &tx, const Call &call) {
   PyObject *text = constantValue(call[0]->payload(tx));
   if (!text)
     return tx.unsupported(BreakReason::OpaqueObject, "iteration over {}", call[0]->describe());
-  PyTypeObject *type = PyBytes_Check(text)                ? &PyBytesIter_Type
-                       : PyUnicode_IS_COMPACT_ASCII(text) ? cpython::asciiIteratorType()
-                                                          : &PyUnicodeIter_Type;
+  const bool isAscii = call[0]->pythonType() == &PyUnicode_Type && PyUnicode_IS_COMPACT_ASCII(text);
+  PyTypeObject *type = PyBytes_Check(text) ? &PyBytesIter_Type
+                       : isAscii           ? cpython::asciiIteratorType()
+                                           : &PyUnicodeIter_Type;
   // The iterator of a subclass reads the plain text as well.
   return tx.make<TextIterator>(type, call[0]->payload(tx), text);
 }

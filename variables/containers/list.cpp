@@ -4,6 +4,7 @@
 #include "variables/containers/iterator.h"
 #include "variables/containers/rows.h"
 #include "variables/containers/sequence_methods.h"
+#include "variables/containers/size_argument.h"
 #include "variables/containers/slice.h"
 #include "variables/containers/tuple.h"
 #include "variables/user_defined_class.h"
@@ -130,7 +131,7 @@ Outcome appendRow(Trace &tx, const Call &call) {
 }
 
 Outcome insertRow(Trace &tx, const Call &call) {
-  const Py_ssize_t index = VT_TRY(indexValue(tx, call[1], PyExc_OverflowError));
+  const Py_ssize_t index = VT_TRY(sizeArgument(tx, call[1]));
   const Py_ssize_t size = sizeOf(tx, self(tx, call));
   const Py_ssize_t position = std::clamp<Py_ssize_t>(index < 0 ? index + size : index, 0, size);
   self(tx, call)->splice(tx, position, position, call[2]);
@@ -139,7 +140,7 @@ Outcome insertRow(Trace &tx, const Call &call) {
 
 Outcome popRow(Trace &tx, const Call &call) {
   ListVariable *list = self(tx, call);
-  Py_ssize_t index = call.size() == 2 ? VT_TRY(indexValue(tx, call[1], PyExc_OverflowError)) : -1;
+  Py_ssize_t index = call.size() == 2 ? VT_TRY(sizeArgument(tx, call[1])) : -1;
   if (Var last = index == -1 ? list->pop(tx) : nullptr)
     return last;
   const Py_ssize_t size = sizeOf(tx, list);

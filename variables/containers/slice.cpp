@@ -41,6 +41,8 @@ Result<PyObject *> boundOf(Trace &tx, Var part) {
 
 Result<PyRef> concreteSlice(Trace &tx, const SliceVariable &slice) {
   PyObject *step = VT_TRY(boundOf(tx, slice.step()));
+  if (step != Py_None && PyObject_Not(step))
+    return tx.raise(PyExc_ValueError, "slice step cannot be zero");
   PyObject *start = VT_TRY(boundOf(tx, slice.start()));
   PyRef real = PyRef::steal(PySlice_New(start, VT_TRY(boundOf(tx, slice.stop())), step));
   return real ? Result<PyRef>(real) : tx.fatal();
@@ -48,6 +50,8 @@ Result<PyRef> concreteSlice(Trace &tx, const SliceVariable &slice) {
 
 Outcome indicesRow(Trace &tx, const Call &call) {
   PyObject *length = VT_TRY(concreteValue(tx, VT_TRY(toIndex(tx, call[1]))));
+  if (PyNumber_AsSsize_t(length, nullptr) < 0)
+    return tx.raise(PyExc_ValueError, "length should not be negative");
   const PyRef slice = VT_TRY(concreteSlice(tx, *self(call)));
   PyRef indices = callObject(call.callee, {slice.get(), length});
   return indices ? Outcome(tx.pinned(std::move(indices))) : tx.raisePending();

@@ -20,8 +20,14 @@ bool mayDecline(PyObject *method) {
       static_cast<std::size_t>(reinterpret_cast<PyWrapperDescrObject *>(method)->d_base->offset);
   const std::size_t numbers = offsetof(PyHeapTypeObject, as_number);
   const bool formats = PyDescr_NAME(method) == "__mod__"_py && PyDescr_TYPE(method)->tp_as_sequence;
-  return !formats && (offset == offsetof(PyTypeObject, tp_richcompare) ||
-                      (offset >= numbers && offset < numbers + sizeof(PyNumberMethods)));
+  static constexpr std::size_t kUnary[] = {
+      offsetof(PyNumberMethods, nb_negative), offsetof(PyNumberMethods, nb_positive),
+      offsetof(PyNumberMethods, nb_absolute), offsetof(PyNumberMethods, nb_bool),
+      offsetof(PyNumberMethods, nb_invert),   offsetof(PyNumberMethods, nb_int),
+      offsetof(PyNumberMethods, nb_float),    offsetof(PyNumberMethods, nb_index)};
+  return !formats && !llvm::is_contained(kUnary, offset - numbers) &&
+         (offset == offsetof(PyTypeObject, tp_richcompare) ||
+          (offset >= numbers && offset < numbers + sizeof(PyNumberMethods)));
 }
 
 // These ask an instance of a subclass for its text or its class, so its payload will not do.
@@ -32,7 +38,7 @@ bool looksAtSubclasses(PyObject *method) {
 }
 
 Outcome constantMethod(Trace &tx, const Call &call) {
-  if (call.size() == 2 && mayDecline(call.callee)) {
+  if (call.size() == 2 && call.keywords.empty() && mayDecline(call.callee)) {
     PyTypeObject *other = typeOf(tx, call[1])->type();
     while (other && !isConstantType(other))
       other = other->tp_base;

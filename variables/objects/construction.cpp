@@ -41,7 +41,8 @@ Outcome initObject(Trace &tx, const Call &call) {
     return tx.none();
   UserDefinedClassVariable *cls = typeOf(tx, call[0]);
   const bool ownInit = overrides(tx, cls, "__init__"_py);
-  if (!ownInit && overrides(tx, cls, "__new__"_py))
+  // A type that cannot be called has no tp_new, which counts as one of its own.
+  if (!ownInit && (!cls->type()->tp_new || overrides(tx, cls, "__new__"_py)))
     return tx.none();
   return tx.raise(PyExc_TypeError,
                   "{}.__init__() takes exactly one argument (the instance to initialize)",

@@ -32,7 +32,7 @@ def metadata_of(tensor: torch.Tensor) -> dict[str, Any] | None:
         return {
             "dtype": str(tensor.dtype).removeprefix("torch."),
             "shape": list(tensor.shape),
-            "strides": list(tensor.stride()),
+            "strides": list(torch.Tensor.stride(tensor)),
             "device": str(tensor.device),
             "requires_grad": tensor.requires_grad,
             "leaf": tensor.is_leaf,

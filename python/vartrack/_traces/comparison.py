@@ -8,7 +8,7 @@ from typing import Any
 
 from vartrack._torch import recorded
 from vartrack._traces import classes, scalars
-from vartrack._traces.introspection import is_a, of_class
+from vartrack._traces.introspection import is_a, native_base, of_class
 from vartrack._traces.model import LIST_FIELDS, NAMED_FIELDS, SINGLE_FIELDS, Description
 from vartrack._traces.outlines import structure_of
 from vartrack._traces.schema import brief
@@ -18,7 +18,8 @@ Pair = tuple[str, Any, Any]  # Where it is, what the trackers have, and what CPy
 _ADDRESS = re.compile(r"0x[0-9a-f]{6,}", re.IGNORECASE)
 # In "list.pop() takes ...", CPython names another class if the method was bound before it was called.
 _METHOD_OWNER = re.compile(r"[\w.<>]+\.(?=\w+\(\) takes )")
-_TUPLE_ITERATOR = type(iter(()))
+# Of these only what is left matters, since the sequence cannot change.
+_PLAIN_ITERATORS = tuple(type(iter(sequence)) for sequence in ((), "a", "é", b""))
 _RANGE_ITERATOR = type(iter(range(0)))
 _WITHOUT_IDENTITY = ("tuple", "frozenset", "scalar", "call", "member", "opaque")
 
@@ -30,7 +31,8 @@ def _text(value: Any) -> str:
 
 def _shown(value: Any) -> str:
     if is_a(value, BaseException):
-        return f"{type(value).__name__}({', '.join(map(_shown, filter(scalars.is_scalar, value.args)))})"
+        args = filter(scalars.is_scalar, vars(BaseException)["args"].__get__(value))
+        return f"{type(value).__name__}({', '.join(map(_shown, args))})"
     if scalars.is_scalar(value):
         return _text(value)[:200]
     return f"the class {of_class(value, '__name__')}" if is_a(value, type) else f"a {type(value).__name__}"
@@ -45,8 +47,9 @@ def _structure(value: Any) -> Description:
     if type(value) is _RANGE_ITERATOR:
         # A range is equal to another with the same items.
         return {"kind": "call", "remaining": found["items"][1][found.get("state", 0) :]}
-    if type(value) is _TUPLE_ITERATOR:
-        return {"kind": "call", "items": [*tuple.__iter__(found["items"][1])][found.get("state", 0) :]}
+    if type(value) in _PLAIN_ITERATORS:
+        sequence = found["items"][1]
+        return {"kind": "call", "items": [*native_base(type(sequence)).__iter__(sequence)][found.get("state", 0) :]}
     if found["kind"] in ("set", "frozenset"):
         # Objects that hash by address have no order to compare.
         members = found["items"]

@@ -164,7 +164,7 @@ def _reduced(value: Any, base: Any) -> Description:
         return _opaque(value)
     try:
         maker, args, *rest = (base, (tuple(value),)) if is_record else value.__reduce__()
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, RuntimeError, KeyError):  # The last two are from a container that has changed.
         return _opaque(value)
     found: Description = {"kind": "call", "items": [maker, *args]}
     if rest and rest[0] is not None:

@@ -1,0 +1,29 @@
+// variables/builtins/draining.h: an iterable as a list, for a C function that converts item by
+// item.
+#pragma once
+
+#include "variables/containers/list.h"
+#include "variables/containers/rows.h"
+
+namespace vartrack {
+
+// Stops after the first item that the function will refuse, and so leaves an iterator where
+// CPython would.
+inline Result<Var> drainWhile(Trace &tx, Var iterable, bool (*accepts)(PyObject *item)) {
+  Var iterator = VT_AWAIT(getIter(tx, iterable));
+  VarList items;
+  while (Var item = VT_TRY(nextItem(tx, iterator))) {
+    items.push_back(item);
+    if (PyObject *value = VT_TRY(concreteValue(tx, item)); !value || !accepts(value))
+      break;
+  }
+  return Var(ListVariable::create(tx, items));
+}
+
+inline bool isByte(PyObject *item) {
+  int overflow = 0;
+  const long value = PyLong_Check(item) ? PyLong_AsLongAndOverflow(item, &overflow) : -1;
+  return value >= 0 && value <= UCHAR_MAX;
+}
+
+} // namespace vartrack
