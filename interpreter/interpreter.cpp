@@ -3,6 +3,7 @@
 
 #include "guards/guard.h"
 #include "interpreter/observer.h"
+#include "support/cpython_collector.h"
 #include "variables/objects/attributes.h"
 #include "variables/objects/exception.h"
 #include "variables/objects/function.h"
@@ -55,11 +56,13 @@ void Interpreter::restore(Activation activation) {
 }
 
 Ending Interpreter::resume() {
+  const cpython::CollectionDelay delay;
   startedUnderHandler_ = mayCatch();
   return finishRegion(loop());
 }
 
 Ending Interpreter::start(Var callable, CallArgs args) {
+  const cpython::CollectionDelay delay;
   unnamedArguments_ = {callable};
   llvm::append_range(unnamedArguments_, args.positional);
   Result<Var> result = settle(call(tx_, callable, args));

@@ -4,6 +4,7 @@ library_sources += files(
   'cpython.cpp',
   'cpython_classes.cpp',
   'cpython_dict_versions.cpp',
+  'cpython_collector.cpp',
   'cpython_frames.cpp',
   'cpython_stdlib.cpp',
   'cpython_straight_line.cpp',

@@ -6,6 +6,7 @@
 #include "support/cpython.h"
 #include "variables/containers/plain_data.h"
 #include "variables/costs.h"
+#include "variables/nesting.h"
 #include "variables/trace.h"
 #include "variables/user_defined_class.h"
 
@@ -143,7 +144,9 @@ Outcome callModel(Trace &tx, PyObject *callable, CallArgs args) {
   const auto count = static_cast<int>(args.size());
   if (count < row->least || count > row->most || (!row->keywords && !args.keywords.empty()))
     return wrongArguments(tx, callable, args);
-  const Outcome outcome = row->model(tx, Call{args, callable, row->data});
+  const Outcome outcome = oneLevelDeeper(tx, [&] {
+    return row->model(tx, Call{args, callable, row->data});
+  });
   // Past the limit, the model may have seen only a part of a container.
   const bool isFatal = outcome.failure() && outcome.failure().isFatal();
   return isFatal || tx.charge(0) ? outcome : tx.checkLimits(0).failure();

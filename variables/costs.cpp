@@ -72,6 +72,18 @@ std::size_t costOfValue(PyObject *value) {
   return costOfBits(bitsOf(value)) + charactersOf(value) / kCharactersPerUnit;
 }
 
+std::size_t costOfBuffer(PyObject *array) {
+  constexpr std::size_t kBytesPerUnit = 1024;
+  Py_buffer view;
+  if (PyObject_GetBuffer(array, &view, PyBUF_STRIDES) < 0) {
+    PyErr_Clear();
+    return 0;
+  }
+  const std::size_t bytes = view.len;
+  PyBuffer_Release(&view);
+  return bytes / kBytesPerUnit;
+}
+
 std::size_t costOfPower(PyObject *base, PyObject *exponent) {
   const std::size_t doublings = std::max<std::size_t>(bitsOf(base), 1) - 1;
   return costOfBits(llvm::SaturatingMultiply(doublings, countOf(exponent)));

@@ -8,14 +8,17 @@
 
 namespace vartrack {
 
-// For making a class, or compiling text.
-inline constexpr std::size_t kCostOfDefinition = 200;
+// For having CPython make a class, compile text or run a few lines.
+inline constexpr std::size_t kCostOfPython = 200;
 
 // For giving an item of a real container its source and its tracker.
 inline constexpr std::size_t kCostOfLoadingItem = 4;
 
 // For making or reading a str, bytes or int; 0 for other objects, and for small ones.
 std::size_t costOfValue(PyObject *value);
+
+// For making or reading an array.
+std::size_t costOfBuffer(PyObject *array);
 
 // For `base ** exponent` on ints, known before it is computed; 0 for other operands.
 std::size_t costOfPower(PyObject *base, PyObject *exponent);

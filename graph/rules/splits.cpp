@@ -8,8 +8,12 @@ namespace {
 
 using Views = llvm::SmallVector<TensorMeta, 4>;
 
-// More parts than this are left to the fallback, which reports running out of memory.
-constexpr std::int64_t kMostParts = 1 << 20;
+// Each part becomes a node.
+constexpr std::int64_t kMostParts = 100'000;
+
+bool hasTooManyParts(Call &call) {
+  return call.breaks(BreakReason::TraceLimit, "a tensor is split into too many parts");
+}
 
 std::optional<std::size_t> splitDim(const Call &call, const Value &dim) {
   return call.self().dim() > 0 ? wrapDim(dim.intOr(0), call.self().dim()) : std::nullopt;
@@ -29,7 +33,8 @@ bool givesPartsOfLength(Call &call, std::size_t dim, Sym length) {
   const Sym size = call.self().sizes[dim];
   VT_NEED(VT_GET(settle(length.gt(0))));
   const std::int64_t count = VT_GET(pinned(floorDiv(size + length - 1, length)));
-  VT_NEED(count <= kMostParts);
+  if (count > kMostParts)
+    return hasTooManyParts(call);
   Sizes lengths(std::max<std::int64_t>(count, 1), length);
   lengths.back() = size - length * static_cast<std::int64_t>(lengths.size() - 1);
   return givesParts(call, dim, lengths);
@@ -52,7 +57,9 @@ bool split(Call &call) {
 bool chunk(Call &call) {
   const std::size_t dim = VT_GET(splitDim(call, call[2]));
   const Sym count = call[1].number, size = call.self().sizes[dim];
-  VT_NEED(count.value() > 0 && count.value() <= kMostParts);
+  VT_NEED(count.value() > 0);
+  if (count.value() > kMostParts)
+    return hasTooManyParts(call);
   if (knownTrue(floorMod(size, count).eq(0)))
     return givesParts(call, dim, Sizes(count.value(), floorDiv(size, count)));
   return givesPartsOfLength(call, dim, floorDiv(size + count - 1, count));
@@ -73,7 +80,9 @@ bool splitAtIndices(Call &call) {
 bool splitEvenly(Call &call) {
   const std::size_t dim = VT_GET(splitDim(call, call[2]));
   const std::int64_t count = call[1].number.value();
-  VT_NEED(count > 0 && count <= kMostParts);
+  VT_NEED(count > 0);
+  if (count > kMostParts)
+    return hasTooManyParts(call);
   Sizes lengths;
   for (std::int64_t later = count; later-- > 0;)
     lengths.push_back(floorDiv(call.self().sizes[dim] + later, count));
@@ -83,7 +92,8 @@ bool splitEvenly(Call &call) {
 bool unbind(Call &call) {
   const std::size_t dim = VT_GET(splitDim(call, call[1]));
   const std::int64_t count = VT_GET(pinned(call.self().sizes[dim]));
-  VT_NEED(count <= kMostParts);
+  if (count > kMostParts)
+    return hasTooManyParts(call);
   Views parts;
   for (std::int64_t index = 0; index < count; ++index)
     VT_NEED(selectDim(parts.emplace_back(call.view(call.self())), dim, index));

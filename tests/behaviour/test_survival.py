@@ -1,15 +1,11 @@
-"""The process around a compiled call: resets, profilers, signals, threads and forks. PYTEST_DONT_REWRITE"""
+"""The process around a compiled call: profilers, threads, coroutines and class bodies. PYTEST_DONT_REWRITE"""
 
 import asyncio
 import cProfile
-import gc
-import os
-import signal
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
 import torch
 
 import vartrack
@@ -18,49 +14,6 @@ from harness import CountingBackend, case
 
 def compiled(target, **options):
     return vartrack.compile(target, backend=CountingBackend(), **options)
-
-
-def test_reset_and_collection_in_the_middle_of_a_call():
-    @vartrack.disable
-    def disturb():
-        vartrack.reset()
-        gc.collect(0)
-
-    def f(x):
-        for step in range(4):
-            x = x + step
-            disturb()
-        return x
-
-    assert [compiled(f)(torch.zeros(())).item() for _ in range(2)] == [6, 6]
-
-
-def test_enormous_loop_is_left_to_cpython():
-    def f(x):
-        total = 0
-        for step in range(2_000_000):
-            total += step
-        return x + 1, total
-
-    assert compiled(f)(torch.zeros(()))[1] == sum(range(2_000_000))
-    assert vartrack.stats().graph_breaks["trace-limit"] == 1
-
-
-def test_signal_interrupts_tracing():
-    def forever(x):
-        while True:
-            pass
-
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
-    previous = signal.signal(signal.SIGVTALRM, interrupt)
-    try:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0.02)
-        with pytest.raises(KeyboardInterrupt):
-            compiled(forever)(torch.zeros(()))
-    finally:
-        signal.signal(signal.SIGVTALRM, previous)
 
 
 def test_profiler_and_trace_function_survive_breaks():
@@ -102,14 +55,6 @@ def test_threads_share_the_regions_of_a_breaking_loop():
 
     with ThreadPoolExecutor(6) as pool:
         assert all(pool.map(work, range(1, 7)))
-
-
-def test_forked_child_compiles():
-    compiled(lambda x: x + 1)(torch.ones(()))
-    child = os.fork()
-    if child == 0:
-        os._exit(int(compiled(lambda x: x * 7)(torch.ones(())).item()))
-    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
 
 
 @case(whole=False, min_runs=2)

@@ -42,7 +42,7 @@ PyObject *syntaxErrorArguments(PyObject *error) {
 Result<Var> compileText(Trace &tx, const Call &call, const ProgramText &program) {
   if (program.text == "?" || program.text.contains('\0'))
     return notCovered(tx, call);
-  VT_TRY(tx.checkLimits(kCostOfDefinition + program.text.size()));
+  VT_TRY(tx.checkLimits(kCostOfPython + program.text.size()));
   PyRef outcome = compileWith(true, program);
   if (PyObject *args = syntaxErrorArguments(outcome.get())) {
     const PyRef withoutWarnings = compileWith(false, program);

@@ -27,7 +27,7 @@ Status ListVariable::extend(Trace &tx, Var iterable) {
   if (iterable->realized()->payload(tx) == this)
     iterable = this;
   if (const auto items = itemsOfExactSequence(tx, iterable)) {
-    VT_TRY(tx.checkLimits(items->size()));
+    VT_TRY(tx.checkLimits());
     for (Var item : VarList(items->begin(), items->end()))
       append(tx, item);
     return done;

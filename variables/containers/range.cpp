@@ -120,7 +120,8 @@ Outcome getItemRow(Trace &tx, const Call &call) {
 
 // Only an int is found by arithmetic; anything else is compared with each item.
 Outcome searchRow(Trace &tx, const Call &call) {
-  if (isPlainData(tx, call[1]))
+  const PyTypeObject *type = call[1]->realized()->pythonType();
+  if ((type == &PyLong_Type || type == &PyBool_Type) && isPlainData(tx, call[1]))
     return pureFunction(tx, call);
   Var items = TupleVariable::create(tx, VT_TRY(unpack(tx, call[0])));
   if (PyDescr_NAME(call.callee) == "index"_py &&

@@ -152,7 +152,7 @@ Result<Class *> makeStandIn(Trace &tx, Class *metaclass, PyObject *name,
   }
   if (!llvm::isa<BuiltinVariable>(metaclass->lookup(tx, "mro"_py)))
     return unusual(tx, "an MRO of its own making");
-  VT_TRY(tx.checkLimits(kCostOfDefinition));
+  VT_TRY(tx.checkLimits(kCostOfPython));
   PyObject *standIn = tx.arena().keep(
       cpython::makeBareClass(asObject(metaclass->type()), name, tupleOf(types).get(), layout));
   if (!standIn)

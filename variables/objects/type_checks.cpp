@@ -6,6 +6,7 @@
 #include "variables/constant.h"
 #include "variables/containers/tuple.h"
 #include "variables/lazy.h"
+#include "variables/nesting.h"
 #include "variables/numbers/number.h"
 #include "variables/objects/function.h"
 #include "variables/protocols.h"
@@ -51,7 +52,8 @@ Outcome checkAgainst(Trace &tx, Var subject, Var classes, Check recurse, PyObjec
     classes = VT_AWAIT(getAttr(tx, classes, "__args__"_py))->realized();
   if (auto *tuple = payloadAs<TupleVariable>(tx, classes)) {
     for (Var cls : tuple->items(tx))
-      if (VT_AWAIT(recurse(tx, subject, cls)) == tx.boolean(true))
+      if (VT_AWAIT(oneLevelDeeper(tx, [&] { return recurse(tx, subject, cls); })) ==
+          tx.boolean(true))
         return tx.boolean(true);
     return tx.boolean(false);
   }

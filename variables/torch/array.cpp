@@ -5,6 +5,7 @@
 #include "side_effects/rebuilder.h"
 #include "variables/containers/plain_data.h"
 #include "variables/containers/sequence.h"
+#include "variables/costs.h"
 #include "variables/numbers/number.h"
 #include "variables/prelude.h"
 #include "variables/torch/inputs.h"
@@ -102,6 +103,10 @@ Result<PyRef> ExampleCall::evaluate(Var function, CallArgs args, ArraysAt arrays
     return tx.fatal();
   if (result.get() == Py_None)
     return refuse(tx, UnmodelledArguments, function->real());
+  std::size_t cost = kCostOfPython + costOfBuffer(result.get());
+  for (const auto &[example, array] : arrays_)
+    cost += costOfBuffer(example);
+  VT_TRY(tx.checkLimits(cost));
   return result;
 }
 

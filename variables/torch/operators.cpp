@@ -16,7 +16,7 @@ constexpr std::size_t kMostNodes = 100'000;
 
 struct TraceInference : Inference {
   explicit TraceInference(Trace &tx) : Inference(graphOf(tx)) {}
-  std::size_t operations = 0;
+  std::size_t nodes = 0;
 };
 
 // A backend would not keep a new leaf, or report a number that the graph's run could change.
@@ -146,13 +146,13 @@ void GraphConduct::noteRandomness(const Meta &result) {
 Result<Var> recordOperator(Trace &tx, const Operator &op, CallArgs given) {
   TorchModes &modes = modesOf(tx);
   VT_TRY(modes.checkCapturable());
-  if (++tx.state<TraceInference>().operations > kMostNodes)
-    return tx.unsupported(BreakReason::TraceLimit, "more than {} tensor operations in one region",
-                          kMostNodes);
   NodeArguments args(tx);
   VT_TRY(args.add(given));
   Inferred inferred = VT_TRY(inferCall(tx, op.callable, args.positional(), args.keywords()));
   VT_TRY(checkResult(tx, op, args, inferred));
+  if ((tx.state<TraceInference>().nodes += 1 + inferred.meta.items.size()) > kMostNodes)
+    return tx.unsupported(BreakReason::TraceLimit, "more than {} tensor operations in one region",
+                          kMostNodes);
   if (op.opaque)
     inferred.purity = Purity::Opaque;
   if (standaloneOf(tx))

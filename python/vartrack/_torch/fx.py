@@ -58,10 +58,22 @@ def spelling_of(value: Any) -> str:
     return base_name_of(value)
 
 
+class _Withdrawal:
+    """Lies in the globals of a graph's code, and removes its source, which torch would keep for good, when they die."""
+
+    def __init__(self, file: str) -> None:
+        self._file, self._tables = file, (_sources.eval_cache, linecache.cache)
+
+    def __del__(self) -> None:
+        for table in self._tables:
+            table.pop(self._file, None)
+
+
 def publish_source(source: str, scope: dict[str, Any]) -> str:
     """Makes the source known to tracebacks and to `inspect`, and gives its file name."""
-    scope.update(_SOURCE_GLOBALS, __builtins__=__builtins__)
-    return str(_sources.cache(source, {}))
+    file = str(_sources.cache(source, {}))
+    scope.update(_SOURCE_GLOBALS, __builtins__=__builtins__, __source__=_Withdrawal(file))
+    return file
 
 
 class PendingNode(Node):
