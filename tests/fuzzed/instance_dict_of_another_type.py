@@ -77,3 +77,12 @@ a = A()
 check(f, a)
 a.__dict__ = collections.OrderedDict()
 check(f, a)
+
+
+def f(a):
+    a.k = 5
+
+
+a = A()
+a.__dict__ = d = collections.OrderedDict()
+check(f, a)

@@ -249,7 +249,8 @@ Outcome storeInObject(Trace &tx, Var object, PyObject *name, Var value) {
   if (descriptor && isDataDescriptor(tx, descriptor))
     return storeThroughDescriptor(tx, descriptor, object, value);
   DictVariable *dict = object->instanceDict(tx);
-  if (!dict && cpython::hasInstanceDict(object->pythonType()))
+  // CPython stores past the order that an OrderedDict keeps.
+  if (dict ? dict->isOrdered() : cpython::hasInstanceDict(object->pythonType()))
     return tx.unsupported(BreakReason::OpaqueObject, "setting an attribute of a {}",
                           object->describe());
   if (!dict && descriptor)
