@@ -1,6 +1,7 @@
 // interpreter/exception_instructions.cpp: raise, except and with.
 #include "interpreter/instructions.h"
 
+#include "support/cpython_dialect.h"
 #include "variables/builtins/exception_group.h"
 #include "variables/containers/tuple.h"
 #include "variables/objects/attributes.h"
@@ -46,11 +47,14 @@ Status checkMatch(Interpreter &in, const Instruction &) {
   return in.produce(1, in.tx().boolean(VT_TRY(exceptionMatches(in.tx(), in.peek(2), in.peek()))));
 }
 
-Status checkGroupMatch(Interpreter &in, const Instruction &) {
+Status checkGroupMatch(Interpreter &in, const Instruction &i) {
   Trace &tx = in.tx();
   const auto parts =
       as<TupleVariable>(VT_AWAIT(splitForExceptStar(tx, in.peek(2), in.peek())))->items(tx);
   if (!isNone(tx, parts[0])) {
+    if (cpython::wrappingGroupHasTraceback() &&
+        !hasBuiltinType(tx, in.peek(2), asType(PyExc_BaseExceptionGroup)))
+      addTracebackEntry(tx, parts[0], &in.frame(), static_cast<int>(i.unit), i.line);
     in.peek(2) = parts[1];
     in.frame().handled = parts[0];
   }

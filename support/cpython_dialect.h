@@ -55,6 +55,13 @@ constexpr bool kAnnotationsAreLazy = since(14);
 // Otherwise the error of a __set_name__ becomes the cause of a RuntimeError.
 constexpr bool kSetNameErrorsGetNotes = since(12);
 
+// --- Exceptions.
+
+// Whether the group in which `except*` wraps a lone exception starts with a traceback entry.
+inline bool wrappingGroupHasTraceback() {
+  return Py_Version >= (since(13) ? 0x030D0200U : 0x030C0900U);
+}
+
 // --- Messages.
 
 constexpr bool kAbstractErrorQuotesMethods = since(12);

@@ -22,6 +22,7 @@ _WORD = re.compile(r"\w+")
 _PARAMETERS = "abnmsldvxy"  # The first value of each may use those before it.
 _QUIETLY = "with contextlib.suppress(Exception):"
 _DEEPEST_BLOCK = 3
+_IMMUTABLE = ("int", "str", "tuple")
 
 
 @functools.cache
@@ -107,6 +108,8 @@ class _Writer:
         text = self.fill(self.choose(section))
         if section.endswith("_place") and self.in_function:
             self.places.append((section.removesuffix("_place"), text))
+        elif section == "holder" and self.in_function:
+            self.places.append(("object", text))
         return text
 
     def value(self, kind: str) -> str:
@@ -165,17 +168,18 @@ class _Writer:
         self.in_function = False
         return f"def {name}($parameters):\n" + textwrap.indent(f"{self.write('opening')}\n{body}\n{last}", "    ")
 
+    def alias(self, kind: str, place: str, twin: str) -> str:
+        return self.fill(
+            self.choose(f"{kind}_alias" if f"{kind}_alias" in self.grammar else "alias"), it=place, twin=twin
+        )
+
     def change(self) -> str:
         """Something that the last call may have relied on."""
         self.depth = 2
         kind, place = self.random.choice(self.places) if self.places else ("", "")
         twins = [other for other_kind, other in self.places if other_kind == kind and other != place]
         if twins and self.chance(0.4 if self.focus else 0.15):
-            text = self.fill(
-                self.choose(f"{kind}_alias" if f"{kind}_alias" in self.grammar else "alias"),
-                it=place,
-                twin=self.random.choice(twins),
-            )
+            text = self.alias(kind, place, self.random.choice(twins))
         elif place and self.chance(0.7):
             text = self.act(kind, place)
         else:
@@ -187,11 +191,30 @@ class _Writer:
         """Where each call gets fresh arguments, only the change before it can make a guard fail."""
         lines = ["fresh()"]
         refreshes = self.random.choice([0, 0.5, 1, 1])
-        for call in range(self.random.randint(4, 9)):
+        for call in range(self.random.randint(3, 7)):
             if call and self.chance(refreshes):
                 lines.append("fresh()")
             lines += [self.change() for _ in range(self.random.choice([0, 1, 1, 1, 1, 2] if call else [0, 0, 0, 2]))]
-            lines.append("check(main, $parameters)\nLOG.clear()")
+            lines.append(self.write("check"))
+        pairs = sorted(
+            {
+                (kind, one, other)
+                for kind, one in self.places
+                for same, other in self.places
+                if same == kind and one < other and kind not in _IMMUTABLE
+            }
+        )
+        for kind, place, twin in self.random.sample(pairs, min(len(pairs), 2)):
+            self.depth = 2
+            lines.append(
+                self.fill(
+                    self.choose("twins"),
+                    it=place,
+                    twin=twin,
+                    duplicate="torch.clone" if kind == "tensor" else "copy.copy",
+                    join=self.alias(kind, place, twin),
+                )
+            )
         return "\n".join(lines)
 
     def with_arguments(self, functions: str, calls: str) -> str:

@@ -1,6 +1,7 @@
 // functools.lru_cache. A hit is a guarded read of the cache, and a miss traces the function.
 // Replay goes through the real cache for both, which keeps its order, bound and counts.
 #include "guards/guard.h"
+#include "support/cpython_dialect.h"
 #include "support/cpython_stdlib.h"
 #include "variables/builtin.h"
 #include "variables/builtins/modelling.h"
@@ -181,10 +182,8 @@ Result<Var> cachedResult(Trace &tx, UserDefinedObjectVariable *cache, CallArgs a
   if (state.bound == 0)
     return nullptr;
   Var key = keyFor(tx, cache, args, state.typed);
-  const auto isUnhashable = [&](Var argument) {
-    return typeOf(tx, argument)->lookup(tx, "__hash__"_py) == tx.none();
-  };
-  if (llvm::any_of(args.positional, isUnhashable))
+  // The cache hashes the key first, where the lookups below might not, or might reword the error.
+  if ((!cache->real() || cpython::since(14)) && !isScalar(tx, key))
     VT_TRY(keyOf(tx, key));
   Var found = state.used->isEmpty(tx) ? nullptr : VT_TRY(state.used->lookup(tx, key));
   Var link = nullptr;

@@ -95,8 +95,13 @@ Outcome convertToBytes(Trace &tx, const Call &call) {
   const PyBufferProcs *buffer = exactType(tx, call[0])->tp_as_buffer;
   const bool onlyIterable = !buffer || !buffer->bf_getbuffer;
   if (onlyIterable && lookupSpecial(tx, call[0], "__iter__"_py) &&
-      !lookupSpecial(tx, call[0], "__index__"_py) && !hasBuiltinType(tx, call[0], &PyUnicode_Type))
-    return runPure(tx, call, {VT_TRY(drainWhile(tx, call[0], isByte))});
+      !lookupSpecial(tx, call[0], "__index__"_py) &&
+      !hasBuiltinType(tx, call[0], &PyUnicode_Type)) {
+    auto items = drainWhile(tx, call[0], isByte);
+    if (items.failed() && tx.matches(items.failure(), PyExc_TypeError))
+      return notCovered(tx, call); // CPython may word it anew.
+    return runPure(tx, call, {VT_TRY(items)});
+  }
   return runPure(tx, call);
 }
 

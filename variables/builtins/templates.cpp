@@ -132,7 +132,9 @@ public:
       llvm::append_range(values_, payloadAs<TupleVariable>(tx, call_[1])->items(tx));
     else
       values_.push_back(call_[1]);
-    isMapping_ = !isTuple && !hasBuiltinType(tx, call_[1], &PyUnicode_Type) &&
+    const PyMappingMethods *slots = exactType(tx, call_[1])->tp_as_mapping;
+    isMapping_ = !isTuple && slots && slots->mp_subscript &&
+                 !hasBuiltinType(tx, call_[1], &PyUnicode_Type) &&
                  lookupSpecial(tx, call_[1], "__getitem__"_py);
     for (copy(rest_.find('%')); !rest_.empty(); copy(rest_.find('%')))
       VT_TRY(field());

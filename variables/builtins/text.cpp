@@ -72,7 +72,7 @@ Outcome stringJoin(Trace &tx, const Call &call) {
   Var separator = plainString(tx, call[0]);
   if (!isIterable(tx, call[1]))
     return tx.raise(PyExc_TypeError, "can only join an iterable");
-  if (iteratesInPython(tx, call[1]))
+  if (iteratesInPython(tx, call[1]) || lookupSpecial(tx, call[1], "__iter__"_py) == tx.none())
     return helper(tx, "texts.join", {separator, call[1]});
   const VarList parts = VT_TRY(unpack(tx, call[1]));
   for (std::size_t i = 0; i < parts.size(); ++i)

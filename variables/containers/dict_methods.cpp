@@ -111,6 +111,8 @@ Outcome setDefaultRow(Trace &tx, const Call &call) {
 // OrderedDict's own methods spread a tuple over the error's arguments.
 Failure raiseMissing(Trace &tx, DictVariable *dict, Var key) {
   auto *tuple = dict->isOrdered() ? payloadAs<TupleVariable>(tx, key) : nullptr;
+  if (dict->isOrdered() && hasBuiltinType(tx, key, asType(PyExc_KeyError)))
+    return tx.unsupported(BreakReason::UnmodelledArguments, "a missing key that is a KeyError");
   if (dict->isOrdered() && isNone(tx, key))
     return tx.raiseWith(PyExc_KeyError, {});
   return tx.raiseWith(PyExc_KeyError, tuple ? tuple->items(tx) : key);

@@ -40,7 +40,7 @@ Outcome newRow(Trace &tx, const Call &call) {
   const bool isSequence =
       hasBuiltinType(tx, mapping, &PyList_Type) || hasBuiltinType(tx, mapping, &PyTuple_Type);
   const PyMappingMethods *slots = mapping->pythonType()->tp_as_mapping;
-  if (isSequence || !slots || !lookupSpecial(tx, mapping, "__getitem__"_py))
+  if (isSequence || !slots || !slots->mp_subscript || !lookupSpecial(tx, mapping, "__getitem__"_py))
     return tx.raise(PyExc_TypeError, "mappingproxy() argument must be a mapping, not {}",
                     typeName(tx, mapping));
   return MappingProxyVariable::create(tx, mapping);

@@ -197,7 +197,9 @@ void addRowsBySlot(ModelTable &table, PyTypeObject *type) {
 Outcome addNote(Trace &tx, const Call &call) {
   if (hasBuiltinType(tx, call[1], &PyUnicode_Type))
     return tx.callHelper("objects.add_note", call);
-  return tx.raise(PyExc_TypeError, cpython::kNoteIsNoText, typeName(tx, call[1]));
+  const bool saysNone = cpython::since(14) && isNone(tx, call[1]); // As Argument Clinic does.
+  return tx.raise(PyExc_TypeError, cpython::kNoteIsNoText,
+                  saysNone ? "None" : typeName(tx, call[1]));
 }
 
 } // namespace

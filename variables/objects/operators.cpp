@@ -135,6 +135,9 @@ Outcome dispatch(Trace &tx, BinaryOp op, Var left, Var right, bool inPlace) {
   if (Var result = VT_TRY(firstImplemented(tx, attempts)))
     return result;
 
+  // `*=` repeats the right operand only if the left has no table of sequence slots at all.
+  if (inPlace && ofSequence.method && ofSequence.self != left && leftType->type()->tp_as_sequence)
+    ofSequence = {};
   if (ofSequence.method && op == BinaryOp::Multiply &&
       !lookupSpecial(tx, ofSequence.other, "__index__"_py))
     return tx.raise(PyExc_TypeError, "can't multiply sequence by non-int of type '{}'",

@@ -6,10 +6,16 @@ from typing import Any
 Pending = Callable[[], Any]
 
 
+def _type_name(value: Any) -> str:
+    """As CPython's messages give it: a type written in C has its module in its name."""
+    cls, immutable = type(value), 1 << 8
+    return full_name(cls) if cls.__flags__ & immutable else cls.__name__
+
+
 def finish_init(pending: Pending, instance: Any) -> Any:
     result = pending()
     if result is not None:
-        raise TypeError(f"__init__() should return None, not '{type(result).__name__}'")
+        raise TypeError(f"__init__() should return None, not '{_type_name(result)}'")
     return instance
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 _NOTHING_TO_COMPARE = "iterable argument is empty" if sys.version_info >= (3, 12) else "arg is an empty sequence"
-_COMPLEX_IS_COMPENSATED = sys.version_info >= (3, 14)
+_COMPLEX_IS_COMPENSATED = _HASH_ERRORS_NAME_DICTS = sys.version_info >= (3, 14)
 
 
 def all_of(iterable: Iterable[Any]) -> bool:
@@ -93,7 +93,7 @@ def reduce(function: Callable[[Any, Any], Any], iterable: Iterable[Any], *initia
 
 def count_elements(counts: Any, iterable: Iterable[Any]) -> None:
     for item in iterable:
-        if type(item).__hash__ is None:
+        if _HASH_ERRORS_NAME_DICTS and type(item) is not int and type(item) is not str:
             hash(item)  # Its error does not speak of dicts.
         counts[item] = counts.get(item, 0) + 1
 

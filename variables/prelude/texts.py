@@ -16,7 +16,13 @@ def escaped(pending: Callable[[], str]) -> str:
 
 
 def join(separator: str, parts: Iterable[str]) -> str:
-    return separator.join(list(parts))
+    try:
+        items: Any = iter(parts)
+    except TypeError:
+        items = None
+    if items is None:
+        raise TypeError("can only join an iterable")
+    return separator.join(list(items))
 
 
 def substitute_counting(pattern: Any, /, repl: Callable[[Any], Any], string: Any, count: int = 0) -> tuple[Any, int]:
