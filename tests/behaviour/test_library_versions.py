@@ -111,6 +111,7 @@ Ts = typing.TypeVarTuple("Ts"); repr(Ts), repr(tuple[*Ts]), repr(typing.Tuple[T,
 repr(Box[int]), Box[int]().__orig_class__ == Box[int], repr(typing.List[T][int]), error_of(lambda: Box[int, int])
 u = typing.Union[int, None, typing.List[int], int]; repr(u), u.__args__[:2], typing.get_origin(u) is typing.Union
 typing.Union[int], error_of(lambda: typing.Union[()]), error_of(lambda: (int | str) | 1), typing.Optional[int] == int | None
+repr(typing.Optional[T][int]), repr(typing.Optional[list[T]][None]), repr(dict[T, list[T]]["a"]), list[T][int] == list[int]
 N = typing.NamedTuple("N", [("a", int)]); N(1).a, repr(N(2))
 E = enum.Enum("E", "A B"); E.A.value, repr(E(2))
 """,
@@ -139,6 +140,7 @@ u = list[[]] | int; u == int | list[[]], error_of(hash, u), u.__origin__, u.__na
 # What the trace made must go on in CPython.
 ACROSS_A_BREAK = {
     11: """
+error_of(delattr, partial(int), "__dict__")
 c = cycle("abc"); a = accumulate([None, 1, 2], lambda x, y: (x, y)); next(c), next(a); BREAK; list(islice(c, 7)), list(a)
 U = typing.TypeVar("U", bound=int, covariant=True); u = U | None; BREAK; repr(u), U.__bound__, U.__module__, U in u.__args__
 """,
@@ -196,7 +198,7 @@ def test_sum_of_random_floats_is_exact(compile):
     own = random.Random(0)
 
     def f(x):
-        total = sum(own.random() for _ in range(20))
+        total = sum(own.random() for _ in range(20)) + sum([own.random(), own.randint(1, 6), 0.1, 2])
         return x * total, total
 
     f = compile(f)

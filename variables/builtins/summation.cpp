@@ -86,11 +86,13 @@ Result<Var> addNumbers(Trace &tx, llvm::ArrayRef<Var> terms) {
   const auto isUnknown = [&](Var term) {
     return isSymbolic(term) && !as<NumberVariable>(term)->hint();
   };
-  const bool allFloats = llvm::all_of(terms.drop_front(fromZero), isFloat);
-  if (allFloats && llvm::any_of(terms, isUnknown))
+  const auto cannotRaise = [&](Var term) {
+    return isFloat(term) || isUnknown(term) || constantInt(term);
+  };
+  if (llvm::any_of(terms, isUnknown) && llvm::all_of(terms, cannotRaise))
     return unbackedNumber(tx, SymType::Float, tx.arena().make<SumAtReplay>(tx.arena().copy(terms)));
-  if (allFloats && terms.size() - fromZero <= kMostSymbolicTerms &&
-      llvm::any_of(terms, isSymbolic)) {
+  if (llvm::all_of(terms.drop_front(fromZero), isFloat) &&
+      terms.size() - fromZero <= kMostSymbolicTerms && llvm::any_of(terms, isSymbolic)) {
     VarList floats(terms.begin() + fromZero, terms.end());
     if (fromZero)
       floats[0] = VT_TRY(add(tx, terms[0], floats[0]));

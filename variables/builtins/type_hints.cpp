@@ -147,10 +147,22 @@ Outcome extendUnion(Trace &tx, const Call &call) {
   return unionOf(tx, newTuple(tx, {call[swapped], call[!swapped]}));
 }
 
+// `hint[item]`, for an alias or a union.
+Outcome substitute(Trace &tx, const Call &call) {
+  Var args = VT_AWAIT(helper(tx, "type_hints.substituted", call.positional));
+  if (isNone(tx, args))
+    return notCovered(tx, call);
+  if (!isAlias(tx, call[0]))
+    return unionOf(tx, args);
+  Var origin = memberOf(tx, call[0], &Py_GenericAliasType, "__origin__"_py);
+  return callModel(tx, asObject(&Py_GenericAliasType), {{origin, args}, {}});
+}
+
 void addSubscriptableUnion(ModelTable &table) {
   table.addMethods(unionType(),
                    {{"__class_getitem__",
                      [](Trace &tx, const Call &call) { return unionOf(tx, call[1]); }, 2, 2},
+                    {"__getitem__", substitute, 2, 2},
                     {"__or__", extendUnion, 2, 2, false, &kRowData<false>},
                     {"__ror__", extendUnion, 2, 2, false, &kRowData<true>}});
   const auto name = [](Trace &tx, Var, PyObject *) -> Outcome { return tx.string("Union"); };
@@ -188,10 +200,10 @@ constexpr ModelRow kUnionOperators[] = {
 constexpr ModelRow kAliasMethods[] = {
     {"__new__", newAliasOfClass, 3, 3},
     {"__getattribute__", aliasAttribute, 2, 2},
+    {"__getitem__", substitute, 2, 2},
     {"__call__", preludeFunction, 1, kAnyNumber, true, "type_hints.call_alias"},
     {"__eq__", preludeFunction, 2, 2, false, "type_hints.aliases_equal"},
     {"__ne__", preludeFunction, 2, 2, false, "type_hints.aliases_differ"},
-    {"__hash__", preludeFunction, 1, 1, false, "type_hints.hash_alias"},
     {"__repr__", preludeFunction, 1, 1, false, "type_hints.describe_alias"},
     {"__mro_entries__", preludeFunction, 2, 2, false, "type_hints.mro_entries"},
 };

@@ -218,9 +218,15 @@ Result<bool> haveEqualEntries(Trace &tx, DictVariable *left, DictVariable *right
 Result<bool> haveEqualOrder(Trace &tx, DictVariable *left, DictVariable *right) {
   const DictVariable::Items leftItems = VT_TRY(left->items(tx));
   const DictVariable::Items rightItems = VT_TRY(right->items(tx));
-  for (const auto &[first, second] : llvm::zip(leftItems, rightItems))
-    if (!VT_TRY(sameOrEqual(tx, first.first, second.first)))
+  const auto versions = [&] { return std::pair(left->keysVersion(), right->keysVersion()); };
+  const auto before = versions();
+  for (const auto &[first, second] : llvm::zip(leftItems, rightItems)) {
+    const bool same = VT_TRY(sameOrEqual(tx, first.first, second.first));
+    if (versions() != before)
+      return tx.unsupported(BreakReason::UnmodelledArguments, "a comparison changes its dict");
+    if (!same)
       return false;
+  }
   return true;
 }
 

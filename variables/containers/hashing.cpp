@@ -16,6 +16,7 @@
 #include "variables/numbers/number.h"
 #include "variables/objects/identity.h"
 #include "variables/user_defined_class.h"
+#include "variables/user_defined_object.h"
 
 #include <bit>
 #include <cmath>
@@ -126,6 +127,9 @@ public:
       return ofFrozenSet(value);
     if (auto *slice = llvm::dyn_cast<SliceVariable>(value))
       return ofSlice(slice);
+    if (function == hashMethodOf(&Py_GenericAliasType) &&
+        hasBuiltinType(tx, value, &Py_GenericAliasType))
+      return ofAlias(llvm::cast<UserDefinedObjectVariable>(value));
     if (value->kind() == Kind::Range)
       return ofConstant(value, tx.arena().keep(VT_TRY(reify(tx, value))));
     if (value->kind() == Kind::Builtin)
@@ -179,6 +183,15 @@ private:
     for (Var part : slice->parts())
       parts.push_back(VT_TRY(of(part)));
     return Key{slice, combineOrdered(parts, false), nullptr, anyByAddress(parts)};
+  }
+
+  Result<Key> ofAlias(UserDefinedObjectVariable *alias) {
+    const auto part = [&](PyObject *name) {
+      return of(alias->member(tx, Member::of(&Py_GenericAliasType, name)));
+    };
+    const Key origin = VT_TRY(part("__origin__"_py));
+    const Key args = VT_TRY(part("__args__"_py));
+    return Key{alias, origin.hash ^ args.hash, nullptr, origin.byAddress || args.byAddress};
   }
 
   Result<Key> ofFrozenSet(Var value) {
@@ -310,8 +323,9 @@ Result<bool> sameKey(Trace &tx, const Key &stored, const Key &probe) {
 
 void addHashModels(ModelTable &table) {
   table.addFunctions("builtins", {{"hash", hashRow, 1, 1}});
-  for (PyTypeObject *type : {&PyBaseObject_Type, &PyTuple_Type, &PyFrozenSet_Type, &PyRange_Type,
-                             &PySlice_Type, &PyMethod_Type, &PyCFunction_Type})
+  for (PyTypeObject *type :
+       {&PyBaseObject_Type, &PyTuple_Type, &PyFrozenSet_Type, &PyRange_Type, &PySlice_Type,
+        &Py_GenericAliasType, &PyMethod_Type, &PyCFunction_Type})
     table.addMethods(type, {{"__hash__", hashMethodRow, 1, 1}});
 }
 

@@ -115,8 +115,10 @@ Status setField(Trace &tx, PyObject *descriptor, Var instance, Var value) {
     return tx.raise(PyExc_AttributeError, "attribute '{}' of '{}' objects is not writable",
                     textOf(PyDescr_NAME(descriptor)), PyDescr_TYPE(descriptor)->tp_name);
 
-  if (!row && isDictDescriptor(descriptor, instance) && !llvm::isa<ModuleVariable>(instance) &&
-      instance->kind() != VariableTracker::Kind::Exception)
+  // Types written in C decide for themselves whether their __dict__ may go.
+  const bool mayRefuse = !value && cpython::isImmutableType(PyDescr_TYPE(descriptor));
+  if (!row && !mayRefuse && isDictDescriptor(descriptor, instance) &&
+      !llvm::isa<ModuleVariable>(instance) && instance->kind() != VariableTracker::Kind::Exception)
     return setInstanceDict(tx, llvm::cast<Object>(instance), value);
   const auto member = row ? std::nullopt : trackedMember(descriptor, instance);
   if (!member)

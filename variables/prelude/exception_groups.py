@@ -104,8 +104,12 @@ def match_clause(error: Any, classes: Any) -> tuple[Any, Any]:
     if _is_instance(error, classes):
         return error if is_group else BaseExceptionGroup("", (error,)), None
     if is_group:
-        match, rest = error.split(classes)
-        return match, rest
+        parts, owner = error.split(classes), type(error).__name__
+        if type(parts) is not tuple:
+            raise TypeError(f"{owner}.split must return a tuple, not {type(parts).__name__}")
+        if len(parts) < 2:
+            raise TypeError(f"{owner}.split must return a 2-tuple, got tuple of size {len(parts)}")
+        return parts[0], parts[1]
     return None, None
 
 

@@ -48,6 +48,29 @@ def _parameters_in(arguments: Any) -> tuple[Any, ...]:
     return tuple(found)
 
 
+def substituted(hint: Any, item: Any) -> tuple[Any, ...] | None:
+    """The arguments of hint[item]; None unless each parameter is a TypeVar that gets one plain type."""
+    variables, given = hint.__parameters__, item if type(item) is tuple else (item,)
+    if not variables or len(variables) != len(given) or getattr(hint, "__unpacked__", False):
+        return None
+    for variable, value in zip(variables, given, strict=True):
+        is_spread = not isinstance(value, type) and getattr(value, "__typing_unpacked_tuple_args__", None) is not None
+        if type(variable) is not _TYPING.TypeVar or is_spread or isinstance(value, tuple):
+            return None
+    values = dict(zip(variables, given, strict=True))
+    args = []
+    for argument in hint.__args__:
+        if isinstance(argument, (list, tuple)):
+            return None
+        if type(argument) is _TYPING.TypeVar:
+            args.append(argument.__typing_subst__(values[argument]))
+        elif inner := _parameters_in((argument,)):
+            args.append(argument[tuple([values[variable] for variable in inner])])
+        else:
+            args.append(argument)
+    return tuple(args)
+
+
 def aliases_equal(left: Any, right: Any) -> Any:
     if not issubclass(type(right), GenericAlias):
         return NotImplemented
@@ -57,10 +80,6 @@ def aliases_equal(left: Any, right: Any) -> Any:
 def aliases_differ(left: Any, right: Any) -> Any:
     equal = aliases_equal(left, right)
     return equal if equal is NotImplemented else not equal
-
-
-def hash_alias(alias: Any) -> int:
-    return hash(alias.__origin__) ^ hash(alias.__args__)
 
 
 def alternatives(given: Any) -> list[Any]:
