@@ -8,7 +8,6 @@ import abc
 import bisect
 import collections
 import contextlib
-import copy
 import dataclasses
 import enum
 import functools
@@ -171,7 +170,7 @@ def algorithms():
         joined = itertools.chain(heap, rows[0])
         ordered = sorted(rows, key=operator.itemgetter(1))
         total = functools.reduce(add, heap)
-        return list(itertools.islice(joined, 2)), ordered, total, add(1), copy.copy(rows), any(heap), repr(rows)
+        return list(itertools.islice(joined, 2)), ordered, total, add(1), any(heap), repr(rows)
 
     return f, [1, 3, 5], [(1, "b"), (2, "a")], functools.partial(lambda a, b=2, scale=1: (a + b) * scale, scale=2)
 

@@ -11,6 +11,7 @@ ABSENT: Any = object()
 _MOST_DECORATORS = 8
 _HEAP_TYPE = 1 << 9
 _CANNOT_BE_CALLED = 1 << 7
+_IMMUTABLE = 1 << 8
 _NATIVE_DESCRIPTORS = (types.MemberDescriptorType, types.GetSetDescriptorType)
 
 
@@ -30,7 +31,7 @@ def is_a(value: object, *classes: type) -> bool:
 def is_native(cls: type) -> bool:
     flags = of_class(cls, "__flags__")
     made_in_c = type(entries(cls).get("__new__")) is types.BuiltinFunctionType
-    return made_in_c or not flags & _HEAP_TYPE or bool(flags & _CANNOT_BE_CALLED)
+    return made_in_c or not flags & _HEAP_TYPE or bool(flags & (_CANNOT_BE_CALLED | _IMMUTABLE))
 
 
 def native_base(cls: type) -> Any:
