@@ -132,6 +132,13 @@ def _mutants(target: Target, seed: int) -> Iterator[bytes]:
             yield data
 
 
+def _passes_without(fault: str, target: Target, data: bytes) -> bool:
+    _C.inject_fault("")
+    verdict = target.judge(data)
+    _C.inject_fault(fault)
+    return not verdict
+
+
 def _unguided(name: str, job: Job, folder: Path) -> int:
     target, deadline = _target(name), time.monotonic() + job.seconds
     count = memoryview(mmap.mmap(-1, 8)).cast("q")  # These two are shared, so that they survive a crash.
@@ -145,7 +152,8 @@ def _unguided(name: str, job: Job, folder: Path) -> int:
         for data in _mutants(target, job.seed + count[0]):
             count[0] += 1
             latest[:] = data.ljust(len(latest), b"\0")
-            if (_judge_and_keep(target, data, folder) and job.fault) or time.monotonic() > deadline:
+            is_caught = _judge_and_keep(target, data, folder) and job.fault and _passes_without(job.fault, target, data)
+            if is_caught or time.monotonic() > deadline:
                 break
         return ""
 
@@ -182,7 +190,7 @@ def _shrunk(target: Target, data: bytes, kind: str) -> bytes:
 
 def _triage(name: str, job: Job, folder: Path) -> Iterator[str]:
     """Shrinks what was found, and drops findings that come to the same."""
-    target, seen = _target(name), set()
+    target, seen = _target(name), set[str]()
     target.prepare(None)
     remarks = set(folder.glob(f"{REMARK}-*"))
     if remarks and not job.fault:
@@ -194,6 +202,7 @@ def _triage(name: str, job: Job, folder: Path) -> Iterator[str]:
         verdict = _apart(target, data)
         if job.fault and not verdict:  # It passes without the fault.
             yield "caught"
+            return
         if job.fault:
             continue
         if not verdict:

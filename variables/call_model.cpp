@@ -9,6 +9,7 @@
 #include "variables/nesting.h"
 #include "variables/trace.h"
 #include "variables/user_defined_class.h"
+#include "variables/user_defined_object.h"
 
 #include <llvm/ADT/STLExtras.h>
 
@@ -17,6 +18,15 @@ namespace {
 
 bool takesInstance(PyObject *callable) {
   return Py_IS_TYPE(callable, &PyMethodDescr_Type) || Py_IS_TYPE(callable, &PyWrapperDescr_Type);
+}
+
+// The type whose __new__ this is, or null.
+PyTypeObject *ownerOfNew(PyObject *callable) {
+  PyObject *self = PyCFunction_Check(callable) ? PyCFunction_GET_SELF(callable) : nullptr;
+  const bool isNew =
+      self && PyType_Check(self) &&
+      std::string_view(reinterpret_cast<PyCFunctionObject *>(callable)->m_ml->ml_name) == "__new__";
+  return isNew ? asType(self) : nullptr;
 }
 
 // With the module or class that it comes from.
@@ -141,6 +151,11 @@ Outcome callModel(Trace &tx, PyObject *callable, CallArgs args) {
       args.positional = withReceiver;
     }
   }
+  // CPython checks the class before __new__ sees the other arguments, which it may consume.
+  if (PyTypeObject *base = args.size() > 1 ? ownerOfNew(callable) : nullptr)
+    if (auto *cls = as<UserDefinedClassVariable>(args[0]);
+        !cls || !PyType_IsSubtype(cls->type(), base))
+      return instantiate(tx, args[0], base, nullptr);
   const auto count = static_cast<int>(args.size());
   if (count < row->least || count > row->most || (!row->keywords && !args.keywords.empty()))
     return wrongArguments(tx, callable, args);

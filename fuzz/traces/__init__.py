@@ -32,7 +32,7 @@ def prepare(counters: memoryview | None) -> None:
     safety.install()
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=512)
 def _region_in(data: bytes) -> Region:
     """libFuzzer may hand over any bytes, so each input is checked against what is allowed."""
     regions = reader.read(io.BytesIO(data)).regions

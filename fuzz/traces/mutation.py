@@ -82,7 +82,7 @@ class Mutator:
 
     def _replace_operand(self) -> None:
         if (index := self._some_step()) is not None and (step := self._region.steps[index]).args:
-            earlier = [{"r": each.id} for each in self._region.steps[:index]] or [None]
+            earlier: list[Any] = [{"r": each.id} for each in self._region.steps[:index]] or [None]
             args = list(step.args)
             options = [self._chance.choice(earlier), self._objects.value(), self._objects.fresh()]
             args[self._chance.randrange(len(args))] = self._chance.choice(options)

@@ -76,7 +76,7 @@ TENSOR_NAMES = """
     mul mul_ ndim numel permute relu relu_ requires_grad reshape shape size split squeeze stride sum t tolist
     transpose unbind unsqueeze view zero_
 """.split()
-_PLAIN_TYPES = (
+_PLAIN_TYPES: tuple[type, ...] = (
     bool, bytearray, bytes, complex, dict, float, frozenset, int, list, property, range, set, slice, str, tuple,
     collections.Counter, collections.OrderedDict, collections.defaultdict, collections.deque, functools.partial,
     type({}.keys()), types.CellType, ExceptionGroup, StopIteration, torch.Size,

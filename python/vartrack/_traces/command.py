@@ -33,13 +33,16 @@ def _replay_view(title: str, region: Region) -> Mismatch | None:
 
 
 def _write_shrunk(region: Region, path: Path) -> None:
-    def fails(candidate: Region) -> bool:
+    def sort_of_mismatch(candidate: Region) -> bool | None:
         try:
-            return replay(candidate).mismatch is not None
+            mismatch = replay(candidate).mismatch
         except TraceError:
-            return False
+            return None
+        return mismatch.only_wording if mismatch else None
 
-    small = shrink(region, fails)
+    # Plainer operands easily make a TypeError, whose wording is not what is being looked for.
+    wanted = sort_of_mismatch(region)
+    small = shrink(region, lambda candidate: sort_of_mismatch(candidate) is wanted)
     try:
         path.write_bytes(writer.dump([small]))
     except OSError as error:
