@@ -8,11 +8,11 @@
 namespace vartrack {
 namespace {
 
-// `x.__dict__['a']` reads better as `x.a`, and a function's globals as `G`.
-bool shortenItem(std::string &path, PyObject *key) {
+// `x.__dict__['a']` reads better as `x.a`, and the globals of the region's own function as `G`.
+bool shortenItem(std::string &path, const Source *dict, PyObject *key) {
   if (!PyUnicode_CheckExact(key) || !PyUnicode_IsIdentifier(key))
     return false;
-  if (path.ends_with(".__globals__")) {
+  if (path.ends_with(".__globals__") && dict->base && get_if<step::Slot>(&dict->base->step)) {
     path = fmt::format("G[{}]", show(key));
     return true;
   }
@@ -41,7 +41,7 @@ std::string SourceTable::describe(const Source *source) const {
         },
         [&](const step::Pinned &pin) { path = show(pin.object.get()); },
         [&](const step::DictItem &item) {
-          if (!shortenItem(path, item.key))
+          if (!shortenItem(path, link->base, item.key))
             path += fmt::format("[{}]", show(item.key));
         },
         [&](const step::DictItemAt &item) { path += fmt::format("[{}]", describe(item.key)); },

@@ -145,3 +145,13 @@ vartrack.compile(lambda x: print(x + 1), backend=lambda module, inputs: module.f
     logged = run_python("-c", script, VARTRACK_LOGS="graph_breaks,nonsense", TORCH_LOGS="graph_code").stderr
     assert {channel for channel in CHANNELS if f"[vartrack.{channel}]" in logged} == {"graph_breaks", "graph_code"}
     assert "no such channel: nonsense" in logged
+
+
+def test_guards_say_whose_globals_they_read():
+    def f(x):
+        return torch.nn.functional.softmax(x, 0)
+
+    guards = vartrack.explain(f)(X).out_guards
+    assert "type(G['torch']) is module" in guards
+    layer_guards = vartrack.explain(torch.nn.ReLU())(X).out_guards
+    assert any(guard.startswith("type(ReLU.forward.__globals__['F'])") for guard in layer_guards)
