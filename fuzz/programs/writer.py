@@ -6,7 +6,8 @@ continues the one before. `$name` is filled from that section, and `$name1` alik
 A kind of value, such as `list`, has these sections: `list` for expressions, `list_new` for fresh values,
 `list_place` for where one is kept, `list_action` for statements that change the one at `$it`, and `list_kin` for values
 that could be mistaken for one; `list_alias` may say how `$it` comes to share `$twin`'s state.
-`[define NAME]` and `[field NAME]` are written out only if the program says NAME.
+`[define NAME]` and `[field NAME]` are written out only if the program says NAME, and `[about NAME]`
+holds changes that matter to functions that say it.
 """
 
 import functools
@@ -30,7 +31,7 @@ def _grammar() -> dict[str, list[str]]:
     sections: dict[str, list[str]] = defaultdict(list)
     for path in sorted(Path(__file__).with_name("grammar").glob("*.txt")):
         for line in path.read_text().splitlines():
-            if header := re.fullmatch(r"\[([a-z_]+|(define|field) \w+)\]", line):
+            if header := re.fullmatch(r"\[([a-z_]+|(about|define|field) \w+)\]", line):
                 section = sections[header[1]]
             elif line.startswith("|"):
                 section[-1] += "\n" + line[1:]
@@ -55,6 +56,7 @@ class _Writer:
         self.with_tensors = self.random.random() < 0.35
         self.chosen: dict[str, list[str]] = defaultdict(list)
         self.places: list[tuple[str, str]] = []  # That the functions use, each with its kind.
+        self.topics: list[str] = []
         self.habit = self.random.choice([0.2, 0.4, 0.6])
         self.nesting = self.random.choice([0.35, 0.5, 0.65])
         self.slips = self.random.choice([0, 0, 0.02, 0.08])
@@ -178,7 +180,9 @@ class _Writer:
         self.depth = 2
         kind, place = self.random.choice(self.places) if self.places else ("", "")
         twins = [other for other_kind, other in self.places if other_kind == kind and other != place]
-        if twins and self.chance(0.4 if self.focus else 0.15):
+        if self.topics and self.chance(0.3):
+            text = self.write(self.random.choice(self.topics))
+        elif twins and self.chance(0.4 if self.focus else 0.15):
             text = self.alias(kind, place, self.random.choice(twins))
         elif place and self.chance(0.7):
             text = self.act(kind, place)
@@ -250,6 +254,8 @@ class _Writer:
             functions += [self.function(f"{name}{level}", 3) for name in ("function", "generator")]
             self.level += 1
         functions.append(self.function("main", self.random.choice([3, 4, 5] if self.focus else [1, 2, 3, 5, 7])))
+        words = {f"about {word}" for word in _WORD.findall("\n".join(functions))}
+        self.topics = sorted(words & self.grammar.keys())
         text = self.with_arguments("\n".join([self.write("settings"), *functions]), self.calls())
         return f"{self.definitions(text)}\n{text}\n"
 
