@@ -74,12 +74,16 @@ coverage() {
 
   llvm-profdata-14 merge -sparse "$folder"/profiles/*.profraw -o "$folder/all.profdata"
   local inputs=(-instr-profile="$folder/all.profdata" "$folder"/python/_C.*.so -object "$folder/tests/vartrack_tests")
-  llvm-cov-14 show "${inputs[@]}" -output-dir="$folder/lines" "${COVERED_FOLDERS[@]}" 2>/dev/null
-  say "Lines that the tests run; ${folder##*/}/lines/ shows which"
+  llvm-cov-14 show "${inputs[@]}" -output-dir="$folder/lines" 2>/dev/null
+  llvm-cov-14 report "${inputs[@]}" >"$folder/report.txt" 2>/dev/null
+  say "Lines that the tests run; ${folder##*/}/report.txt has each file, and lines/ each line"
   for part in "${COVERED_FOLDERS[@]}"; do
-    llvm-cov-14 report "${inputs[@]}" "$part" 2>/dev/null | awk -v part="$part" -v least="$LEAST_COVERAGE" '
-      $1 == "TOTAL" { printf "%-14s %6d of %6d  %s\n", part "/", $8 - $9, $8, $10; enough = $10 + 0 >= least }
-      END { exit !enough }' || status=1
+    # The report leaves out the start that all paths share, which may be all or a part of the root.
+    awk -v root="$root/" -v part="$part/" -v least="$LEAST_COVERAGE" '
+      { at = index($1, part); start = substr($1, 1, at - 1) }
+      at && substr(root, length(root) - length(start) + 1) == start { lines += $8; run += $8 - $9 }
+      END { printf "%-14s %6d of %6d  %.1f%%\n", part, run, lines, 100 * run / lines; exit 100 * run < least * lines }
+    ' "$folder/report.txt" || status=1
   done
   ((status == 0)) || fail "Each folder needs $LEAST_COVERAGE%."
 }
