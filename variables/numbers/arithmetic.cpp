@@ -81,7 +81,8 @@ Outcome symbolic(Trace &tx, SymOp op, llvm::ArrayRef<Var> operands) {
   if (isLiteral(result))
     return numberFrom(tx, result);
   const SymNode &node = *result.node();
-  VT_TRY(tx.checkLimits(node.operands.size())); // A sum is made anew with all its terms.
+  constexpr std::size_t kCostOfTerm = 4; // A sum is made anew with all its terms.
+  VT_TRY(tx.checkLimits(kCostOfTerm * node.operands.size()));
   if (node.weight > kHeaviestExpression && !node.isPolynomial && !tx.options().fullgraph)
     return tx.unsupported(BreakReason::RuntimeValue, "a run-time number's formula is too long");
   const bool staysSymbolic =
