@@ -8,7 +8,7 @@ from typing import Any
 
 from fuzz.traces import corpus, vocabulary
 from fuzz.traces.objects import Objects
-from fuzz.traces.safety import Abandoned, GuardedWorld
+from fuzz.traces.safety import Abandoned, GuardedWorld, permits
 from vartrack._traces.introspection import entries, instance_dict, is_a, of_class
 from vartrack._traces.model import Operation, Region, referent
 from vartrack._traces.operations import OPERATIONS, REBIND
@@ -182,6 +182,8 @@ class Mutator:
             self._chance.choice([len(steps), self._chance.randint(0, len(steps))]) for _ in range(self._additions)
         )
         extras = [self._objects.fresh() for _ in places] + [self._objects.any_import() for _ in places * 3]
+        if not permits(self._region, corpus.sources()):
+            raise Abandoned("an edit has led out of what is allowed")
         everything = self._operation("tuple", extras)
         world = GuardedWorld(dataclasses.replace(self._region, steps=[*steps, everything]))
         kept: list[Operation] = []

@@ -19,7 +19,7 @@ import torch
 
 from fuzz.traces import vocabulary
 from vartrack._traces.introspection import import_path, instance_dict, is_a, native_base
-from vartrack._traces.model import Description, Operation, Region
+from vartrack._traces.model import Description, Operation, Region, referent
 from vartrack._traces.world import World
 
 _MOST_ITEMS = 200
@@ -91,8 +91,19 @@ def permits_import(module: str, name: str) -> bool:
     return (owner if is_method else name) in vocabulary.IMPORTS.get(vocabulary.ALIASES.get(module, module), ())
 
 
-def _permits_object(description: Description, sources: Collection[str]) -> bool:
+def _is_sound_state(state: Any, region: Region) -> bool:
+    """CPython's functools.partial takes anything at the end of its state for a __dict__, and then crashes."""
+
+    def described(value: Any) -> Description:
+        return {} if (number := referent(value, "o")) is None else region.objects.get(number, {})
+
+    return all(last is None or described(last).get("kind") == "dict" for last in described(state).get("items", [])[-1:])
+
+
+def _permits_object(description: Description, region: Region, sources: Collection[str]) -> bool:
     match description["kind"]:
+        case "call":
+            return _is_sound_state(description.get("state"), region)
         case "import":
             return permits_import(description["module"], description["name"])
         case "function":
@@ -106,7 +117,7 @@ def _permits_object(description: Description, sources: Collection[str]) -> bool:
 
 def permits(region: Region, sources: Collection[str]) -> bool:
     names_are_known = all(step.name in vocabulary.NAMES for step in region.steps if step.name)
-    return names_are_known and all(_permits_object(each, sources) for each in region.objects.values())
+    return names_are_known and all(_permits_object(each, region, sources) for each in region.objects.values())
 
 
 def _is_forbidden(value: Any) -> bool:

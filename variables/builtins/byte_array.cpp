@@ -67,8 +67,11 @@ Outcome runOnCopy(Trace &tx, const Call &call) {
   auto *array = payloadAs<ByteArrayVariable>(tx, call[0]);
   PyObject *before = VT_TRY(array->contents(tx));
   llvm::SmallVector<PyObject *, 4> args;
+  // The receiver as an argument is the same copy, since a method may not resize what it reads.
   for (Var arg : call.positional)
-    args.push_back(tx.arena().keep(VT_TRY(realArgument(tx, call, arg))));
+    args.push_back(!args.empty() && arg->realized() == call[0]
+                       ? args[0]
+                       : tx.arena().keep(VT_TRY(realArgument(tx, call, arg))));
   // Iterating over an argument may have changed the receiver.
   if (!PyObject_RichCompareBool(VT_TRY(array->contents(tx)), before, Py_EQ))
     return notCovered(tx, call);
