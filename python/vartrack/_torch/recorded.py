@@ -53,7 +53,7 @@ def make_tensor(description: dict[str, Any], cls: type[torch.Tensor], seed: int)
     else:
         data = torch.rand(span, generator=generator)
     data = data if dtype.is_floating_point or dtype.is_complex else data.round()
-    tensor = torch.Tensor._make_subclass(cls, data.to(dtype).as_strided(shape, strides), False)
+    tensor = torch._C.TensorBase._make_subclass(cls, data.to(dtype).as_strided(shape, strides), False)
     if description.get("requires_grad"):
         with torch.enable_grad(), torch._C.DisableTorchFunction():
             if description.get("leaf", True) or 0 in strides:
