@@ -6,6 +6,7 @@ and is stopped if it turns up anything else. An audit hook refuses the operating
 
 import builtins
 import collections
+import functools
 import gc
 import signal
 import sys
@@ -167,6 +168,8 @@ def _objection(operation: Operation, operands: list[Any]) -> str:
         return "it could change what the process shares, or show an address"
     if operation.name in ("keys", "values", "items") and _is_class_dict(operands[0]):
         return "the views of a class's __dict__ are a documented limit"
+    if sum(value is functools.partial or type(value) is functools.partial for value in operands) > 1:
+        return "whether nested partials are merged is a documented limit"
     if callee is iter and len(operands) > 2:
         return "it makes an endless iterator"
     is_explosive = operation.do in _EXPLOSIVE or callee is pow or callee is round
