@@ -9,7 +9,8 @@ from fuzz import jobs
 _FACTS = "Present Absent NotNone HasType Is IsNot Equals HasLength HasKeys Distinct"
 _PREDICATES = "TensorCheck ModeCheck StorageCheck InRange Satisfies StaysUnrelated"
 _EFFECTS = "SetItem Append SetMember Invoke WriteBack"
-_CALLS = "List Dict Deque UserDefinedClass UserDefinedObject Exception Tensor"
+# By first argument: that of setting an exception's __suppress_context__ is a builtin descriptor.
+_CALLS = "List Dict Deque UserDefinedClass UserDefinedObject Builtin Tensor"
 _WRITE_BACKS = "SetVariable ByteArrayVariable GeneratorVariable SourcedIterator"
 FAULTS = (
     *f"{_FACTS} {_PREDICATES} {_EFFECTS}".split(),
