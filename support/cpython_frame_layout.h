@@ -33,7 +33,12 @@ inline PyObject *valueIn(Slot slot) {
     return stackValueOfUnit(static_cast<int>(slot.bits >> kTagBits));
   return reinterpret_cast<PyObject *>(slot.bits & ~kUncounted); // NOLINT(*-no-int-to-ptr)
 }
-inline bool isCounted(Slot slot) { return (slot.bits & kUncounted) == 0; }
+inline void fill(Slot &slot, PyObject *value) { slot = newSlot(value); }
+// Empties a slot, and gives the reference that it held.
+inline PyRef take(Slot &slot) {
+  const Slot old = std::exchange(slot, newSlot(nullptr));
+  return PyRef::steal((old.bits & kUncounted) == 0 ? valueIn(old) : nullptr);
+}
 inline int slotCount(Frame *frame) {
   return static_cast<int>(frame->stackpointer - frame->localsplus);
 }
@@ -44,8 +49,14 @@ inline Frame *frameIn(PyGenObject *generator) { return &generator->gi_iframe; }
 #else
 using Slot = PyObject *;
 inline Slot newSlot(PyObject *value) { return Py_XNewRef(value); }
-inline PyObject *valueIn(Slot slot) { return slot; }
-inline bool isCounted(Slot) { return true; }
+// Some fields of a frame point to a type of their own.
+template <class T> PyObject *valueIn(T *slot) { return asObject(slot); }
+template <class T> void fill(T *&slot, PyObject *value) {
+  slot = reinterpret_cast<T *>(newSlot(value));
+}
+template <class T> PyRef take(T *&slot) {
+  return PyRef::steal(asObject(std::exchange(slot, nullptr)));
+}
 inline int slotCount(Frame *frame) { return frame->stacktop; }
 inline void setSlotCount(Frame *frame, int count) { frame->stacktop = count; }
 inline Frame *frameIn(PyGenObject *generator) {
@@ -53,14 +64,8 @@ inline Frame *frameIn(PyGenObject *generator) {
 }
 #endif
 
-// Empties a slot, and gives the reference that it held.
-inline PyRef take(Slot &slot) {
-  const Slot old = std::exchange(slot, newSlot(nullptr));
-  return PyRef::steal(isCounted(old) ? valueIn(old) : nullptr);
-}
-
 #if PY_MINOR_VERSION == 11
-inline Slot &functionOf(Frame *frame) { return reinterpret_cast<Slot &>(frame->f_func); }
+inline auto &functionOf(Frame *frame) { return frame->f_func; }
 inline int &recursionRemaining(PyThreadState *thread) { return thread->recursion_remaining; }
 #else
 inline Slot &functionOf(Frame *frame) { return frame->f_funcobj; }
@@ -70,7 +75,7 @@ inline int &recursionRemaining(PyThreadState *thread) { return thread->py_recurs
 // `kLead` is how far a frame's position is past the last unit that ran, while it waits to go on.
 #if PY_MINOR_VERSION < 13
 constexpr int kLead = 0;
-inline Slot &codeOf(Frame *frame) { return reinterpret_cast<Slot &>(frame->f_code); }
+inline auto &codeOf(Frame *frame) { return frame->f_code; }
 inline _Py_CODEUNIT *&positionOf(Frame *frame) { return frame->prev_instr; }
 inline Frame *&currentFrame(PyThreadState *thread) { return thread->cframe->current_frame; }
 inline PyFrameState suspendedAt(const _Py_CODEUNIT *) { return FRAME_SUSPENDED; }

@@ -37,8 +37,8 @@ PyRef allocateGenerator(PyObject *function, PyObject *codeObject) {
   generator->gi_frame_state = FRAME_EXECUTING;
 
   Frame *frame = frameIn(generator);
-  functionOf(frame) = newSlot(function);
-  codeOf(frame) = newSlot(codeObject);
+  fill(functionOf(frame), function);
+  fill(codeOf(frame), codeObject);
   frame->f_globals = owner->func_globals;
   frame->f_builtins = owner->func_builtins;
   frame->owner = FRAME_OWNED_BY_GENERATOR;
@@ -188,7 +188,7 @@ bool RealFrame::wasSeen() const { return frameOf(holder_.get())->frame_obj != nu
 void RealFrame::showAs(PyObject *code, int nextUnit) {
   Frame *frame = frameOf(holder_.get());
   const PyRef old = take(codeOf(frame));
-  codeOf(frame) = newSlot(code);
+  fill(codeOf(frame), code);
   standAt(frame, nextUnit - 1);
 }
 
@@ -204,7 +204,8 @@ void RealFrame::takeOver(PyRef held) {
   Frame *copy = std::exchange(object->f_frame, frameOf(holder_.get()));
   object->f_frame->frame_obj = reinterpret_cast<PyFrameObject *>(held.release());
   Py_CLEAR(object->f_back);
-  std::for_each_n(copy->localsplus, slotCount(copy), take);
+  for (int i = 0; i < slotCount(copy); ++i)
+    take(copy->localsplus[i]);
   Py_XDECREF(copy->f_locals);
   take(functionOf(copy));
   take(codeOf(copy));
@@ -236,7 +237,7 @@ FrameImage generatorImage(PyObject *generator) {
                       asGenerator(generator)->gi_exc_state.exc_value};
   image.slots.resize_for_overwrite(std::max(slotCount(frame), 0));
   std::transform(frame->localsplus, frame->localsplus + image.slots.size(), image.slots.begin(),
-                 valueIn);
+                 [](Slot slot) { return valueIn(slot); });
   image.nextUnit = static_cast<int>(positionOf(frame) - unitsOf(frame)) + 1 - kLead;
   return image;
 }

@@ -2,6 +2,7 @@
 
 import abc
 import collections.abc
+import re
 import types
 
 from harness.stages import attempt, changing
@@ -391,3 +392,13 @@ def test_an_exception_changes_between_calls():
     yield
     Failure.__bases__ = (Lookup,)
     yield
+
+
+@case(whole=False)
+def test_a_match_follows_the_bytearray_that_it_was_made_from(compile):
+    text = bytearray(b"abc")
+    found = re.match(b"(..)", text)
+    f = compile(lambda x: (x + 1, bytes(found.group(1)), bytes(found[0])))
+    before = f(torch.ones(1))
+    text[0] = ord("z")
+    return before, f(torch.ones(1))

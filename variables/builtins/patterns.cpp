@@ -41,11 +41,20 @@ Outcome substitute(Trace &tx, const Call &call) {
   return preludeFunction(tx, Call{{args, call.keywords}, call.callee, call.data});
 }
 
+// A match reads its subject afresh, and that may be a bytearray which has changed.
+Outcome readMatchedText(Trace &tx, const Call &call) {
+  const PyRef subject = PyRef::steal(PyObject_GetAttr(constantValue(call[0]), "string"_py));
+  const bool isFixed = subject && (PyUnicode_Check(subject.get()) || PyBytes_Check(subject.get()));
+  return isFixed ? runPure(tx, call) : notCovered(tx, call);
+}
+
 void addPatternTypes(ModelTable &table) {
   PyTypeObject *pattern = asType(libraryObject("re", "Pattern"));
   PyTypeObject *match = asType(libraryObject("re", "Match"));
   table.addType(pattern, {.constant = true});
   table.addType(match, {.constant = true});
+  for (const char *name : {"group", "groups", "groupdict", "expand", "__getitem__", "__repr__"})
+    table.addMethods(match, {{name, readMatchedText, 1, kAnyNumber, true}});
   table.addFunctions("re", {{"_compile", compilePattern, 2, 2}});
   table.addMethods(pattern, {{"finditer", findAllMatches, 2, 4},
                              {"sub", substitute, 1, 4, true, "texts.substitute"},
