@@ -5,6 +5,9 @@ import collections.abc
 import re
 import types
 
+import torch
+
+from harness import case
 from harness.stages import attempt, changing
 
 
