@@ -1,6 +1,5 @@
 binding_sources = files(
   'inference_bindings.cpp',
-  'no_terminal.c',
   'recording_bindings.cpp',
   'rules_bindings.cpp',
   'cache_bindings.cpp',
@@ -28,10 +27,21 @@ nanobind = static_library(
   pic: true,
 )
 
+bindings = static_library(
+  'bindings',
+  binding_sources,
+  dependencies: [frontend_dep.partial_dependency(includes: true, compile_args: true), nanobind_headers],
+  gnu_symbol_visibility: 'inlineshidden',
+  pic: true,
+)
+
 extension = python.extension_module(
   '_C',
-  binding_sources,
-  dependencies: [frontend_dep, nanobind_headers],
+  'no_terminal.c',
+  dependencies: dependencies,
+  # The linker keeps the first copy of an inline function. A destructor compiled with exceptions, as the bindings are,
+  # would abort the process when CPython ends a daemon thread inside it.
+  link_whole: [libfrontend, libvartrack, bindings],
   link_with: nanobind,
   link_args: ['-Wl,--gc-sections', '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map'],
   link_depends: 'exports.map',
