@@ -37,6 +37,17 @@ bool looksAtSubclasses(PyObject *method) {
          (name.contains("mod__") && PyDescr_TYPE(method)->tp_as_sequence);
 }
 
+// These may put an operand itself into their result, whatever its class.
+bool mayKeepOperand(PyObject *method, llvm::ArrayRef<Var> args, Var separator) {
+  const llvm::StringRef name = textOf(PyDescr_NAME(method));
+  if (!name.contains("split") || !separator)
+    return name.contains("partition");
+  PyObject *text = constantValue(args[0]);
+  PyObject *mark = constantValue(separator);
+  return text && mark && PyUnicode_Check(text) && PyUnicode_Check(mark) &&
+         PyUnicode_GET_LENGTH(text) < PyUnicode_GET_LENGTH(mark);
+}
+
 Outcome constantMethod(Trace &tx, const Call &call) {
   if (call.size() == 2 && call.keywords.empty() && mayDecline(call.callee)) {
     PyTypeObject *other = typeOf(tx, call[1])->type();
@@ -52,7 +63,11 @@ Outcome constantMethod(Trace &tx, const Call &call) {
     if (Var part = argument->realized()->payload(tx); constantValue(part))
       argument = part;
   }
-  return pureFunction(tx, Call{{args, call.keywords}, call.callee, nullptr});
+  const Call plain = {{args, call.keywords}, call.callee, nullptr};
+  if (plain.positional != call.positional &&
+      mayKeepOperand(call.callee, args, plain.find(1, "sep")))
+    return tx.unsupported(BreakReason::UnmodelledArguments, "{} for a subclass", show(call.callee));
+  return pureFunction(tx, plain);
 }
 
 // Such as int.from_bytes, which would call a subclass.

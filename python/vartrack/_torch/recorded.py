@@ -23,6 +23,13 @@ def operator_path(function: Any) -> tuple[Any, str] | None:
     return (owner, name) if function.__self__ is None and getattr(owner, name, None) is function else None
 
 
+def _is_leaf(tensor: torch.Tensor) -> bool:
+    try:
+        return tensor.is_leaf
+    except RuntimeError:  # A view from a no_grad block, whose base has since been changed with gradients on.
+        return False
+
+
 def metadata_of(tensor: torch.Tensor) -> dict[str, Any] | None:
     """None for a tensor that sizes and strides do not describe."""
     with torch._C.DisableTorchFunction():
@@ -35,7 +42,7 @@ def metadata_of(tensor: torch.Tensor) -> dict[str, Any] | None:
             "strides": list(torch.Tensor.stride(tensor)),
             "device": str(tensor.device),
             "requires_grad": tensor.requires_grad,
-            "leaf": tensor.is_leaf,
+            "leaf": _is_leaf(tensor),
         }
 
 
