@@ -37,7 +37,7 @@ Outcome replaceRow(Trace &tx, const Call &given) {
 }
 
 Outcome compareRow(Trace &tx, const Call &call) {
-  if (!isEquality(comparisonOf(call)) || !hasBuiltinType(tx, call[1], namespaceType()))
+  if (!hasBuiltinType(tx, call[1], namespaceType()))
     return tx.notImplemented();
   return compare(tx, comparisonOf(call), call[0]->instanceDict(tx),
                  call[1]->realized()->instanceDict(tx));
