@@ -1,7 +1,11 @@
+"""Two namespaces are compared for order."""
+
 import types
+
 
 def main(a, b, n, m, l, d, v, x, y):
     assert types.SimpleNamespace() < types.SimpleNamespace(), 1
+
 
 def fresh():
     global a, b, n, m, l, d, v, x, y
@@ -14,5 +18,7 @@ def fresh():
     v = 1
     x = 1
     y = 1
+
+
 fresh()
 check(main, a, b, n, m, l, d, v, x, y)
