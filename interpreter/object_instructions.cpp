@@ -1,6 +1,8 @@
 // interpreter/object_instructions.cpp: attributes, items, operators and calls.
 #include "interpreter/instructions.h"
 
+#include "support/cpython.h"
+#include "variables/builtin.h"
 #include "variables/constant.h"
 #include "variables/containers/dict.h"
 #include "variables/containers/slice.h"
@@ -112,7 +114,15 @@ Status callUnpacked(Interpreter &in, const Instruction &i) {
       keywords.push_back({constantName(tx, key), value});
     }
   Var callable = in.peek(2 + dicts) ? in.peek(2 + dicts) : in.peek(3 + dicts);
-  return in.deliver(3 + dicts, call(tx, callable, {args, keywords}));
+  const Outcome outcome = call(tx, callable, {args, keywords});
+  // Once it is bound, a method written in C names its receiver's class in complaints, not its own.
+  if (auto *method = as<MethodVariable>(callable);
+      method && method->pythonType() == &PyCFunction_Type && outcome.failure() &&
+      tx.matches(outcome.failure(), PyExc_TypeError) &&
+      !cpython::isImmutableType(method->receiver()->realized()->pythonType()))
+    return tx.unsupported(BreakReason::UnmodelledArguments, "{} with these arguments",
+                          method->describe());
+  return in.deliver(3 + dicts, outcome);
 }
 
 // By the bit that stands for each in an instruction's argument.

@@ -68,6 +68,8 @@ constexpr bool kAbstractErrorQuotesMethods = since(12);
 constexpr bool kSuperErrorNamesTypes = since(13);
 // The qualified type of an empty slot's owner, a missing __dict__, and the name that was stored.
 constexpr bool kAttributeErrorsSayMore = since(13);
+// Of the type in an AttributeError, in bytes.
+constexpr std::size_t kLongestOwnerName = since(12) ? 100 : 50;
 constexpr const char *kNoteIsNoText =
     since(14) ? "add_note() argument must be str, not {}" : "note must be a str, not '{}'";
 constexpr const char *kPatternIsNoClass =

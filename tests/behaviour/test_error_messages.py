@@ -61,6 +61,17 @@ def match(subject, cls):
             pass
 
 
+def delegating():
+    yield from (n for n in (1, 2))
+
+
+def lines_of(function, *args):
+    try:
+        function(*args)
+    except TypeError as error:
+        return error.__traceback__.tb_next.tb_lineno
+
+
 def catch(kind):
     try:
         raise KeyError
@@ -140,6 +151,14 @@ type("T", (), {"__init__": lambda self: 1})()
 type("T", (), {"__iter__": None})() in type("U", (), {"__contains__": None})()
 iter(type("T", (), {"__iter__": None})())
 KeyError(x=1)
+type("Row", (list,), {})().count(*(1, 2))
+type("Row", (list,), {})().count(1, 2)
+n = 1.0; n ^= 1; n
+n = 1j; n //= 1; n
+type("L" * 120, (), {}).missing
+type("L" * 120, (), {})().missing
+g = delegating(); next(g); lines_of(g.throw, 1)
+types.MappingProxyType(with_method("__getitem__", 1))[0]
 KeyError().add_note(1)
 KeyError().with_traceback(1)
 setattr(KeyError(), "__cause__", 1)

@@ -4,6 +4,7 @@
 #include "variables/containers/dict.h"
 #include "variables/containers/hashing.h"
 #include "variables/containers/rows.h"
+#include "variables/objects/attributes.h"
 #include "variables/objects/class_dict.h"
 #include "variables/user_defined_class.h"
 
@@ -39,8 +40,10 @@ Outcome newRow(Trace &tx, const Call &call) {
   Var mapping = call.find(1, "mapping")->realized();
   const bool isSequence =
       hasBuiltinType(tx, mapping, &PyList_Type) || hasBuiltinType(tx, mapping, &PyTuple_Type);
+  Var getter = lookupSpecial(tx, mapping, "__getitem__"_py);
+  // A type written in C may take indices alone.
   const PyMappingMethods *slots = mapping->pythonType()->tp_as_mapping;
-  if (isSequence || !slots || !slots->mp_subscript || !lookupSpecial(tx, mapping, "__getitem__"_py))
+  if (isSequence || !getter || (wrappedSlot(getter) && (!slots || !slots->mp_subscript)))
     return tx.raise(PyExc_TypeError, "mappingproxy() argument must be a mapping, not {}",
                     typeName(tx, mapping));
   return MappingProxyVariable::create(tx, mapping);

@@ -49,6 +49,10 @@ Outcome onAttributeError(Trace &tx, Outcome outcome, const char *helper,
                                                                                   : outcome;
 }
 
+std::string_view shortened(std::string_view typeName) {
+  return typeName.substr(0, cpython::kLongestOwnerName);
+}
+
 // Binding a descriptor can run code, which must wait until the hook is needed.
 Var boundLater(Trace &tx, Var hook, Var object) {
   if (hook->pythonType() == &PyFunction_Type)
@@ -86,7 +90,7 @@ Outcome storeInClass(Trace &tx, Var object, PyObject *name, Var value) {
     return cpython::kAttributeErrorsSayMore
                ? missingAttribute(tx, cls, name)
                : tx.raise(PyExc_AttributeError, "type object '{}' has no attribute '{}'",
-                          cls->messageName(tx), textOf(name));
+                          shortened(cls->messageName(tx)), textOf(name));
   // Replay hashes keys again, and must do so as the program did.
   if (name == "__hash__"_py && !cls->isVirtual())
     return tx.unsupported(BreakReason::OpaqueObject, "changing the __hash__ of {}",
@@ -210,9 +214,9 @@ Outcome orAskHook(Trace &tx, MaybeOutcome found, Var hook, PyObject *name) {
 }
 
 Failure missingAttribute(Trace &tx, Var object, PyObject *name) {
-  std::string subject = fmt::format("'{}' object", typeName(tx, object));
+  std::string subject = fmt::format("'{}' object", shortened(typeName(tx, object)));
   if (auto *cls = llvm::dyn_cast<UserDefinedClassVariable>(object)) {
-    subject = fmt::format("type object '{}'", cls->messageName(tx));
+    subject = fmt::format("type object '{}'", shortened(cls->messageName(tx)));
   } else if (auto *method = llvm::dyn_cast<MethodVariable>(object);
              method && object->pythonType() == &PyMethod_Type) {
     return missingAttribute(tx, method->function()->realized(), name);

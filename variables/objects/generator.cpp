@@ -85,7 +85,7 @@ private:
 GeneratorVariable *generatorOf(Var self) { return llvm::cast<GeneratorVariable>(self); }
 
 // throw(exception), throw(type[, value[, traceback]])
-Outcome throwModel(Trace &tx, const Call &arguments) {
+Result<Var> exceptionToThrow(Trace &tx, const Call &arguments) {
   if (cpython::kThrowWithSeveralArgumentsWarns && arguments.size() > 2)
     return tx.unsupported(BreakReason::UnmodelledArguments, "throw() with a separate value warns");
   Var value = arguments.size() > 2 && !isNone(tx, arguments[2]) ? arguments[2] : nullptr;
@@ -114,7 +114,16 @@ Outcome throwModel(Trace &tx, const Call &arguments) {
       return tx.raise(PyExc_TypeError, "throw() third argument must be a traceback object");
     thrown->setMember(tx, ExceptionVariable::kTraceback, arguments[3]);
   }
-  return generatorOf(arguments[0])->throwInto(tx, thrown);
+  return static_cast<Var>(thrown);
+}
+
+Outcome throwModel(Trace &tx, const Call &arguments) {
+  GeneratorVariable *self = generatorOf(arguments[0]);
+  Result<Var> exception = exceptionToThrow(tx, arguments);
+  // Inside `yield from`, it is the delegate that complains, and the generator that hears of it.
+  if (exception.failed() && exception.failure().isRaised() && self->state(tx) == State::Suspended)
+    return tx.unsupported(BreakReason::UnmodelledArguments, "throw() of what is no exception");
+  return self->throwInto(tx, VT_TRY(exception));
 }
 
 Outcome closeModel(Trace &tx, const Call &arguments) {

@@ -96,23 +96,36 @@ Outcome resultOf(Trace &tx, PyObject *newReference) {
   return tx.pinned(PyRef::steal(newReference));
 }
 
+Outcome onNumbers(Trace &tx, BinaryOp op, Var left, Var right) {
+  if (!isPlainNumber(left) || !isPlainNumber(right))
+    return tx.unsupported(BreakReason::RuntimeValue, "arithmetic on an address");
+  if (!constantValue(left) || !constantValue(right))
+    return numberBinaryOp(tx, op, left, right);
+  const std::size_t cost = op == BinaryOp::Power
+                               ? costOfPower(left->real(), right->real())
+                               : costOfValue(left->real()) + costOfValue(right->real());
+  if (cost > 0)
+    VT_TRY(tx.checkLimits(cost));
+  return resultOf(tx, kBinary[static_cast<int>(op)].function(left->real(), right->real()));
+}
+
+Failure unsupportedOperands(Trace &tx, BinaryOp op, Var left, Var right, bool inPlace) {
+  // For `print >> file`, some Pythons add advice.
+  if (op == BinaryOp::RightShift && typeOf(tx, left)->type() == &PyCFunction_Type)
+    return tx.unsupported(BreakReason::UnmodelledArguments, ">> on a builtin function");
+  const char *suffix = inPlace ? "=" : op == BinaryOp::Power ? " or pow()" : "";
+  return tx.raise(PyExc_TypeError, "unsupported operand type(s) for {}{}: '{}' and '{}'",
+                  kBinary[static_cast<int>(op)].symbol, suffix, typeName(tx, left),
+                  typeName(tx, right));
+}
+
 Outcome dispatch(Trace &tx, BinaryOp op, Var left, Var right, bool inPlace) {
-  const BinaryRow &row = kBinary[static_cast<int>(op)];
   UserDefinedClassVariable *leftType = typeOf(tx, left);
   UserDefinedClassVariable *rightType = typeOf(tx, right);
   if (isBuiltinNumber(leftType) && isBuiltinNumber(rightType)) {
-    left = left->realized();
-    right = right->realized();
-    if (!isPlainNumber(left) || !isPlainNumber(right))
-      return tx.unsupported(BreakReason::RuntimeValue, "arithmetic on an address");
-    if (!constantValue(left) || !constantValue(right))
-      return numberBinaryOp(tx, op, left, right);
-    const std::size_t cost = op == BinaryOp::Power
-                                 ? costOfPower(left->real(), right->real())
-                                 : costOfValue(left->real()) + costOfValue(right->real());
-    if (cost > 0)
-      VT_TRY(tx.checkLimits(cost));
-    return resultOf(tx, row.function(left->real(), right->real()));
+    const Outcome result = onNumbers(tx, op, left->realized(), right->realized());
+    const bool refused = result.failure() && tx.matches(result.failure(), PyExc_TypeError);
+    return refused && inPlace ? unsupportedOperands(tx, op, left, right, true) : result;
   }
 
   const BinaryNames &names = namesOf(op);
@@ -144,12 +157,7 @@ Outcome dispatch(Trace &tx, BinaryOp op, Var left, Var right, bool inPlace) {
                     typeName(tx, ofSequence.other));
   if (ofSequence.method)
     return callSpecial(tx, ofSequence.method, ofSequence.self, {{ofSequence.other}});
-  // For `print >> file`, some Pythons add advice.
-  if (op == BinaryOp::RightShift && leftType->type() == &PyCFunction_Type)
-    return tx.unsupported(BreakReason::UnmodelledArguments, ">> on a builtin function");
-  const char *suffix = inPlace ? "=" : op == BinaryOp::Power ? " or pow()" : "";
-  return tx.raise(PyExc_TypeError, "unsupported operand type(s) for {}{}: '{}' and '{}'",
-                  row.symbol, suffix, leftType->messageName(tx), rightType->messageName(tx));
+  return unsupportedOperands(tx, op, left, right, inPlace);
 }
 
 PyObject *comparisonName(CompareOp op) {
