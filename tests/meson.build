@@ -61,6 +61,8 @@ test(
     dependencies: [frontend_dep, embedded_python],
     cpp_args: ['-DVARTRACK_PYTHON="@0@"'.format(python.full_path())],
     cpp_pch: 'harness/pch.h',
+    # As in conda's own python, the path must also serve the libraries that torch loads.
+    link_args: '-Wl,--disable-new-dtags',
     build_rpath: python.get_variable('LIBDIR'),
     build_by_default: false,
     # Optimising the tests would cost far more time than it could save.
