@@ -26,9 +26,14 @@ struct {
 bool diesWithSlot(PyObject *value) {
   if (!value || Py_REFCNT(value) != 1 || PyFunction_Check(value))
     return false;
-  if (PyGen_CheckExact(value))
-    return cpython::generatorState(value) == cpython::GeneratorState::Suspended;
-  return cpython::deathIsObservable(value);
+  if (!PyGen_CheckExact(value))
+    return cpython::deathIsObservable(value);
+  const cpython::GeneratorState state = cpython::generatorState(value);
+  if (state != cpython::GeneratorState::Created)
+    return state == cpython::GeneratorState::Suspended;
+  // The region may start it, and leave it inside a handler's block.
+  auto *code = reinterpret_cast<PyCodeObject *>(cpython::generatorImage(value).code);
+  return !Code::of(code).handlers.empty();
 }
 
 bool recursesDeeply(llvm::ArrayRef<Activation> stack) {
@@ -138,7 +143,7 @@ private:
                        : fmt::format("frame({}).stack[{}]", title, i - position.code->localCount));
       frame->slots[i] = isLocal ? value : tx_.wrapIfPresent(value->real(), value->source());
       if (mortal)
-        interpreter_.cutAfterDropping(frame->slots[i]);
+        interpreter_.cutAfterDropping(inputs_.slots[index]);
     }
     auto *generator = position.code->isGenerator()
                           ? as<GeneratorVariable>(header(kGenerator, "generator"))

@@ -190,9 +190,14 @@ bool Interpreter::unwind(Failure &failure) {
     if (!hasEntry && !current.hidden)
       addTracebackEntry(tx_, failure.exception(), frame_, static_cast<int>(instruction.unit),
                         instruction.line);
-    if (const Handler *handler = current.code->handlerOf(instruction)) {
+    const Handler *handler = current.code->handlerOf(instruction);
+    const std::uint32_t kept = current.code->localCount + (handler ? handler->depth : 0);
+    // The traceback keeps the locals alive, but not the stack, on which a loop has its iterator.
+    for (std::uint32_t slot = kept; slot < frame_->size; ++slot)
+      drop(frame_->slots[slot]);
+    if (handler) {
       const std::uint32_t unit = currentUnit();
-      frame_->size = current.code->localCount + handler->depth;
+      frame_->size = kept;
       if (handler->pushesUnit)
         push(tx_.pinned(cpython::stackValueOfUnit(static_cast<int>(unit))));
       push(failure.exception());

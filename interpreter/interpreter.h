@@ -72,7 +72,7 @@ public:
 
   void stopAt(std::optional<Stop> stop) { stop_ = std::move(stop); }
   // Ends the region once the traced code drops this value, so that it dies on time.
-  void cutAfterDropping(Var value) { mortal_.insert(value); }
+  void cutAfterDropping(PyObject *value) { mortal_.insert(value); }
   // Adds a frame that an earlier region began, outermost first.
   void restore(Activation activation);
   Ending resume();
@@ -107,7 +107,7 @@ public:
   void push(Var value) { frame_->slots[frame_->size++] = value; }
   void pop(std::uint32_t count = 1) { frame_->size -= count; }
   void drop(Var value) {
-    cutPending_ = cutPending_ || (!mortal_.empty() && mortal_.contains(value));
+    cutPending_ = cutPending_ || (!mortal_.empty() && value && mortal_.contains(value->real()));
   }
 
   // Each ends the instruction.
@@ -164,7 +164,7 @@ private:
   bool reraising_ = false;
   bool cutPending_ = false;
   bool startedUnderHandler_ = false;
-  llvm::DenseSet<Var> mortal_;
+  llvm::DenseSet<PyObject *> mortal_;
   llvm::SmallVector<Var, 4> unnamedArguments_;
   std::vector<GeneratorVariable *> generators_;
   std::vector<SourceLocation> breakLocation_;

@@ -115,7 +115,9 @@ def _compile_callable(
     target: Callable[..., Any], anchor: Callable[..., Any], settings: Settings
 ) -> _C.CompiledFunction:
     compiled = _C.CompiledFunction(target, _caches.cache_for(anchor, settings))
-    functools.update_wrapper(compiled, target, updated=("__dict__",) if inspect.isfunction(target) else ())
+    # Reading a class's annotations would add them to its __dict__.
+    names = [name for name in functools.WRAPPER_ASSIGNMENTS if "annotat" not in name or not inspect.isclass(target)]
+    functools.update_wrapper(compiled, target, names, updated=("__dict__",) if inspect.isfunction(target) else ())
     vars(compiled)["_vartrack_settings"] = settings
     return compiled
 

@@ -41,3 +41,23 @@ def test_clauses_that_see_the_exit_still_run(compile):
     log = []
     f = compile(lambda x, make: x + next(make(log)))
     return [f(torch.ones(2), make) for make in (catching, cleaning)], log
+
+
+@case(whole=False)
+def test_a_loop_that_an_error_ends_closes_its_generator_before_the_handler_runs(compile):
+    def cleaning(log):
+        try:
+            yield 1
+        finally:
+            log.append("cleaned")
+
+    def f(x, log):
+        try:
+            for n in cleaning(log):
+                x = x + n
+                raise KeyError
+        except KeyError:
+            log.append("handled")
+        return x, log
+
+    return compile(f)(torch.ones(2), [])

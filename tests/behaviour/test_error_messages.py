@@ -151,6 +151,7 @@ type("T", (), {"__init__": lambda self: 1})()
 type("T", (), {"__iter__": None})() in type("U", (), {"__contains__": None})()
 iter(type("T", (), {"__iter__": None})())
 KeyError(x=1)
+type("Count", (int,), {})(1) in "01"
 type("Row", (list,), {})().count(*(1, 2))
 type("Row", (list,), {})().count(1, 2)
 n = 1.0; n ^= 1; n
@@ -172,6 +173,7 @@ setattr(int, "a", 1)
 object.__new__(int)
 object().__init__(1)
 type(1, 2)
+type("Meta", (type,), {})()
 """
 
 

@@ -197,3 +197,12 @@ def test_other_functions_and_methods_pickle_by_parts(graph_runs):
     nn.init.zeros_(model.body[0].weight)
     assert_close([twin(batch) for twin in twins], [expected, expected])
     assert len(graph_runs) == 4
+
+
+def test_compiling_a_class_leaves_it_as_it_was(backend):
+    class Plain:
+        pass
+
+    before = dict(vars(Plain))
+    assert type(vartrack.compile(Plain, backend=backend)()) is Plain
+    assert dict(vars(Plain)) == before

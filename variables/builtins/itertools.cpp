@@ -67,7 +67,8 @@ private:
 // The row's data is the number of leading arguments that are iterables.
 Outcome newSelection(Trace &tx, const Call &call) {
   const std::size_t poolCount = std::min<std::size_t>(call.size(), rowData<int>(call));
-  if (keyword(call, "iterable"))
+  const bool needsLength = llvm::StringRef(asType(call.callee)->tp_name).contains("combinations");
+  if (keyword(call, "iterable") || (needsLength && !call.find(1, "r")))
     return notCovered(tx, call);
   VarList args(call.positional.begin(), call.positional.end());
   VarList items;

@@ -210,8 +210,10 @@ Status fillCell(Trace &tx, Namespace &names, PyObject *key, Var contents) {
 }
 
 Outcome newType(Trace &tx, const Call &call) {
-  if (call.size() != 4)
+  if (call.size() != 4 && call[0]->realized() == tx.classFor(&PyType_Type))
     return tx.raise(PyExc_TypeError, "type() takes 1 or 3 arguments");
+  if (call.size() != 4)
+    return unusual(tx, "another number of arguments than three");
   auto *given = as<Class>(call[0]);
   PyObject *name = constantValue(call[1]);
   auto *bases = as<TupleVariable>(call[2]);

@@ -64,10 +64,14 @@ Outcome constantMethod(Trace &tx, const Call &call) {
       argument = part;
   }
   const Call plain = {{args, call.keywords}, call.callee, nullptr};
-  if (plain.positional != call.positional &&
-      mayKeepOperand(call.callee, args, plain.find(1, "sep")))
+  const bool substituted = plain.positional != call.positional;
+  if (substituted && mayKeepOperand(call.callee, args, plain.find(1, "sep")))
     return tx.unsupported(BreakReason::UnmodelledArguments, "{} for a subclass", show(call.callee));
-  return pureFunction(tx, plain);
+  const Outcome outcome = pureFunction(tx, plain);
+  // The message would name the base class.
+  if (substituted && outcome.failure() && tx.matches(outcome.failure(), PyExc_TypeError))
+    return tx.unsupported(BreakReason::UnmodelledArguments, "{} for a subclass", show(call.callee));
+  return outcome;
 }
 
 // Such as int.from_bytes, which would call a subclass.
