@@ -1,3 +1,4 @@
+#include "support/cpython_dialect.h"
 #include "tests/harness/scene.h"
 #include "variables/objects/class_dict.h"
 
@@ -30,8 +31,12 @@ TEST_CASE("a class's dict holds its own entries, each guarded alone") {
 
 TEST_CASE("iterating over a class's dict guards its keys") {
   Scene scene(kClass);
-  CHECK(scene.repr(scene.value(scene.constant("list")->call_function(
-            scene.tx, {{dictOfLeaf(scene)}}))) == "['__module__', 'own', '__doc__']");
+  CHECK(scene.repr(
+            scene.value(scene.constant("list")->call_function(scene.tx, {{dictOfLeaf(scene)}}))) ==
+        std::string(
+            cpython::since(13)
+                ? "['__module__', '__firstlineno__', 'own', '__static_attributes__', '__doc__']"
+                : "['__module__', 'own', '__doc__']"));
   scene.run("Leaf.own = 2");
   CHECK(scene.guardsHold());
   scene.run("Leaf.added = 2");

@@ -1,4 +1,5 @@
 #include "guards/sizes.h"
+#include "support/cpython_dialect.h"
 #include "tests/harness/scene.h"
 #include "variables/numbers/number.h"
 
@@ -59,7 +60,8 @@ TEST_CASE("a zero divisor is decided by a guard, and raises CPython's error") {
   Trace &tx = scene.tx;
   scene.value(binaryOp(tx, BinaryOp::FloorDivide, tx.integer(6), scene.wrap("n")));
   CHECK(scene.failure(binaryOp(tx, BinaryOp::TrueDivide, tx.integer(6), scene.wrap("zero"))) ==
-        "ZeroDivisionError('float division by zero')");
+        std::string(cpython::since(14) ? "ZeroDivisionError('division by zero')"
+                                       : "ZeroDivisionError('float division by zero')"));
   guardAssumptions(shapeEnvOf(tx), tx.guards());
   scene.run("n = -8");
   CHECK(scene.guardsHold());

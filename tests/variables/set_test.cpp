@@ -1,3 +1,4 @@
+#include "support/cpython_dialect.h"
 #include "tests/harness/scene.h"
 #include "variables/containers/set.h"
 
@@ -26,7 +27,10 @@ TEST_CASE("a set refuses what is unhashable") {
   Scene scene("xs = []");
   CHECK(scene.failure(
             SetVariable::create(scene.tx)->call_method(scene.tx, "add"_py, {{scene.wrap("xs")}})) ==
-        R"(TypeError("unhashable type: 'list'"))");
+        std::string(
+            cpython::since(14)
+                ? R"x(TypeError("cannot use 'list' as a set element (unhashable type: 'list')"))x"
+                : R"(TypeError("unhashable type: 'list'"))"));
 }
 
 TEST_CASE("tuples and frozensets hash as CPython's do") {

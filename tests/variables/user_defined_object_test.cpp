@@ -1,3 +1,4 @@
+#include "support/cpython_dialect.h"
 #include "tests/harness/scene.h"
 #include "variables/user_defined_object.h"
 
@@ -93,7 +94,9 @@ TEST_CASE("slots are read, written and emptied in place") {
   Scene scene("class Pair: __slots__ = 'a', 'b'\npair = Pair(); pair.a = 1");
   Var pair = scene.wrap("pair");
   CHECK(scene.failure(pair->var_getattr(scene.tx, "b"_py)) ==
-        R"(AttributeError("'Pair' object has no attribute 'b'"))");
+        std::string(cpython::since(13)
+                        ? R"(AttributeError("'scene.Pair' object has no attribute 'b'"))"
+                        : R"(AttributeError("'Pair' object has no attribute 'b'"))"));
   scene.value(setAttr(scene.tx, pair, "b"_py, scene.value(pair->var_getattr(scene.tx, "a"_py))));
   scene.value(setAttr(scene.tx, pair, "a"_py, nullptr));
   CHECK(scene.effects() == Lines{"L['pair'].b = L['pair'].a", "del L['pair'].a"});
