@@ -47,9 +47,11 @@ def call_from_compiled_code(backend: str) -> None:
         return (stage.forward(hidden) + pending.wait() + other.wait() + rpc.rpc_sync(WORKER, torch.neg, (x,))).tanh()
 
     fast = vartrack.compile(pipeline, backend=backend)
+    recompiles = []
     for x in torch.rand(3, 4):
         assert_close(fast(x), pipeline(x))
-    print(f"Around remote calls: {vartrack.stats()}")
+        recompiles.append(vartrack.stats().recompiles)
+    print(f"Around remote calls: {vartrack.stats()}; later calls recompiled {recompiles[-1] - recompiles[0]} regions")
     try:
         fast(-torch.ones(4))
     except ValueError as error:

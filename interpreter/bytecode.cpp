@@ -168,12 +168,15 @@ constexpr Encoding kEncodings[] = {
 #endif
 };
 
+// Pointers, since GCC 12 drops the default values of some rows of a constant array of structures.
 constexpr auto kByOpcode = [] {
-  std::array<Encoding, 1U << kBitsPerByte> table{};
+  std::array<const Encoding *, 1U << kBitsPerByte> table{};
   for (const Encoding &encoding : kEncodings)
-    table[encoding.opcode] = encoding;
+    table[encoding.opcode] = &encoding;
   return table;
 }();
+
+Encoding encodingOf(int opcode) { return kByOpcode[opcode] ? *kByOpcode[opcode] : Encoding(); }
 
 // The bits of COMPARE_OP's argument below the operator.
 constexpr int kComparisonShift = PY_MINOR_VERSION == 11 ? 0 : PY_MINOR_VERSION == 12 ? 4 : 5;
@@ -295,7 +298,7 @@ std::vector<Word> read(PyCodeObject *code) {
 }
 
 Instruction translate(const Word &word, PyCodeObject *code) {
-  const Encoding &encoding = kByOpcode[word.opcode];
+  const Encoding encoding = encodingOf(word.opcode);
   Instruction instruction = {.op = encoding.op,
                              .completion = encoding.completion,
                              .arg = word.arg,
@@ -340,7 +343,7 @@ bool comparesToBool(const Word &word) {
 }
 
 bool takesTruth(const Word &word) {
-  const Op op = kByOpcode[word.opcode].op;
+  const Op op = encodingOf(word.opcode).op;
   return op == Op::JumpIfTrue || op == Op::JumpIfFalse || op == Op::Not;
 }
 

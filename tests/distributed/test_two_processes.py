@@ -15,7 +15,7 @@ def test_compiled_code_runs_on_both_sides_of_rpc():
     around, error, sent, remote = run_python(
         ROOT / "examples/remote_calls.py", "--backend", "eager"
     ).stdout.splitlines()
-    assert int(re.search(r"graphs (\d+)", around)[1]) >= 2 and "recompiles 0" in around
+    assert int(re.search(r"graphs (\d+)", around)[1]) >= 2 and "later calls recompiled 0 regions" in around
     assert (error.split()[-1], sent.split()[-1], remote.split()[-1]) == ("True", "2", "2")
 
 

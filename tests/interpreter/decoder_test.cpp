@@ -1,4 +1,4 @@
-#include "interpreter/code.h"
+#include "interpreter/bytecode.h"
 #include "tests/harness/scene.h"
 
 namespace vartrack {
@@ -78,6 +78,20 @@ TEST_CASE("a handler knows whether it may swallow an exception") {
   CHECK_FALSE(handlerIn("cleans")->maySwallow);
   CHECK(handlerIn("manages")->isWith);
   CHECK(handlerIn("plain") == nullptr);
+}
+
+TEST_CASE("only the opcodes that do nothing are passed over") {
+  Scene scene(R"(
+      import opcode
+      idle = "NOP RESUME COPY_FREE_VARS RETURN_GENERATOR NOT_TAKEN".split()
+      def f(a): return a.b, 1
+  )");
+  PyCodeObject *code = decode(scene, "f").object;
+  for (int opcode = 1; opcode <= UINT8_MAX; ++opcode) {
+    CAPTURE(opcode);
+    const PyRef isIdle = scene.eval(fmt::format("opcode.opname[{}] in idle", opcode));
+    CHECK((bytecode::translate({opcode}, code).op == Op::Nop) == (isIdle.get() == Py_True));
+  }
 }
 
 TEST_CASE("the set-up of a frame is data") {
