@@ -1,5 +1,7 @@
 """Features of PyTorch itself that real code uses inside compiled functions."""
 
+import gc
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -182,6 +184,8 @@ def test_custom_ops_stay_opaque_and_run_once_per_call(compile):
 
     sine.register_fake(lambda x: torch.empty_like(x))
     sine.register_autograd(lambda ctx, grad: grad * 7)
+    # The library of an earlier run takes the operator out of torch.ops when it dies, which would fail a guard.
+    gc.collect()
 
     def f(x, total):
         count(total)
