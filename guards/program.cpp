@@ -2,6 +2,7 @@
 
 #include "guards/keys.h"
 #include "sources/follow.h"
+#include "support/cpython_stdlib.h"
 #include "support/hashing.h"
 
 #include <llvm/ADT/STLExtras.h>
@@ -54,7 +55,7 @@ void GuardProgram::setCrossChecking(bool on) { crossChecking = on; }
 
 bool GuardProgram::isDead() const {
   return llvm::any_of(watched_, [](const PyRef &reference) {
-    return !reference || reinterpret_cast<PyWeakReference *>(reference.get())->wr_object == Py_None;
+    return !reference || referentOf(reference.get()) == Py_None;
   });
 }
 

@@ -2,12 +2,13 @@
 #pragma once
 
 #include "interpreter/code.h"
+#include "support/cpython_frames.h"
 
 #include <vector>
 
 namespace vartrack::bytecode {
 
-constexpr int kBytesPerUnit = 2;
+using cpython::kBytesPerUnit;
 constexpr int kBitsPerByte = 8;
 // Of a number in each byte of an exception table. The next bit says that more follow.
 constexpr int kTableBits = 6;

@@ -4,6 +4,7 @@
 #include "guards/guard.h"
 #include "interpreter/observer.h"
 #include "support/cpython_collector.h"
+#include "support/cpython_frames.h"
 #include "variables/objects/attributes.h"
 #include "variables/objects/exception.h"
 #include "variables/objects/function.h"
@@ -18,7 +19,7 @@ constexpr std::size_t kInstructionsPerCheck = 64;
 
 Status unknown(Interpreter &in, const Instruction &instruction) {
   return in.tx().unsupported(BreakReason::Instruction, "the instruction at offset {}",
-                             instruction.unit * 2);
+                             instruction.unit * cpython::kBytesPerUnit);
 }
 
 const auto &dispatchTable() {

@@ -104,6 +104,10 @@ public:
   // peek(1) is the top of the stack.
   Var &peek(std::uint32_t depth = 1) { return frame_->slots[frame_->size - depth]; }
   llvm::ArrayRef<Var> peekMany(std::uint32_t count) { return {&peek(count), count}; }
+  // The callable under a call's operands. It lies beside NULL, or beside its receiver.
+  Var calleeBelow(std::uint32_t operands) {
+    return peek(operands + 2) ? peek(operands + 2) : peek(operands + 1);
+  }
   void push(Var value) { frame_->slots[frame_->size++] = value; }
   void pop(std::uint32_t count = 1) { frame_->size -= count; }
   void drop(Var value) {

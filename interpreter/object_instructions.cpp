@@ -1,7 +1,6 @@
 // interpreter/object_instructions.cpp: attributes, items, operators and calls.
 #include "interpreter/instructions.h"
 
-#include "support/cpython.h"
 #include "variables/builtin.h"
 #include "variables/constant.h"
 #include "variables/containers/dict.h"
@@ -15,7 +14,15 @@ namespace vartrack {
 namespace {
 
 Status loadAttr(Interpreter &in, const Instruction &i) {
-  return in.deliver(1, getAttr(in.tx(), in.peek(), i.operand));
+  const std::uint32_t firstSerial = in.tx().nextSerial();
+  const Outcome found = getAttr(in.tx(), in.peek(), i.operand);
+  // CPython binds no method that is about to be called, which only shows in such a one's errors.
+  auto *method = llvm::dyn_cast_or_null<MethodVariable>(found.value());
+  if (i.completion == Completion::Push || !method || method->serial() < firstSerial ||
+      !method->isNamedAfterReceiver())
+    return in.deliver(1, found);
+  in.peek() = method->function();
+  return in.produce(0, method->receiver());
 }
 
 // The stack holds `super`, the class and the instance; the argument counts those that it takes.
@@ -90,7 +97,7 @@ Status isIn(Interpreter &in, const Instruction &i) {
 // arguments.
 Status callWithStack(Interpreter &in, const Instruction &i) {
   llvm::ArrayRef<Var> values = in.peekMany(i.arg + 2);
-  Var callable = values[0] ? values[0] : values[1];
+  Var callable = in.calleeBelow(i.arg);
   values = values.drop_front(values[0] && values[1] ? 1 : 2);
   const std::size_t named = i.operand ? PyTuple_GET_SIZE(i.operand) : 0;
   llvm::SmallVector<Keyword, 8> keywords;
@@ -113,16 +120,7 @@ Status callUnpacked(Interpreter &in, const Instruction &i) {
         return tx.unsupported(BreakReason::UnmodelledArguments, "a keyword that is no plain str");
       keywords.push_back({constantName(tx, key), value});
     }
-  Var callable = in.peek(2 + dicts) ? in.peek(2 + dicts) : in.peek(3 + dicts);
-  const Outcome outcome = call(tx, callable, {args, keywords});
-  // Once it is bound, a method written in C names its receiver's class in complaints, not its own.
-  if (auto *method = as<MethodVariable>(callable);
-      method && method->pythonType() == &PyCFunction_Type && outcome.failure() &&
-      tx.matches(outcome.failure(), PyExc_TypeError) &&
-      !cpython::isImmutableType(method->receiver()->realized()->pythonType()))
-    return tx.unsupported(BreakReason::UnmodelledArguments, "{} with these arguments",
-                          method->describe());
-  return in.deliver(3 + dicts, outcome);
+  return in.deliver(3 + dicts, call(tx, in.calleeBelow(1 + dicts), {args, keywords}));
 }
 
 // By the bit that stands for each in an instruction's argument.

@@ -1,4 +1,5 @@
 library_sources += files(
+  'actions.cpp',
   'operations.cpp',
   'recorder.cpp',
   'replayer.cpp',

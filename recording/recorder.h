@@ -8,6 +8,7 @@
 #pragma once
 
 #include "interpreter/observer.h"
+#include "recording/actions.h"
 
 #include <memory>
 
@@ -34,14 +35,6 @@ public:
   void endTrace(const Ending &ending);
   void noteProducts(const GuardSet &guards, const Plan &plan);
 
-  // An operation as an instruction or a display asks for it.
-  struct Action {
-    const char *operation = nullptr; // Null if the instruction is none.
-    VarList operands;                // A null one is unknown.
-    PyObject *name = nullptr;
-    llvm::SmallVector<PyObject *, 2> keywords; // The names of the last operands.
-  };
-
 private:
   using Id = std::uint32_t;
   struct Operand {
@@ -64,9 +57,9 @@ private:
     const Frame *frame;
     Var method, receiver;
     PyObject *name;
+    bool isUnbound; // The receiver then lies on the stack too.
   };
 
-  Action actionOf(Interpreter &in, const Instruction &instruction);
   void nameCallee(Interpreter &in, Action &action);
   Pending prepare(Action action);
   Operand operandFor(Var value, int depth = 0);

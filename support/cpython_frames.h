@@ -7,6 +7,9 @@
 
 namespace vartrack::cpython {
 
+// Of bytecode. An instruction takes one or more units.
+constexpr int kBytesPerUnit = 2;
+
 // The state of a frame. Everything is borrowed.
 struct FrameImage {
   PyObject *function = nullptr;

@@ -1,6 +1,7 @@
 #include "variables/builtin.h"
 
 #include "side_effects/rebuilder.h"
+#include "support/cpython.h"
 #include "support/text.h"
 #include "variables/models.h"
 #include "variables/protocols.h"
@@ -40,7 +41,16 @@ std::string BuiltinVariable::describe() const { return show(real()); }
 
 Outcome MethodVariable::call_function(Trace &tx, CallArgs args) {
   VT_TRY(tx.checkLimits());
-  return callWithFirst(tx, function_, receiver_, args);
+  const Outcome outcome = callWithFirst(tx, function_, receiver_, args);
+  if (outcome.failure() && tx.matches(outcome.failure(), PyExc_TypeError) && isNamedAfterReceiver())
+    return tx.unsupported(BreakReason::UnmodelledArguments, "{} with these arguments", describe());
+  return outcome;
+}
+
+bool MethodVariable::isNamedAfterReceiver() const {
+  return pythonType() == &PyCFunction_Type &&
+         function_->realized()->pythonType() == &PyMethodDescr_Type &&
+         !cpython::isImmutableType(receiver_->realized()->pythonType());
 }
 
 std::string MethodVariable::describe() const {

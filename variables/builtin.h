@@ -27,6 +27,8 @@ public:
 
   Var function() const { return function_; }
   Var receiver() const { return receiver_; }
+  // A method written in C, bound to an instance of a subclass, names that subclass in its errors.
+  bool isNamedAfterReceiver() const;
 
   Outcome call_function(Trace &tx, CallArgs args) override;
   std::string describe() const override;

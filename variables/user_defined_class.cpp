@@ -1,5 +1,4 @@
 #include "variables/user_defined_class.h"
-#include "variables/containers/dict.h"
 
 #include "guards/guard.h"
 #include "side_effects/rebuilder.h"
@@ -7,6 +6,7 @@
 #include "support/cpython_classes.h"
 #include "variables/builtin.h"
 #include "variables/constant.h"
+#include "variables/containers/dict.h"
 #include "variables/objects/class_writes.h"
 #include "variables/objects/construction.h"
 #include "variables/protocols.h"
@@ -56,9 +56,11 @@ UserDefinedClassVariable::UserDefinedClassVariable(UserDefinedClassVariable *met
     : VariableTracker(Kind::Class, metaclass->type()), type_(standIn), metaclass_(metaclass),
       bases_(bases), layout_(layout) {}
 
+bool UserDefinedClassVariable::isBuiltin() const { return cpython::isImmutableType(type_); }
+
 UserDefinedClassVariable *UserDefinedClassVariable::classOf(Trace &tx) {
   if (!metaclass_) {
-    if (!cpython::isImmutableType(type_))
+    if (!isBuiltin())
       tx.guards().hasType(source(), pythonType());
     metaclass_ = tx.classFor(pythonType());
   }
@@ -78,7 +80,7 @@ Var UserDefinedClassVariable::lookupLazily(Trace &tx, PyObject *name) {
     return known->second;
   PyObject *value = cpython::typeLookup(type_, name);
   Var found = nullptr;
-  if (!cpython::isImmutableType(type_))
+  if (!isBuiltin())
     found = tx.wrapIfPresent(value, tx.sources().typeAttr(source(), name));
   else if (value)
     found = tx.pinned(value);
@@ -98,7 +100,7 @@ Var UserDefinedClassVariable::ownEntry(Trace &tx, PyObject *name) {
   if (isVirtual())
     return nullptr;
   PyObject *value = PyDict_GetItem(cpython::typeDict(type_), name);
-  if (cpython::isImmutableType(type_))
+  if (isBuiltin())
     return value ? tx.pinned(value) : nullptr;
   return tx.wrapIfPresent(value, tx.sources().dictItem(dictOfType(tx, source()), name));
 }
@@ -112,7 +114,7 @@ Result<llvm::SmallVector<PyObject *, 16>> UserDefinedClassVariable::ownNames(Tra
       return tx.unsupported(BreakReason::OpaqueObject, "{} has a key that is no name", describe());
     names.push_back(constantName(tx, tx.pinned(name)));
   }
-  if (!isVirtual() && !cpython::isImmutableType(type_))
+  if (!isVirtual() && !isBuiltin())
     tx.guards().hasKeys(dictOfType(tx, source()), tupleOf(names).get());
   for (const auto &[written, value] : written_)
     if (isVirtual() || !PyDict_GetItem(dict, written))
@@ -149,6 +151,11 @@ void UserDefinedClassVariable::setOwnEntry(Trace &tx, PyObject *name, Var value)
   tx.effects().record(std::move(store));
 }
 
+void UserDefinedClassVariable::dropOwnEntry(Trace &tx, PyObject *name) {
+  if (ownEntry(tx, name))
+    setOwnEntry(tx, name, nullptr);
+}
+
 llvm::ArrayRef<UserDefinedClassVariable *> UserDefinedClassVariable::mro(Trace &tx) {
   if (!mro_.empty())
     return mro_;
@@ -159,7 +166,7 @@ llvm::ArrayRef<UserDefinedClassVariable *> UserDefinedClassVariable::mro(Trace &
   mro_ = classes;
   for (Var base : bases_)
     static_cast<void>(llvm::cast<UserDefinedClassVariable>(base)->mro(tx)); // For its guards.
-  if (!isVirtual() && !cpython::isImmutableType(type_)) {
+  if (!isVirtual() && !isBuiltin()) {
     const Source *path = memberOfType(tx, source(), offsetof(PyTypeObject, tp_mro), "__mro__"_py);
     tx.guards().hasLength(path, size);
     for (Py_ssize_t i = 0; i < size; ++i)
@@ -173,7 +180,7 @@ bool UserDefinedClassVariable::derivesFrom(Trace &tx, UserDefinedClassVariable *
 }
 
 std::string_view UserDefinedClassVariable::messageName(Trace &tx) {
-  if (!isVirtual() && !cpython::isImmutableType(type_))
+  if (!isVirtual() && !isBuiltin())
     tx.guards().equals(
         memberOfType(tx, source(), offsetof(PyHeapTypeObject, ht_name), "__name__"_py),
         reinterpret_cast<PyHeapTypeObject *>(type_)->ht_name);

@@ -23,6 +23,8 @@ public:
   // The type itself, or the stand-in.
   PyTypeObject *type() const { return type_; }
   bool isVirtual() const { return real() == nullptr; }
+  // Written in C, and beyond change.
+  bool isBuiltin() const;
   UserDefinedClassVariable *classOf(Trace &tx) override;
 
   // What the MRO holds under a name, realized, with no descriptor applied; null if nothing.
@@ -35,6 +37,8 @@ public:
   Result<llvm::SmallVector<PyObject *, 16>> ownNames(Trace &tx);
   // A null value deletes.
   void setOwnEntry(Trace &tx, PyObject *name, Var value);
+  // Deletes the entry if there is one.
+  void dropOwnEntry(Trace &tx, PyObject *name);
 
   llvm::ArrayRef<UserDefinedClassVariable *> mro(Trace &tx);
   bool derivesFrom(Trace &tx, UserDefinedClassVariable *base);

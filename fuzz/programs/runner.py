@@ -27,6 +27,7 @@ from typing import Any, NoReturn
 import torch
 
 import vartrack
+from fuzz.programs import known_limits
 from fuzz.programs.snapshot import FILE, MODULE, TooLarge, snapshot
 from vartrack import _C
 
@@ -68,14 +69,6 @@ def _pass_through(module: torch.fx.GraphModule, example_inputs: object) -> Calla
     return run
 
 
-def _lost_effects(expected: list[str]) -> bool:
-    """Whether a graph that cannot be repeated raised eager's error: see "Errors and lifetimes" in docs/limits.md."""
-    thrown = [
-        error for error in _graph_errors if error.__traceback__ and error.__traceback__.tb_frame.f_code.co_name != "run"
-    ]
-    return any(line.endswith(repr(str(error))) for error in thrown for line in expected)
-
-
 def eager(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     return function
 
@@ -108,7 +101,7 @@ def _clean_state() -> Iterator[io.StringIO]:
 
 def observe(code: types.CodeType, compile: Compile) -> list[str]:
     """All that the program's checked calls did, as lines."""
-    with _clean_state() as printed:
+    with known_limits.no_slot_name_cache(), _clean_state() as printed:
         return _run(code, compile, printed)
 
 
@@ -188,7 +181,7 @@ def _judge_once(code: types.CodeType) -> str:
     try:
         expected = _observe_briefly(code)
         verdict = difference(expected, observe(code, compiled)) if expected else ""
-        return "" if expected and verdict and _lost_effects(expected) else verdict
+        return "" if expected and verdict and known_limits.lost_effects(expected, _graph_errors) else verdict
     except TooLarge:
         return "mismatch: only the compiled program's heap is too large to compare"
     finally:
@@ -210,4 +203,4 @@ def judge(text: str, repeats: int = 12) -> str:
         ballast += [bytes(size) for size in range(0, 2048, 16) for _ in range(os.urandom(1)[0] % 8)]
         if _judge_once(code) != verdict:
             return ""
-    return verdict
+    return "" if verdict and known_limits.depends_on_a_stale_view(lambda: _observe_briefly(code)) else verdict

@@ -3,6 +3,7 @@
 import types  # noqa: F401
 
 import pytest
+import torch  # noqa: F401
 
 from harness.snippets import snippet_same_as_eager
 
@@ -154,6 +155,14 @@ KeyError(x=1)
 type("Count", (int,), {})(1) in "01"
 type("Row", (list,), {})().count(*(1, 2))
 type("Row", (list,), {})().count(1, 2)
+count = type("Row", (list,), {})().count; count(1, 2)
+type("Row", (list,), {})().count(print(end=""), 2)
+object.__getattribute__(Plain, "b")
+object.__getattribute__(types, "b")
+"%d-%r" % float("inf")
+"%d-%r" % ("a", with_method("__repr__", 1))
+torch.tensor(type("Row", (list,), {"__getitem__": lambda self, index: None})([3]))
+torch.tensor([type("Count", (int,), {"__float__": lambda self: 2.0})(1)], dtype=torch.float32)
 n = 1.0; n ^= 1; n
 n = 1j; n //= 1; n
 type("L" * 120, (), {}).missing

@@ -106,20 +106,16 @@ Outcome stringFormatMap(Trace &tx, const Call &call) {
   return BraceFormatter(tx, call, call[1]).expand(constantPayload(tx, call[0]), kDeepestSpec);
 }
 
-PyObject *interpolateForReal(PyObject *, PyObject *const *args, Py_ssize_t count) {
-  const PyRef values = tupleOf({args + 1, args + count});
-  return values ? PyUnicode_Format(args[0], values.get()) : nullptr;
+PyObject *interpolateForReal(PyObject *, PyObject *const *args, Py_ssize_t) {
+  return PyUnicode_Format(args[0], args[1]);
 }
 
-// Rewrites `template % values` until every value is a scalar, which CPython can be left to format.
+// Reduces each value of `template % values` to a scalar, which CPython can be left to format.
 class PercentFormatter {
 public:
   PercentFormatter(Trace &tx, const Call &call) : tx(tx), call_(call) {}
 
   Result<Var> run() {
-    static PyMethodDef definition = {"interpolate", asMethod(interpolateForReal), METH_FASTCALL,
-                                     nullptr};
-    static PyObject *const interpolate = nativeFunction(definition);
     Py_ssize_t size = 0;
     const char *text = PyUnicode_AsUTF8AndSize(constantPayload(tx, call_[0]), &size);
     if (!text) {
@@ -136,34 +132,32 @@ public:
     isMapping_ = !isTuple && slots && slots->mp_subscript &&
                  !hasBuiltinType(tx, call_[1], &PyUnicode_Type) &&
                  lookupSpecial(tx, call_[1], "__getitem__"_py);
-    for (copy(rest_.find('%')); !rest_.empty(); copy(rest_.find('%')))
-      VT_TRY(field());
+    VarList parts = {literal()};
+    while (rest_.consume_front("%")) {
+      parts.push_back(rest_.consume_front("%") ? tx.string("%") : VT_TRY(field()));
+      parts.push_back(literal());
+    }
     if (used_ < values_.size() && !isMapping_)
       return tx.raise(PyExc_TypeError, "not all arguments converted during string formatting");
-    operands_.insert(operands_.begin(), tx.string(rewritten_));
-    return deriveScalar(tx, interpolate, operands_);
+    return buildString(tx, parts);
   }
 
 private:
-  void copy(std::size_t count) {
-    rewritten_ += rest_.take_front(count);
-    rest_ = rest_.substr(count);
+  llvm::StringRef take(std::size_t count) {
+    return std::exchange(rest_, rest_.substr(count)).take_front(count);
   }
 
-  Status field() {
-    if (std::string_view(rest_).starts_with("%%")) {
-      copy(2);
-      return done;
-    }
-    copy(1);
+  Var literal() { return tx.string(take(rest_.find('%'))); }
+
+  Result<Var> field() {
     Var value = std::string_view(rest_).starts_with("(") ? VT_TRY(valueByKey()) : nullptr;
     const std::size_t length = rest_.find_first_not_of("#0123456789- +.hlL");
     if (length == llvm::StringRef::npos || rest_[length] == '*' || (!value && byKey_))
       return notCovered(tx, call_);
     if (!value && used_ == values_.size())
       return tx.raise(PyExc_TypeError, "not enough arguments for format string");
-    copy(length);
-    return conversion(value ? value : values_[used_++]);
+    const llvm::StringRef flags = take(length);
+    return convert(value ? value : values_[used_++], flags, take(1).front());
   }
 
   Result<Var> valueByKey() {
@@ -176,32 +170,31 @@ private:
     return tx.await(getItem(tx, call_[1], key));
   }
 
-  Status conversion(Var value) {
-    const std::size_t textual = llvm::StringRef("sra").find(rest_.front());
-    if (isScalar(tx, value) && llvm::StringRef("sradiouxXeEfFgGc").contains(rest_.front())) {
-      operands_.push_back(value);
-      copy(1);
-    } else if (textual != llvm::StringRef::npos) {
-      Var text = VT_AWAIT(formatValue(tx, value, static_cast<int>(textual) + 1, nullptr));
-      operands_.push_back(plainString(tx, text));
-      rewritten_ += 's';
-      rest_ = rest_.drop_front();
-    } else if (hasBuiltinType(tx, value, &PyLong_Type) &&
-               llvm::StringRef("diouxX").contains(rest_.front())) {
-      operands_.push_back(value->realized()->payload(tx));
-      copy(1);
-    } else {
-      return notCovered(tx, call_);
+  Result<Var> convert(Var value, llvm::StringRef flags, char conversion) {
+    const auto isAmong = [&](llvm::StringRef letters) { return letters.contains(conversion); };
+    if (isScalar(tx, value) && isAmong("sradiouxXeEfFgGc"))
+      return interpolate(value, flags, conversion);
+    if (isAmong("sra")) {
+      const auto kind = static_cast<int>(llvm::StringRef("sra").find(conversion)) + 1;
+      Var text = VT_AWAIT(formatValue(tx, value, kind, nullptr));
+      return interpolate(plainString(tx, text), flags, 's');
     }
-    return done;
+    if (hasBuiltinType(tx, value, &PyLong_Type) && isAmong("diouxX"))
+      return interpolate(value->realized()->payload(tx), flags, conversion);
+    return notCovered(tx, call_);
+  }
+
+  Result<Var> interpolate(Var scalar, std::string_view flags, char conversion) {
+    static PyMethodDef definition = {"interpolate", asMethod(interpolateForReal), METH_FASTCALL,
+                                     nullptr};
+    static PyObject *const function = nativeFunction(definition);
+    return deriveScalar(tx, function, {tx.string(fmt::format("%{}{}", flags, conversion)), scalar});
   }
 
   Trace &tx;
   const Call &call_;
   llvm::StringRef rest_;
-  std::string rewritten_;
   VarList values_;
-  VarList operands_;
   std::size_t used_ = 0;
   bool isMapping_ = false;
   bool byKey_ = false;

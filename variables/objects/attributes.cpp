@@ -63,6 +63,17 @@ Var boundLater(Trace &tx, Var hook, Var object) {
                                  TupleVariable::create(tx, {hook, object}));
 }
 
+Failure lacks(Trace &tx, std::string_view subject, Var object, PyObject *name) {
+  const Failure failure =
+      tx.raise(PyExc_AttributeError, "{} has no attribute '{}'", subject, textOf(name));
+  blameAttribute(tx, failure, object, name);
+  return failure;
+}
+
+Failure missingFromObject(Trace &tx, Var object, PyObject *name) {
+  return lacks(tx, fmt::format("'{}' object", shortened(typeName(tx, object))), object, name);
+}
+
 Failure cannotStore(Trace &tx, Var object, PyObject *name, bool hasDict) {
   const auto isGeneric = [&](PyObject *setter) {
     return wrappedSlot(lookupSpecial(tx, object, setter)) ==
@@ -80,7 +91,7 @@ Failure cannotStore(Trace &tx, Var object, PyObject *name, bool hasDict) {
 
 Outcome storeInClass(Trace &tx, Var object, PyObject *name, Var value) {
   auto *cls = llvm::cast<UserDefinedClassVariable>(object);
-  if (cpython::isImmutableType(cls->type()))
+  if (cls->isBuiltin())
     return tx.raise(PyExc_TypeError, "cannot set {} attribute of immutable type '{}'", show(name),
                     cls->messageName(tx));
   Var descriptor = cls->classOf(tx)->lookupLazily(tx, name);
@@ -102,8 +113,10 @@ Outcome storeInClass(Trace &tx, Var object, PyObject *name, Var value) {
 Outcome getAttributeModel(Trace &tx, const Call &call) {
   PyObject *name = VT_TRY(attributeName(tx, call[1]));
   void *slot = reinterpret_cast<PyWrapperDescrObject *>(call.callee)->d_wrapped;
-  const MaybeOutcome found = finderFor(slot)(tx, call[0], name);
-  return found ? *found : missingAttribute(tx, call[0], name);
+  const Finder finder = finderFor(slot);
+  if (const MaybeOutcome found = finder(tx, call[0], name))
+    return *found;
+  return (finder == findInObject ? missingFromObject : missingAttribute)(tx, call[0], name);
 }
 
 Outcome setAttributeModel(Trace &tx, const Call &call) {
@@ -214,21 +227,16 @@ Outcome orAskHook(Trace &tx, MaybeOutcome found, Var hook, PyObject *name) {
 }
 
 Failure missingAttribute(Trace &tx, Var object, PyObject *name) {
-  std::string subject = fmt::format("'{}' object", shortened(typeName(tx, object)));
-  if (auto *cls = llvm::dyn_cast<UserDefinedClassVariable>(object)) {
-    subject = fmt::format("type object '{}'", shortened(cls->messageName(tx)));
-  } else if (auto *method = llvm::dyn_cast<MethodVariable>(object);
-             method && object->pythonType() == &PyMethod_Type) {
+  if (auto *cls = llvm::dyn_cast<UserDefinedClassVariable>(object))
+    return lacks(tx, fmt::format("type object '{}'", shortened(cls->messageName(tx))), cls, name);
+  if (auto *method = llvm::dyn_cast<MethodVariable>(object);
+      method && method->pythonType() == &PyMethod_Type)
     return missingAttribute(tx, method->function()->realized(), name);
-  } else if (PyType_IsSubtype(object->pythonType(), &PyModule_Type)) {
-    Var title = object->instanceDict(tx)->lookupName(tx, "__name__"_py);
-    PyObject *text = title ? constantName(tx, title) : nullptr;
-    subject = text ? fmt::format("module '{}'", textOf(text)) : "module";
-  }
-  const Failure failure =
-      tx.raise(PyExc_AttributeError, "{} has no attribute '{}'", subject, textOf(name));
-  blameAttribute(tx, failure, object, name);
-  return failure;
+  if (!PyType_IsSubtype(object->pythonType(), &PyModule_Type))
+    return missingFromObject(tx, object, name);
+  Var title = object->instanceDict(tx)->lookupName(tx, "__name__"_py);
+  PyObject *text = title ? constantName(tx, title) : nullptr;
+  return lacks(tx, text ? fmt::format("module '{}'", textOf(text)) : "module", object, name);
 }
 
 Result<std::string_view> fullTypeName(Trace &tx, Var object) {

@@ -27,7 +27,7 @@ Outcome newObject(Trace &tx, const Call &call) {
                     "object.__new__() takes exactly one argument (the type to instantiate)");
   if (hasExtraArguments(call) && !overrides(tx, cls, "__init__"_py))
     return tx.raise(PyExc_TypeError, "{}() takes no arguments", cls->messageName(tx));
-  if (!cpython::isImmutableType(cls->type()) && cls->lookupLazily(tx, "__abstractmethods__"_py))
+  if (!cls->isBuiltin() && cls->lookupLazily(tx, "__abstractmethods__"_py))
     if (Var abstract = cls->ownEntry(tx, "__abstractmethods__"_py);
         abstract && VT_TRY(truth(tx, abstract)))
       return tx.callHelper("objects.refuse_abstract",
@@ -77,7 +77,7 @@ Outcome construct(Trace &tx, UserDefinedClassVariable *cls, CallArgs args) {
   if (!typeOf(tx, instance)->derivesFrom(tx, cls))
     return instance;
   // The inherited initializer of an immutable builtin does nothing, and needs no look at the value.
-  if (cpython::isImmutableType(cls->type()) && typeOf(tx, instance) == cls &&
+  if (cls->isBuiltin() && typeOf(tx, instance) == cls &&
       cls->type()->tp_init == PyBaseObject_Type.tp_init)
     return instance;
   return initialize(tx, instance, args);

@@ -266,16 +266,6 @@ Var CellVariable::contents(Trace &tx) { return member(tx, contentsMember()); }
 
 void CellVariable::setContents(Trace &tx, Var value) { setMember(tx, contentsMember(), value); }
 
-Result<Var> annotationsFrom(Trace &tx, Var annotate) {
-  constexpr int kAsValues = 1;
-  if (!isCallable(tx, annotate))
-    return static_cast<Var>(DictVariable::create(tx));
-  Var annotations = VT_AWAIT(call(tx, annotate, {{tx.integer(kAsValues)}}));
-  if (!hasBuiltinType(tx, annotations, &PyDict_Type))
-    return tx.unsupported(BreakReason::UnmodelledArguments, "__annotate__ gives no dict");
-  return annotations;
-}
-
 void addFunctionModels(ModelTable &table) {
   using F = FunctionVariable;
   F::kDefaults = field(offsetof(PyFunctionObject, func_defaults), "__defaults__"_py);

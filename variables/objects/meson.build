@@ -10,6 +10,7 @@ library_sources += files(
   'function.cpp',
   'generator.cpp',
   'identity.cpp',
+  'lazy_annotations.cpp',
   'method.cpp',
   'module.cpp',
   'object_models.cpp',

@@ -16,10 +16,11 @@ Var memberOrNone(Trace &tx, Var object, Member member) {
 }
 
 void addObjectModels(ModelTable &table) {
-  for (const auto add : {addAttributeModels, addClassCreationModels, addConstantModels,
-                         addConstructionModels, addDescriptorModels, addExceptionModels,
-                         addFunctionModels, addGeneratorModels, addMethodModels, addModuleModels,
-                         addReflectionModels, addSuperModels, addTracebackModels, addTypeModels})
+  for (const auto add :
+       {addAttributeModels, addClassCreationModels, addConstantModels, addConstructionModels,
+        addDescriptorModels, addExceptionModels, addFunctionModels, addGeneratorModels,
+        addLazyAnnotationModels, addMethodModels, addModuleModels, addReflectionModels,
+        addSuperModels, addTracebackModels, addTypeModels})
     add(table);
 }
 

@@ -14,6 +14,7 @@ void addDescriptorModels(ModelTable &table);
 void addExceptionModels(ModelTable &table);
 void addFunctionModels(ModelTable &table);
 void addGeneratorModels(ModelTable &table);
+void addLazyAnnotationModels(ModelTable &table);
 void addMethodModels(ModelTable &table);
 void addModuleModels(ModelTable &table);
 void addReflectionModels(ModelTable &table);
@@ -44,6 +45,9 @@ Var memberOrNone(Trace &tx, Var object, Member member);
 template <const Member &Field> Outcome getMember(Trace &tx, Var self, PyObject *) {
   return memberOrNone(tx, self, Field);
 }
+
+// What a descriptor of `type` gives for a class itself or its stand-in, as a constant.
+Outcome askType(Trace &tx, UserDefinedClassVariable *cls, PyObject *descriptor);
 
 // What an __annotate__ computes; no annotations if it cannot be called.
 Result<Var> annotationsFrom(Trace &tx, Var annotate);

@@ -2,6 +2,7 @@
 #include "side_effects/rebuilder.h"
 #include "sources/source.h"
 #include "support/cpython.h"
+#include "support/cpython_frames.h"
 #include "variables/containers/dict.h"
 #include "variables/objects/exception.h"
 #include "variables/objects/function.h"
@@ -13,7 +14,7 @@
 namespace vartrack {
 namespace {
 
-constexpr int kBytesPerUnit = 2;
+using cpython::kBytesPerUnit;
 
 Member nextMember() {
   return {&PyTraceBack_Type, offsetof(PyTracebackObject, tb_next), "tb_next"_py};

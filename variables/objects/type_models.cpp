@@ -20,21 +20,10 @@ namespace {
 
 using Class = UserDefinedClassVariable;
 
-bool isBuiltin(Class *cls) { return cpython::isImmutableType(cls->type()); }
-
-// What the descriptor gives for the type itself or its stand-in, which is then a constant.
-Outcome askType(Trace &tx, Class *cls, PyObject *descriptor) {
-  PyRef value =
-      PyRef::steal(Py_TYPE(descriptor)->tp_descr_get(descriptor, asObject(cls->type()), nullptr));
-  if (!value)
-    return tx.raisePending();
-  return tx.pinned(std::move(value));
-}
-
 Outcome getIntrinsic(Trace &tx, Var self, PyObject *descriptor) {
   auto *cls = llvm::cast<Class>(self);
-  return cls->isVirtual() || isBuiltin(cls) ? askType(tx, cls, descriptor)
-                                            : readAttribute(tx, cls, descriptor);
+  return cls->isVirtual() || cls->isBuiltin() ? askType(tx, cls, descriptor)
+                                              : readAttribute(tx, cls, descriptor);
 }
 
 Outcome getName(Trace &tx, Var self, PyObject *descriptor) {
@@ -46,7 +35,7 @@ Outcome getName(Trace &tx, Var self, PyObject *descriptor) {
 Outcome getFlags(Trace &tx, Var self, PyObject *) {
   auto *cls = llvm::cast<Class>(self);
   auto flags = cls->type()->tp_flags & ~(Py_TPFLAGS_IS_ABSTRACT | Py_TPFLAGS_VALID_VERSION_TAG);
-  if (Var abstract = isBuiltin(cls) ? nullptr : cls->ownEntry(tx, "__abstractmethods__"_py))
+  if (Var abstract = cls->isBuiltin() ? nullptr : cls->ownEntry(tx, "__abstractmethods__"_py))
     flags |= VT_TRY(truth(tx, abstract)) ? Py_TPFLAGS_IS_ABSTRACT : 0;
   return tx.integer(static_cast<std::int64_t>(flags));
 }
@@ -70,7 +59,7 @@ Status rename(Trace &tx, Var self, PyObject *descriptor, Var value) {
 Outcome getStored(Trace &tx, Var self, PyObject *descriptor) {
   auto *cls = llvm::cast<Class>(self);
   PyObject *name = PyDescr_NAME(descriptor);
-  if (isBuiltin(cls))
+  if (cls->isBuiltin())
     return askType(tx, cls, descriptor);
   Var entry = cls->ownEntry(tx, name);
   if (entry)
@@ -88,80 +77,25 @@ Outcome getStored(Trace &tx, Var self, PyObject *descriptor) {
   return entry;
 }
 
-void dropEntry(Trace &tx, Class *cls, PyObject *name) {
-  if (cls->ownEntry(tx, name))
-    cls->setOwnEntry(tx, name, nullptr);
-}
-
 // dataclass(slots=True) has these taken from the class that it replaces.
 Outcome dropLayoutDescriptors(Trace &tx, const Call &call) {
   auto *cls = as<Class>(call[0]);
   if (!cls || !cls->isVirtual())
     return tx.unsupported(BreakReason::OpaqueObject, "changing {}", call[0]->describe());
-  dropEntry(tx, cls, "__dict__"_py);
-  dropEntry(tx, cls, "__weakref__"_py);
+  cls->dropOwnEntry(tx, "__dict__"_py);
+  cls->dropOwnEntry(tx, "__weakref__"_py);
   return tx.none();
 }
 
 Status setStored(Trace &tx, Var self, PyObject *descriptor, Var value) {
   auto *cls = llvm::cast<Class>(self);
   // Replay could not make the instances that came before a class turned abstract.
-  if (!value || isBuiltin(cls) ||
+  if (!value || cls->isBuiltin() ||
       (PyDescr_NAME(descriptor) == "__abstractmethods__"_py && !cls->isVirtual()))
     return tx.unsupported(BreakReason::OpaqueObject, "changing {}", show(descriptor));
   if (cpython::kNewModuleDropsFirstLine && PyDescr_NAME(descriptor) == "__module__"_py)
-    dropEntry(tx, cls, "__firstlineno__"_py);
+    cls->dropOwnEntry(tx, "__firstlineno__"_py);
   cls->setOwnEntry(tx, PyDescr_NAME(descriptor), value);
-  return done;
-}
-
-// Lazy annotations, and the function that computes them, are each kept under one of two names.
-Var eitherEntry(Trace &tx, Class *cls, PyObject *name, PyObject *otherName) {
-  Var entry = cls->ownEntry(tx, name);
-  return entry ? entry : cls->ownEntry(tx, otherName);
-}
-
-Outcome getAnnotate(Trace &tx, Var self, PyObject *descriptor) {
-  auto *cls = llvm::cast<Class>(self);
-  if (isBuiltin(cls))
-    return askType(tx, cls, descriptor);
-  if (Var entry = eitherEntry(tx, cls, "__annotate__"_py, "__annotate_func__"_py))
-    return bindDescriptor(tx, entry, nullptr, cls);
-  cls->setOwnEntry(tx, "__annotate_func__"_py, tx.none());
-  return tx.none();
-}
-
-Status setAnnotate(Trace &tx, Var self, PyObject *descriptor, Var value) {
-  auto *cls = llvm::cast<Class>(self);
-  if (!value || isBuiltin(cls) || (!isNone(tx, value) && !isCallable(tx, value)))
-    return tx.unsupported(BreakReason::OpaqueObject, "changing {}", show(descriptor));
-  cls->setOwnEntry(tx, "__annotate_func__"_py, value);
-  if (!isNone(tx, value))
-    dropEntry(tx, cls, "__annotations_cache__"_py);
-  return done;
-}
-
-Outcome getLazyAnnotations(Trace &tx, Var self, PyObject *descriptor) {
-  auto *cls = llvm::cast<Class>(self);
-  if (isBuiltin(cls))
-    return askType(tx, cls, descriptor);
-  if (Var entry = eitherEntry(tx, cls, "__annotations__"_py, "__annotations_cache__"_py))
-    return bindDescriptor(tx, entry, nullptr, cls);
-  Var annotations = VT_TRY(annotationsFrom(tx, VT_AWAIT(getAttr(tx, cls, "__annotate__"_py))));
-  cls->setOwnEntry(tx, "__annotations_cache__"_py, annotations);
-  return annotations;
-}
-
-Status setLazyAnnotations(Trace &tx, Var self, PyObject *descriptor, Var value) {
-  auto *cls = llvm::cast<Class>(self);
-  if (!value || isBuiltin(cls))
-    return tx.unsupported(BreakReason::OpaqueObject, "changing {}", show(descriptor));
-  const bool isWritten = cls->ownEntry(tx, "__annotations__"_py) != nullptr;
-  cls->setOwnEntry(tx, isWritten ? "__annotations__"_py : "__annotations_cache__"_py, value);
-  if (isWritten)
-    dropEntry(tx, cls, "__annotations_cache__"_py);
-  dropEntry(tx, cls, "__annotate_func__"_py);
-  dropEntry(tx, cls, "__annotate__"_py);
   return done;
 }
 
@@ -262,7 +196,7 @@ Status setClass(Trace &tx, Var self, PyObject *, Var value) {
   if (!cls)
     return tx.raise(PyExc_TypeError, "__class__ must be set to a class, not '{}' object",
                     typeName(tx, value));
-  const bool immutable = isBuiltin(cls) || isBuiltin(typeOf(tx, self));
+  const bool immutable = cls->isBuiltin() || typeOf(tx, self)->isBuiltin();
   if (immutable && !hasBuiltinType(tx, self, &PyModule_Type))
     return tx.raise(
         PyExc_TypeError,
@@ -291,23 +225,28 @@ Outcome objectDiffers(Trace &tx, const Call &call) {
 
 } // namespace
 
+Outcome askType(Trace &tx, Class *cls, PyObject *descriptor) {
+  PyRef value =
+      PyRef::steal(Py_TYPE(descriptor)->tp_descr_get(descriptor, asObject(cls->type()), nullptr));
+  if (!value)
+    return tx.raisePending();
+  return tx.pinned(std::move(value));
+}
+
 void addTypeModels(ModelTable &table) {
   table.addAttributes(&PyType_Type, {{"__name__", getName, rename},
                                      {"__qualname__", getIntrinsic, rename},
                                      {"__module__", getStored, setStored},
                                      {"__doc__", getStored, setStored},
                                      {"__abstractmethods__", getStored, setStored},
-                                     {"__annotations__", getStored, setStored},
                                      {"__type_params__", getStored, setStored},
-                                     {"__annotate__", getAnnotate, setAnnotate},
                                      {"__mro__", getMro},
                                      {"__bases__", getBases, setBases},
                                      {"__dict__", getDict},
                                      {"__flags__", getFlags}});
+  if (!cpython::kAnnotationsAreLazy)
+    table.addAttributes(&PyType_Type, {{"__annotations__", getStored, setStored}});
   table.addFunctions("sys", {{"_clear_type_descriptors", dropLayoutDescriptors, 1, 1}});
-  if (cpython::kAnnotationsAreLazy)
-    table.addAttributes(&PyType_Type,
-                        {{"__annotations__", getLazyAnnotations, setLazyAnnotations}});
   for (const char *name : {"__base__", "__basicsize__", "__itemsize__", "__dictoffset__",
                            "__weakrefoffset__", "__text_signature__"})
     table.addAttributes(&PyType_Type, {{name, getIntrinsic}});

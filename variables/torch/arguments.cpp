@@ -1,11 +1,13 @@
 #include "variables/torch/arguments.h"
 
+#include "support/cpython.h"
 #include "variables/constant.h"
 #include "variables/containers/dict.h"
 #include "variables/containers/list.h"
 #include "variables/containers/slice.h"
 #include "variables/containers/tuple.h"
 #include "variables/numbers/number.h"
+#include "variables/protocols.h"
 #include "variables/torch/array.h"
 #include "variables/torch/tensor.h"
 #include "variables/trace.h"
@@ -26,6 +28,18 @@ Argument fromConstant(Graph &graph, PyObject *value) {
 bool isNumberType(PyObject *object) {
   return object == asObject(&PyLong_Type) || object == asObject(&PyFloat_Type) ||
          object == asObject(&PyBool_Type) || object == asObject(&PyComplex_Type);
+}
+
+// torch reads a subclass of a builtin as that builtin, but on some paths goes through its slots.
+bool overridesConversion(Trace &tx, Var value) {
+  static PyObject *const kNames[] = {"__len__"_py,     "__getitem__"_py,        "__iter__"_py,
+                                     "__bool__"_py,    "__index__"_py,          "__float__"_py,
+                                     "__complex__"_py, "__torch_function__"_py, "__int__"_py};
+  PyTypeObject *builtin = value->payload(tx)->realized()->pythonType();
+  return llvm::any_of(kNames, [&](PyObject *name) {
+    Var method = lookupSpecial(tx, value, name);
+    return method && method->real() != cpython::typeLookup(builtin, name);
+  });
 }
 
 } // namespace
@@ -87,12 +101,12 @@ Result<Argument> NodeArguments::convertNumpyScalar(Var value) {
   return fromConstant(graphOf(tx_), number.get());
 }
 
-// torch reads an instance of a subclass of a builtin as that builtin.
 Result<Argument> NodeArguments::convertObject(Var value) {
   if (isNumberType(value->real()))
     return graphOf(tx_).constant(value->real());
   Var payload = value->payload(tx_);
-  if (payload && payload != value && !llvm::isa<DictVariable>(payload->realized()))
+  if (payload && payload != value && !llvm::isa<DictVariable>(payload->realized()) &&
+      !overridesConversion(tx_, value))
     return convert(payload);
   return tx_.unsupported(BreakReason::UnmodelledArguments, "{} as an argument of an operator",
                          value->describe());
