@@ -22,9 +22,9 @@ struct {
   bool everywhere = false;
 } forcedBreak;
 
-// Whether only this slot holds the value, and somebody would notice it die.
-bool diesWithSlot(PyObject *value) {
-  if (!value || Py_REFCNT(value) != 1 || PyFunction_Check(value))
+// Whether only this slot and its copies hold the value, and somebody would notice it die.
+bool diesWithSlot(PyObject *value, int copies) {
+  if (!value || Py_REFCNT(value) > 1 + copies || PyFunction_Check(value))
     return false;
   if (!PyGen_CheckExact(value))
     return cpython::deathIsObservable(value);
@@ -131,10 +131,11 @@ private:
     frame->handled = header(kHandled, "exception");
     frame->object = header(kFrameObject, "object");
     frame->size = position.size;
+    const bool isHeld = inputs_.slots[base + kFrameObject] != nullptr;
     for (std::uint32_t i = 0; i < position.size; ++i) {
       const std::size_t index = base + kHeaderSlots + i;
       const bool isLocal = i < position.code->localCount;
-      const bool mortal = diesWithSlot(inputs_.slots[index]);
+      const bool mortal = diesWithSlot(inputs_.slots[index], isLocal && isHeld ? 1 : 0);
       const std::string owner = innermost ? "L" : fmt::format("frame({}).L", title);
       Var value =
           slot(index,

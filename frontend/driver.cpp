@@ -87,7 +87,7 @@ private:
     case Region::Exit::Raise:
       restoreError(PyRef::steal(std::exchange(result_, nullptr)));
       return nullptr;
-    case Region::Exit::Continue: return successor(region, false);
+    case Region::Exit::Continue: stack_.updateHeldFrames(); return successor(region, false);
     case Region::Exit::Step: return step(region);
     case Region::Exit::CPython: break;
     }

@@ -101,6 +101,17 @@ void RealStack::keepIdentity(std::size_t base, const RealFrame &frame) {
   Py_XSETREF(slots_[base + kNames], Py_XNewRef(frame.image().names));
 }
 
+void RealStack::updateHeldFrames() {
+  std::size_t base = 0;
+  for (const FramePosition &position : frames_) {
+    if (slots_[base + kFrameObject])
+      if (const RealFrame frame = makeFrame(base, imageAt(base, position)))
+        keepIdentity(base, frame);
+    PyErr_Clear();
+    base += kHeaderSlots + position.size;
+  }
+}
+
 void RealStack::readBack(std::size_t base, const cpython::FrameImage &image) {
   for (std::size_t i = 0; i < image.slots.size(); ++i)
     Py_XSETREF(slots_[base + kHeaderSlots + i], Py_XNewRef(image.slots[i]));

@@ -52,6 +52,8 @@ public:
 
   // Whether the innermost frame has an object, as for a traceback whose offsets lead into its code.
   bool isFrameHeld() const { return slots_[base() + kFrameObject] != nullptr; }
+  // Gives the frame objects that the program holds the present locals, so that the old ones die.
+  void updateHeldFrames();
 
   enum class Step : std::uint8_t { FellThrough, Jumped, Raised };
   // Has CPython run the next instruction. After an error, the frames stand at its handler.

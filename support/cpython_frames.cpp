@@ -104,8 +104,15 @@ RealFrame::RealFrame(const FrameImage &image)
 RealFrame::~RealFrame() {
   if (!holder_)
     return;
-  if (asGenerator(holder_.get())->gi_frame_state != FRAME_CLEARED)
+  if (asGenerator(holder_.get())->gi_frame_state != FRAME_CLEARED) {
     asGenerator(holder_.get())->gi_frame_state = FRAME_COMPLETED;
+    // A frame object that lives on takes the slots over, and must not keep the stack alive.
+    Frame *frame = frameOf(holder_.get());
+    for (int count = slotCount(frame); frame->frame_obj && count > codeIn(frame)->co_nlocalsplus;) {
+      setSlotCount(frame, --count);
+      take(frame->localsplus[count]);
+    }
+  }
   PyObject_GC_Track(holder_.get());
 }
 

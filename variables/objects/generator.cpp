@@ -130,8 +130,11 @@ Outcome closeModel(Trace &tx, const Call &arguments) {
   GeneratorVariable *self = generatorOf(arguments[0]);
   if (self->state(tx) == State::Finished)
     return tx.none();
-  Var exit = VT_AWAIT(call(tx, tx.classFor(asType(PyExc_GeneratorExit)), {}));
-  return tx.then(self->throwInto(tx, exit), "objects.finish_close",
+  // Unlike what throw() is given, this is raised, and so has the caller's exception as its context.
+  const Failure exit = tx.raiseWith(PyExc_GeneratorExit, {});
+  if (!exit.isRaised())
+    return exit;
+  return tx.then(self->throwInto(tx, exit.exception()), "objects.finish_close",
                  {tx.boolean(cpython::kCloseGivesReturnValue)});
 }
 

@@ -413,7 +413,7 @@ class Indexer:
     def real(self) -> Any:
         iterator: Any = iter(bytearray() if self.sequence is None else self.sequence)
         iterator.__setstate__(self.position)
-        return iterator
+        return skipped(iterator, int(self.sequence is None))
 
 
 def skipped(iterator: Iterator[Any], count: int) -> Iterator[Any]:

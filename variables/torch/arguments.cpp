@@ -1,6 +1,6 @@
 #include "variables/torch/arguments.h"
 
-#include "support/cpython.h"
+#include "variables/builtin.h"
 #include "variables/constant.h"
 #include "variables/containers/dict.h"
 #include "variables/containers/list.h"
@@ -35,10 +35,9 @@ bool overridesConversion(Trace &tx, Var value) {
   static PyObject *const kNames[] = {"__len__"_py,     "__getitem__"_py,        "__iter__"_py,
                                      "__bool__"_py,    "__index__"_py,          "__float__"_py,
                                      "__complex__"_py, "__torch_function__"_py, "__int__"_py};
-  PyTypeObject *builtin = value->payload(tx)->realized()->pythonType();
   return llvm::any_of(kNames, [&](PyObject *name) {
     Var method = lookupSpecial(tx, value, name);
-    return method && method->real() != cpython::typeLookup(builtin, name);
+    return method && !as<BuiltinVariable>(method);
   });
 }
 

@@ -1,28 +1,73 @@
 #include "variables/torch/overrides.h"
 
+#include "variables/constant.h"
 #include "variables/containers/dict.h"
 #include "variables/containers/list.h"
 #include "variables/containers/tuple.h"
+#include "variables/numbers/number.h"
 #include "variables/protocols.h"
 #include "variables/torch/modes.h"
 #include "variables/torch/parts.h"
+#include "variables/torch/tensor.h"
 #include "variables/trace.h"
 #include "variables/user_defined_class.h"
 
 namespace vartrack {
 namespace {
 
+constexpr const char *kSignatures = "vartrack._torch.signatures";
 // Arguments are searched through lists and tuples, as for torch.cat.
+constexpr int kDeepestArgument = 2;
+
 void collectOverriders(Trace &tx, Var value, VarList &out, int depth = 0) {
-  constexpr int kDeepest = 2;
   value = value->realized();
   if (auto *sequence = llvm::dyn_cast<SequenceVariable>(value)) {
-    if (depth < kDeepest)
+    if (depth < kDeepestArgument)
       for (Var item : sequence->items(tx))
         collectOverriders(tx, item, out, depth + 1);
   } else if (value->kind() >= VariableTracker::Kind::Object && overridesTorchFunction(tx, value)) {
     out.push_back(value);
   }
+}
+
+// Something that torch's parser treats as it would the value, and that runs no code of the user's.
+PyRef standInFor(Trace &tx, Var value, int depthLeft) {
+  if (as<TensorVariable>(value) || overridesTorchFunction(tx, value))
+    return importFrom(kSignatures, "ANY_TENSOR");
+  value = value->realized()->payload(tx)->realized();
+  if (auto *number = llvm::dyn_cast<NumberVariable>(value))
+    return number->hint() ? PyRef::borrow(number->hint()) : PyRef::steal(PyLong_FromLong(1));
+  if (!llvm::isa<ListVariable, TupleVariable>(value) || depthLeft == 0) {
+    auto *cls = llvm::dyn_cast<UserDefinedClassVariable>(value);
+    const bool isInert = cls ? cls->isBuiltin() : llvm::isa<ConstantVariable>(value);
+    return PyRef::borrow(isInert ? value->real() : Py_Ellipsis);
+  }
+  llvm::SmallVector<PyObject *, 8> items;
+  for (Var item : llvm::cast<SequenceVariable>(value)->items(tx))
+    if (!items.emplace_back(tx.arena().keep(standInFor(tx, item, depthLeft - 1))))
+      return {};
+  return tupleOf(items);
+}
+
+// Only an operator's own parser knows its signatures, and it runs before any override does.
+Status checkSignature(Trace &tx, PyObject *function, CallArgs args) {
+  if (!PyCFunction_Check(function) && !Py_IS_TYPE(function, &PyMethodDescr_Type))
+    return done;
+  const PyRef keywords = PyRef::steal(PyDict_New());
+  for (const Keyword &keyword : args.keywords)
+    if (const PyRef value = standInFor(tx, keyword.value, kDeepestArgument);
+        !value || PyDict_SetItem(keywords.get(), keyword.name, value.get()) < 0)
+      return tx.fatal();
+  const PyRef positional =
+      standInFor(tx, TupleVariable::create(tx, args.positional), kDeepestArgument + 1);
+  const PyRef ask = positional ? importFrom(kSignatures, "is_refused") : PyRef();
+  const PyRef refused =
+      ask ? callObject(ask.get(), {function, positional.get(), keywords.get()}) : PyRef();
+  if (!refused)
+    return tx.fatal();
+  if (refused.get() == Py_True)
+    return tx.unsupported(BreakReason::OperationFails, "{} with these arguments", show(function));
+  return done;
 }
 
 Outcome anyOverrides(Trace &tx, llvm::ArrayRef<Var> values) {
@@ -58,6 +103,8 @@ std::optional<Outcome> callOverride(Trace &tx, PyObject *function, CallArgs args
     collectOverriders(tx, keyword.value, overriders);
   if (overriders.empty() && !modesOf(tx).hasActiveFunctionMode())
     return std::nullopt;
+  if (const Status fits = checkSignature(tx, function, args); fits.failed())
+    return fits.failure();
 
   DictVariable *keywords = DictVariable::create(tx);
   for (const Keyword &keyword : args.keywords)

@@ -7,7 +7,7 @@ without it, a call is traced or is a graph break.
 ALWAYS = {
     "torch._C": """
         DisableTorchFunction DisableTorchFunctionSubclass DispatchKeySet.raw_repr StorageBase._cdata
-        _EnablePythonDispatcher _InferenceMode _NodeBase._prepend _NodeBase._update_args_kwargs
+        _EnablePythonDispatcher _EnableTorchFunction _InferenceMode _NodeBase._prepend _NodeBase._update_args_kwargs
         _TorchDispatchModeKey.FUNCTIONAL _autograd._saved_tensors_hooks_set_tracing _functions.DelayedError
         _get_dispatch_mode _pop_torch_function_stack _push_on_torch_function_stack _set_conj _set_grad_enabled _set_neg
         TensorBase._cdata TensorBase._make_subclass _dispatch_keys DispatchKey.Python

@@ -1,5 +1,6 @@
 """Compares two heaps: types, values, order, and which objects are one."""
 
+import functools
 import re
 import types
 from collections import deque
@@ -43,6 +44,8 @@ def _structure(value: Any) -> Description:
         bases = list(of_class(value, "__bases__"))
         own = dict(sorted(classes.own_entries(value).items()))
         return {"kind": "class", "name": of_class(value, "__name__"), "items": bases, "attributes": own}
+    if type(value) is functools.partial:
+        vars(value)  # Its state shows whether anything has asked for this yet, replay's own code included.
     found = structure_of(value)
     if type(value) is _RANGE_ITERATOR:
         # A range is equal to another with the same items.
