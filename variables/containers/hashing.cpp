@@ -148,6 +148,8 @@ private:
       return tx.raisePending();
     // A NaN hashes by address, which the guard on its value does not fix.
     if (isNan(constant)) {
+      if (value->kind() == Kind::Number)
+        return tx.unsupported(BreakReason::RuntimeValue, "a key is a NaN that is made at run time");
       tx.noteIdentity(value->source()
                           ? value
                           : tx.make<ConstantVariable>(constant, tx.sources().pinned(constant)));
