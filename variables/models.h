@@ -100,6 +100,11 @@ Outcome ignoredFunction(Trace &tx, const Call &call);
 Outcome sideEffectFunction(Trace &tx, const Call &call);
 // Calls the prelude function whose "module.function" name is the row's data.
 Outcome preludeFunction(Trace &tx, const Call &call);
+// A row for preludeFunction().
+constexpr ModelRow helperRow(const char *name, const char *helper, int least, int most,
+                             bool keywords = false) {
+  return {name, preludeFunction, least, most, keywords, helper};
+}
 
 // A getter for C attributes that only read state: wraps what the descriptor gives for a receiver
 // that is a constant or has a source.

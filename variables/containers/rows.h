@@ -39,12 +39,6 @@ inline CompareOp comparisonOf(const Call &call) {
 }
 inline bool isEquality(CompareOp op) { return op == CompareOp::Equal || op == CompareOp::NotEqual; }
 
-// A row that a helper of prelude/containers.py answers. `helper` is "containers.function".
-constexpr ModelRow helperRow(const char *name, const char *helper, int least, int most,
-                             bool keywords = false) {
-  return {name, preludeFunction, least, most, keywords, helper};
-}
-
 // The call of an immutable type, which is that of its __new__ alone. As one request, it lets a
 // graph break pass through.
 Outcome callNewOnly(Trace &tx, const Call &call);

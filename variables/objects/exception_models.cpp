@@ -211,10 +211,7 @@ void addExceptionModels(ModelTable &table) {
   Exception::kContext = {base, offsetof(PyBaseExceptionObject, context), "__context__"_py};
   Exception::kCause = {base, offsetof(PyBaseExceptionObject, cause), "__cause__"_py};
 
-  const auto wrap = [](Trace &tx, PyObject *value, const Source *source) -> Var {
-    return tx.make<Exception>(value, source);
-  };
-  table.addType(base, {.wrap = wrap, .coversSubclasses = true});
+  table.addType(base, {.wrap = wrapAs<Exception>, .coversSubclasses = true});
   const PyRef builtins = importFrom("builtins", "__dict__");
   PyObject *value = nullptr;
   for (Py_ssize_t position = 0; PyDict_Next(builtins.get(), &position, nullptr, &value);)

@@ -160,10 +160,6 @@ Outcome callFunction(Trace &tx, const Call &call) {
   return call[0]->call_function(tx, call.dropFirst());
 }
 
-template <class T> Var wrapAs(Trace &tx, PyObject *value, const Source *source) {
-  return tx.make<T>(value, source);
-}
-
 } // namespace
 
 FunctionVariable::FunctionVariable(PyObject *value, const Source *source)

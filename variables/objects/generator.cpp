@@ -282,13 +282,10 @@ Status GeneratorVariable::fill(Rebuilder &out, ValueId self) {
 }
 
 void addGeneratorModels(ModelTable &table) {
-  const auto wrap = [](Trace &tx, PyObject *value, const Source *source) -> Var {
-    return tx.make<GeneratorVariable>(value, source);
-  };
   const Model send = [](Trace &tx, const Call &call) {
     return generatorOf(call[0])->send(tx, call.size() > 1 ? call[1] : tx.none());
   };
-  table.addType(&PyGen_Type, {wrap});
+  table.addType(&PyGen_Type, {.wrap = wrapAs<GeneratorVariable>});
   table.addMethods(&PyGen_Type, {{"__next__", send, 1, 1},
                                  {"send", send, 2, 2},
                                  {"throw", throwModel, 2, 4},

@@ -121,10 +121,7 @@ Outcome importName(Trace &tx, Var module, PyObject *name) {
 }
 
 void addModuleModels(ModelTable &table) {
-  const auto wrap = [](Trace &tx, PyObject *value, const Source *source) -> Var {
-    return tx.make<ModuleVariable>(value, source);
-  };
-  table.addType(&PyModule_Type, {.wrap = wrap, .coversSubclasses = true});
+  table.addType(&PyModule_Type, {.wrap = wrapAs<ModuleVariable>, .coversSubclasses = true});
   table.addMethods(&PyModule_Type, {{"__new__", newModule, 1, kAnyNumber, true},
                                     {"__init__", initModule, 2, 3},
                                     helperRow("__dir__", "objects.names_of_module", 1, 1)});

@@ -1,7 +1,5 @@
 #include "variables/objects/object_models.h"
 
-#include "variables/trace.h"
-
 namespace vartrack {
 
 Outcome newEmptyInstance(Trace &tx, const Call &call) {

@@ -1,11 +1,13 @@
-// variables/objects/object_models.h: the rows that addObjectModels() gathers, one function a file.
+// variables/objects/object_models.h: what the models of this folder share.
 #pragma once
 
 #include "variables/models.h"
+#include "variables/trace.h"
 #include "variables/user_defined_object.h"
 
 namespace vartrack {
 
+// The parts of addObjectModels(), one from each file.
 void addAttributeModels(ModelTable &table);
 void addClassCreationModels(ModelTable &table);
 void addConstantModels(ModelTable &table);
@@ -25,9 +27,9 @@ void addTypeModels(ModelTable &table);
 // For OSError or one of its builtin subclasses.
 void addOsErrorRows(ModelTable &table, PyTypeObject *type);
 
-// A row that hands the call to a function of the prelude's `objects` module.
-constexpr ModelRow helperRow(const char *name, const char *helper, int least, int most) {
-  return {name, preludeFunction, least, most, false, helper};
+// The `wrap` of a TypeRow whose tracker needs only the object and its source.
+template <class T> Var wrapAs(Trace &tx, PyObject *value, const Source *source) {
+  return tx.make<T>(value, source);
 }
 
 // `base.__new__(cls, ...)` for a base whose state is all in members.
