@@ -6,7 +6,6 @@
 #include "variables/containers/iterator.h"
 #include "variables/containers/rows.h"
 #include "variables/containers/sequence_methods.h"
-#include "variables/containers/size_argument.h"
 #include "variables/containers/tuple.h"
 #include "variables/user_defined_class.h"
 #include "variables/user_defined_object.h"

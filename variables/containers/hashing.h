@@ -3,6 +3,8 @@
 
 #include "variables/variable_tracker.h"
 
+#include <llvm/ADT/STLFunctionalExtras.h>
+
 namespace vartrack {
 
 // hash(value)

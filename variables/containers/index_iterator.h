@@ -7,5 +7,7 @@ namespace vartrack {
 
 Var iterateSequence(Trace &tx, SequenceVariable *sequence);
 Var iterateSequenceBackwards(Trace &tx, SequenceVariable *sequence);
+// iter() of an object that only has __getitem__.
+Var iterateByIndex(Trace &tx, Var sequence);
 
 } // namespace vartrack

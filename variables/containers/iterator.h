@@ -27,9 +27,6 @@ protected:
 // Adds the rows for __iter__, __next__ and __length_hint__ of a type tracked by IteratorVariables.
 void addIteratorRows(ModelTable &table, PyTypeObject *type);
 
-// iter() of an object that only has __getitem__.
-Var iterateByIndex(Trace &tx, Var sequence);
-
 // The items of an exact tuple or list, valid until its next mutation. Realizes its argument.
 std::optional<llvm::ArrayRef<Var>> itemsOfExactSequence(Trace &tx, Var value);
 

@@ -110,6 +110,13 @@ Result<Py_ssize_t> indexValue(Trace &tx, Var value, PyObject *overflow) {
   return index;
 }
 
+Result<Py_ssize_t> sizeArgument(Trace &tx, Var value) {
+  const Py_ssize_t size = PyLong_AsSsize_t(VT_TRY(concreteValue(tx, VT_TRY(toIndex(tx, value)))));
+  if (size == -1 && PyErr_Occurred())
+    return tx.raisePending();
+  return size;
+}
+
 PyObject *readNow(Trace &tx, const Reader &reader, PyObject *base, PyObject *key) {
   PyRef value = PyRef::steal(reader.read(base, key));
   PyErr_Clear();

@@ -6,13 +6,12 @@
 #include "variables/protocols.h"
 #include "variables/trace.h"
 
-#include <llvm/ADT/STLFunctionalExtras.h>
-
 namespace vartrack {
 
 struct Reader;
 
-void addSequenceRows(ModelTable &table, PyTypeObject *type);
+// --- The parts of addContainerModels().
+
 void addTupleModels(ModelTable &table);
 void addNamedTupleModels(ModelTable &table);
 void addListModels(ModelTable &table);
@@ -31,6 +30,8 @@ void addIndexIteratorModels(ModelTable &table);
 void addSourcedIteratorModels(ModelTable &table);
 void addAdapterModels(ModelTable &table);
 void addHashModels(ModelTable &table);
+
+// --- Rows and their arguments.
 
 // One model for the six comparisons, which finds its operator with comparisonOf().
 void addComparisonRows(ModelTable &table, PyTypeObject *type, Model model);
@@ -59,6 +60,10 @@ Result<PyObject *> concreteValue(Trace &tx, Var value);
 bool hasIndex(Trace &tx, Var value);
 // As PyNumber_AsSsize_t: what does not fit raises `overflow`, or is clamped if that is null.
 Result<Py_ssize_t> indexValue(Trace &tx, Var value, PyObject *overflow);
+// As PyLong_AsSsize_t, whose OverflowError has other words than that of an index.
+Result<Py_ssize_t> sizeArgument(Trace &tx, Var value);
+
+// --- Reading real objects.
 
 // Reads a source's value now. The arena keeps it; null if there is none.
 PyObject *readNow(Trace &tx, const Reader &reader, PyObject *base, PyObject *key = nullptr);
@@ -73,6 +78,8 @@ bool wasEmpty(Trace &tx, Var container);
 
 // The mapping behind a dict view or a mappingproxy.
 extern const Reader kViewedMapping;
+
+// --- Replay.
 
 // Emits `count` steps of a real iterator, and gives the iterator.
 ValueId emitSkip(Rebuilder &out, ValueId iterator, Py_ssize_t count);

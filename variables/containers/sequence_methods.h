@@ -8,6 +8,9 @@
 
 namespace vartrack {
 
+// Adds the rows that only read a sequence.
+void addSequenceRows(ModelTable &table, PyTypeObject *type);
+
 // The present length, for which all the items are loaded.
 inline Py_ssize_t sizeOf(Trace &tx, SequenceVariable *sequence) {
   return static_cast<Py_ssize_t>(sequence->items(tx).size());

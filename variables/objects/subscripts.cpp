@@ -1,6 +1,7 @@
 // variables/objects/subscripts.cpp: the container and iterator protocols.
 #include "support/cpython_library_dialect.h"
 #include "variables/constant.h"
+#include "variables/containers/index_iterator.h"
 #include "variables/containers/iterator.h"
 #include "variables/objects/attributes.h"
 #include "variables/objects/generator.h"
