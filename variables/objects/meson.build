@@ -16,6 +16,7 @@ library_sources += files(
   'object_models.cpp',
   'operators.cpp',
   'os_error.cpp',
+  'property.cpp',
   'reflection.cpp',
   'subscripts.cpp',
   'super.cpp',

@@ -17,8 +17,8 @@ void addObjectModels(ModelTable &table) {
   for (const auto add :
        {addAttributeModels, addClassCreationModels, addConstantModels, addConstructionModels,
         addDescriptorModels, addExceptionModels, addFunctionModels, addGeneratorModels,
-        addLazyAnnotationModels, addMethodModels, addModuleModels, addReflectionModels,
-        addSuperModels, addTracebackModels, addTypeModels})
+        addLazyAnnotationModels, addMethodModels, addModuleModels, addPropertyModels,
+        addReflectionModels, addSuperModels, addTracebackModels, addTypeModels})
     add(table);
 }
 

@@ -19,6 +19,7 @@ void addGeneratorModels(ModelTable &table);
 void addLazyAnnotationModels(ModelTable &table);
 void addMethodModels(ModelTable &table);
 void addModuleModels(ModelTable &table);
+void addPropertyModels(ModelTable &table);
 void addReflectionModels(ModelTable &table);
 void addSuperModels(ModelTable &table);
 void addTracebackModels(ModelTable &table);
