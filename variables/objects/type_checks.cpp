@@ -1,16 +1,14 @@
-// variables/objects/type_checks.cpp: what a value is, which value it is, and calling it.
+// variables/objects/type_checks.cpp: what a value is, and which value it is.
 #include "variables/objects/type_checks.h"
+
 #include "guards/guard.h"
 #include "support/cpython.h"
-#include "variables/builtin.h"
 #include "variables/constant.h"
 #include "variables/containers/tuple.h"
 #include "variables/lazy.h"
 #include "variables/nesting.h"
 #include "variables/numbers/number.h"
-#include "variables/objects/function.h"
 #include "variables/protocols.h"
-#include "variables/torch/standalone.h"
 #include "variables/trace.h"
 #include "variables/user_defined_class.h"
 
@@ -165,26 +163,8 @@ Outcome isSubclass(Trace &tx, Var derived, Var classes) {
                       isSubclassByMro);
 }
 
-Outcome call(Trace &tx, Var callable, CallArgs args) {
-  if (Standalone *standalone = standaloneOf(tx))
-    if (const std::optional<Outcome> replaced = standalone->intercept(callable, args))
-      return *replaced;
-  return callable->call_function(tx, args);
-}
-
-Outcome callMethod(Trace &tx, Var object, PyObject *name, CallArgs args) {
-  return object->call_method(tx, name, args);
-}
-
 Var lookupSpecial(Trace &tx, Var object, PyObject *name) {
   return typeOf(tx, object)->lookup(tx, name);
-}
-
-Outcome callSpecial(Trace &tx, Var method, Var object, CallArgs args) {
-  method = method->realized();
-  if (PyType_HasFeature(method->pythonType(), Py_TPFLAGS_METHOD_DESCRIPTOR))
-    return callWithFirst(tx, method, object, args);
-  return call(tx, VT_AWAIT(bindDescriptor(tx, method, object, typeOf(tx, object))), args);
 }
 
 bool isCallable(Trace &tx, Var object) {

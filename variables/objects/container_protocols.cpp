@@ -1,4 +1,4 @@
-// variables/objects/subscripts.cpp: the container and iterator protocols.
+// variables/objects/container_protocols.cpp: subscripts, `in`, len() and iteration, by slots.
 #include "support/cpython_library_dialect.h"
 #include "variables/constant.h"
 #include "variables/containers/index_iterator.h"
