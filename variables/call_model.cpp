@@ -223,11 +223,11 @@ Outcome preludeFunction(Trace &tx, const Call &call) {
 }
 
 Outcome readAttribute(Trace &tx, Var self, PyObject *descriptor) {
-  const bool fixed = !self->source() || self->kind() == VariableTracker::Kind::Constant;
-  if (!self->real() || (fixed && self->kind() != VariableTracker::Kind::Constant))
+  const bool isConstant = self->kind() == VariableTracker::Kind::Constant;
+  if (!self->real() || (!isConstant && !self->source()))
     return tx.unsupported(BreakReason::OpaqueObject, "{} of a new object", show(descriptor));
   PyRef value = PyRef::steal(kAttributeReader.read(self->real(), descriptor));
-  if (fixed)
+  if (isConstant)
     return adopt(tx, std::move(value));
   const Source *source = tx.sources().derived(self->source(), kAttributeReader, descriptor);
   if (!value) {

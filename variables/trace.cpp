@@ -117,7 +117,12 @@ void Trace::noteIdentity(Var object) {
 }
 
 void Trace::guardAliasing() {
-  // The type of a __dict__ is mostly left free, so it could turn out to be a subclass's instance.
+  guardExactDicts();
+  guardDistinctObjects();
+}
+
+// The type of a __dict__ is mostly left free, so it could turn out to be a subclass's instance.
+void Trace::guardExactDicts() {
   Access ofSubclasses{nullptr};
   for (const Access &access : accesses_)
     if (PyObject *real = access.object->real();
@@ -130,7 +135,9 @@ void Trace::guardAliasing() {
         (access.written & ofSubclasses.read))
       if (PyObject *real = access.object->real(); real && PyDict_CheckExact(real))
         guards_.hasType(access.object->source(), &PyDict_Type);
+}
 
+void Trace::guardDistinctObjects() {
   // Only objects of one type can turn out to be one object.
   llvm::MapVector<PyTypeObject *, llvm::MapVector<PyObject *, Access>> byType;
   llvm::SmallDenseSet<PyTypeObject *, 8> atRisk;

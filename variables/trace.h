@@ -178,6 +178,8 @@ private:
   static constexpr std::size_t kMostStates = 48;
   static std::size_t newStateIndex();
   Access *accessOf(Var object);
+  void guardExactDicts();
+  void guardDistinctObjects();
 
   Arena arena_;
   UndoLog undo_;

@@ -129,7 +129,7 @@ Var readPart(Trace &tx, PyObject *value, const Source *source, const Reader &rea
 
 Var wrapMember(Trace &tx, PyObject *value, const Source *source, PyObject *name) {
   const Member member = Member::of(Py_TYPE(value), name);
-  return tx.wrap(*reinterpret_cast<PyObject **>(reinterpret_cast<char *>(value) + member.offset),
+  return tx.wrap(cpython::memberAt(value, member.offset),
                  tx.sources().member(source, member.owner, member.offset, name));
 }
 

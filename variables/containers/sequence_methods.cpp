@@ -108,9 +108,11 @@ Outcome indexRow(Trace &tx, const Call &call) {
   return raiseNotIn(tx, call[1], nameOf(sequence), "index");
 }
 
-bool compareSizes(CompareOp op, std::size_t left, std::size_t right) {
-  const bool answers[] = {left<right, left <= right, left == right, left != right, left> right,
-                          left >= right};
+bool compareSizes(CompareOp op, Py_ssize_t left, Py_ssize_t right) {
+  const bool less = left < right;
+  const bool equal = left == right;
+  // In the order of CompareOp.
+  const bool answers[] = {less, less || equal, equal, !equal, !less && !equal, !less};
   return answers[static_cast<int>(op)];
 }
 
@@ -120,19 +122,20 @@ Outcome compareRow(Trace &tx, const Call &call) {
   SequenceVariable *right = peer(tx, left, call[1]);
   if (!right)
     return tx.notImplemented();
-  const auto sizeOf = [&](SequenceVariable *sequence) { return sequence->items(tx).size(); };
-  if (isEquality(op) && left->kind() != Kind::Tuple && sizeOf(left) != sizeOf(right))
+  if (isEquality(op) && left->kind() != Kind::Tuple && sizeOf(tx, left) != sizeOf(tx, right))
     return tx.boolean(op == CompareOp::NotEqual);
   // Comparing items may change either side, so the sizes are read again each time.
-  const auto bothReach = [&](std::size_t i) { return i < sizeOf(left) && i < sizeOf(right); };
-  std::size_t i = 0;
+  const auto bothReach = [&](Py_ssize_t i) {
+    return i < sizeOf(tx, left) && i < sizeOf(tx, right);
+  };
+  Py_ssize_t i = 0;
   for (; bothReach(i); ++i) {
     VT_TRY(tx.checkLimits());
     if (!VT_TRY(sameOrEqual(tx, left->items(tx)[i], right->items(tx)[i])))
       break;
   }
   if (!bothReach(i))
-    return tx.boolean(compareSizes(op, sizeOf(left), sizeOf(right)));
+    return tx.boolean(compareSizes(op, sizeOf(tx, left), sizeOf(tx, right)));
   if (isEquality(op))
     return tx.boolean(op == CompareOp::NotEqual);
   Var answer = VT_AWAIT(compare(tx, op, left->items(tx)[i], right->items(tx)[i]));
@@ -218,16 +221,13 @@ Result<VarList> repeatItems(Trace &tx, SequenceVariable *sequence, Var count) {
 Status askLengthHint(Trace &tx, Var iterable) {
   if (iterable->realized()->kind() != Kind::Object)
     return done;
-  for (PyObject *name : {"__len__"_py, "__length_hint__"_py})
-    if (Var method = lookupSpecial(tx, iterable, name)) {
-      if (method->kind() != Kind::Builtin)
-        VT_AWAIT(tx.callHelper(
-            "containers.ask_length_hint",
-            {{iterable, name == "__len__"_py ? tx.none()
-                                             : VT_AWAIT(bindDescriptor(tx, method, iterable,
-                                                                       typeOf(tx, iterable)))}}));
-      break;
-    }
+  Var measure = lookupSpecial(tx, iterable, "__len__"_py);
+  Var method = measure ? measure : lookupSpecial(tx, iterable, "__length_hint__"_py);
+  if (!method || method->kind() == Kind::Builtin)
+    return done;
+  Var hint =
+      measure ? tx.none() : VT_AWAIT(bindDescriptor(tx, method, iterable, typeOf(tx, iterable)));
+  VT_AWAIT(tx.callHelper("containers.ask_length_hint", {{iterable, hint}}));
   return done;
 }
 

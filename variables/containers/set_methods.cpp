@@ -205,7 +205,9 @@ template <bool Required> Outcome removeRow(Trace &tx, const Call &call) {
   const Key key = VT_TRY(keyToFind(tx, call[1]));
   // Modules discard names from their sets of buffers at every assignment, mostly in vain.
   const bool absent = key.constant && !VT_TRY(self(tx, call)->contains(tx, key));
-  if ((absent || !VT_TRY(VT_TRY(self(tx, call)->tableToWrite(tx))->discard(tx, key))) && Required)
+  const bool removed =
+      !absent && VT_TRY(VT_TRY(self(tx, call)->tableToWrite(tx))->discard(tx, key));
+  if (Required && !removed)
     return tx.raiseWith(PyExc_KeyError, call[1]);
   return tx.none();
 }

@@ -147,7 +147,7 @@ Status SetTable::add(Trace &tx, const Key &key) {
   ++state_.used;
   state_.filled += wasUnused;
   state_.byAddress |= key.byAddress;
-  if (wasUnused && state_.filled * 5 >= mask() * 3)
+  if (wasUnused && isCrowded(state_.filled))
     resize(tx, grownSize());
   return done;
 }
@@ -203,7 +203,7 @@ void SetTable::resize(Trace &tx, std::size_t members) {
 }
 
 void SetTable::reserve(Trace &tx, std::size_t more) {
-  if ((state_.filled + more) * 5 >= mask() * 3)
+  if (isCrowded(state_.filled + more))
     resize(tx, (size() + more) * 2);
 }
 

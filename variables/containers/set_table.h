@@ -68,6 +68,8 @@ private:
   void insertDistinct(Slot slot);
   void remove(Trace &tx, Slot &slot);
   void resize(Trace &tx, std::size_t members);
+  // CPython's own rules for when a table grows, and how far.
+  bool isCrowded(std::size_t filled) const { return filled * 5 >= mask() * 3; }
   std::size_t grownSize() const { return size() * (size() > 50000 ? 2 : 4); }
 
   State state_;

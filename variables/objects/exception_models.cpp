@@ -23,7 +23,6 @@ Exception *exceptionOf(Var self) { return llvm::cast<Exception>(self); }
 Outcome newException(Trace &tx, const Call &call) {
   PyTypeObject *base = asType(PyCFunction_GET_SELF(call.callee));
   UserDefinedClassVariable *cls = VT_TRY(classToInstantiate(tx, call[0], base));
-
   return tx.make<Exception>(tx, cls, call.positional.drop_front());
 }
 
@@ -116,23 +115,31 @@ Status setArgs(Trace &tx, Var self, PyObject *, Var value) {
   return done;
 }
 
-Status setLink(Trace &tx, Var self, PyObject *descriptor, Var value) {
-  PyObject *name = PyDescr_NAME(descriptor);
+// What is assigned to __traceback__, __cause__ or __context__, with null for None.
+Result<Var> linkFrom(Trace &tx, PyObject *descriptor, Var value) {
   if (!value)
-    return tx.raise(PyExc_TypeError, "{} may not be deleted", textOf(name));
-  Var link = isNone(tx, value) ? nullptr : value;
-  if (name == "__traceback__"_py) {
-    if (link && !hasBuiltinType(tx, link, &PyTraceBack_Type))
-      return tx.raise(PyExc_TypeError, "__traceback__ must be a traceback or None");
-    exceptionOf(self)->setMember(tx, Exception::kTraceback, link);
-  } else if (link && !as<Exception>(link)) {
+    return tx.raise(PyExc_TypeError, "{} may not be deleted", textOf(PyDescr_NAME(descriptor)));
+  return isNone(tx, value) ? nullptr : value;
+}
+
+Status setTraceback(Trace &tx, Var self, PyObject *descriptor, Var value) {
+  Var link = VT_TRY(linkFrom(tx, descriptor, value));
+  if (link && !hasBuiltinType(tx, link, &PyTraceBack_Type))
+    return tx.raise(PyExc_TypeError, "__traceback__ must be a traceback or None");
+  exceptionOf(self)->setMember(tx, Exception::kTraceback, link);
+  return done;
+}
+
+Status setCauseOrContext(Trace &tx, Var self, PyObject *descriptor, Var value) {
+  const bool isCause = PyDescr_NAME(descriptor) == "__cause__"_py;
+  Var link = VT_TRY(linkFrom(tx, descriptor, value));
+  if (link && !as<Exception>(link))
     return tx.raise(PyExc_TypeError, "exception {} must be None or derive from BaseException",
-                    name == "__cause__"_py ? "cause" : "context");
-  } else if (name == "__cause__"_py) {
+                    isCause ? "cause" : "context");
+  if (isCause)
     exceptionOf(self)->setCause(tx, link);
-  } else {
+  else
     exceptionOf(self)->setMember(tx, Exception::kContext, link);
-  }
   return done;
 }
 
@@ -224,9 +231,9 @@ void addExceptionModels(ModelTable &table) {
                           helperRow("__setstate__", "objects.restore_exception", 2, 2),
                           {"add_note", addNote, 2, 2}});
   table.addAttributes(base, {{"args", getMember<Exception::kArgs>, setArgs},
-                             {"__traceback__", getMember<Exception::kTraceback>, setLink},
-                             {"__context__", getMember<Exception::kContext>, setLink},
-                             {"__cause__", getMember<Exception::kCause>, setLink},
+                             {"__traceback__", getMember<Exception::kTraceback>, setTraceback},
+                             {"__context__", getMember<Exception::kContext>, setCauseOrContext},
+                             {"__cause__", getMember<Exception::kCause>, setCauseOrContext},
                              {"__suppress_context__", getSuppression, setSuppression}});
   const Model handled = [](Trace &tx, const Call &) -> Outcome {
     return tx.runner().handledException();

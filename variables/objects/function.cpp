@@ -102,6 +102,12 @@ template <Member (*Field)()> Status setAny(Trace &tx, Var self, PyObject *, Var 
   return done;
 }
 
+Outcome getCode(Trace &tx, Var self, PyObject *) {
+  return tx.pinned(asObject(functionOf(self)->guardedCode(tx)));
+}
+
+Outcome getGlobals(Trace &tx, Var self, PyObject *) { return functionOf(self)->globals(tx); }
+
 Outcome getBuiltins(Trace &tx, Var self, PyObject *) {
   if (DictVariable *builtins = functionOf(self)->builtins(tx))
     return builtins;
@@ -276,12 +282,8 @@ void addFunctionModels(ModelTable &table) {
   table.addMethods(&PyFunction_Type, {{"__call__", callFunction, 1, kAnyNumber, true}});
   table.addAttributes(
       &PyFunction_Type,
-      {{"__code__",
-        [](Trace &tx, Var self, PyObject *) -> Outcome {
-          return tx.pinned(asObject(functionOf(self)->guardedCode(tx)));
-        }},
-       {"__globals__",
-        [](Trace &tx, Var self, PyObject *) -> Outcome { return functionOf(self)->globals(tx); }},
+      {{"__code__", getCode},
+       {"__globals__", getGlobals},
        {"__builtins__", getBuiltins},
        {"__doc__", getAny<docMember>, setAny<docMember>},
        {"__module__", getAny<moduleMember>, setAny<moduleMember>},

@@ -25,23 +25,22 @@ std::optional<cpython::FrameImage> imageOf(PyObject *object) {
 }
 
 // The state and, if there is a frame, where it stands: together they fix the depth of its stack.
-const Reader kPosition = {"position({0})", [](PyObject *object, PyObject *) -> PyObject * {
-                            constexpr long kStates = 4;
-                            if (!PyGen_CheckExact(object))
-                              return nullptr;
-                            const auto image = imageOf(object);
-                            return PyLong_FromLong(
-                                static_cast<long>(cpython::generatorState(object)) +
-                                (image ? image->nextUnit * kStates : 0));
-                          }};
+PyObject *readPosition(PyObject *object, PyObject *) {
+  constexpr long kStates = 4;
+  if (!PyGen_CheckExact(object))
+    return nullptr;
+  const auto image = imageOf(object);
+  return PyLong_FromLong(static_cast<long>(cpython::generatorState(object)) +
+                         (image ? image->nextUnit * kStates : 0));
+}
+const Reader kPosition = {"position({0})", readPosition};
 
-const Reader kSlot = {"{0}.gi_frame.slots[{1}]", [](PyObject *object, PyObject *key) {
-                        const auto image = imageOf(object);
-                        const std::size_t index = PyLong_AsSize_t(key);
-                        return image && index < image->slots.size()
-                                   ? Py_XNewRef(image->slots[index])
-                                   : nullptr;
-                      }};
+PyObject *readSlot(PyObject *object, PyObject *key) {
+  const auto image = imageOf(object);
+  const std::size_t index = PyLong_AsSize_t(key);
+  return image && index < image->slots.size() ? Py_XNewRef(image->slots[index]) : nullptr;
+}
+const Reader kSlot = {"{0}.gi_frame.slots[{1}]", readSlot};
 
 template <PyObject *cpython::FrameImage::*Part> PyObject *readPart(PyObject *object, PyObject *) {
   const auto image = imageOf(object);

@@ -53,28 +53,27 @@ Outcome globalsModel(Trace &tx, const Call &) {
   return as<FunctionVariable>(frames.back().function)->globals(tx);
 }
 
+Outcome isinstanceModel(Trace &tx, const Call &call) { return isInstance(tx, call[0], call[1]); }
+Outcome issubclassModel(Trace &tx, const Call &call) { return isSubclass(tx, call[0], call[1]); }
+Outcome callableModel(Trace &tx, const Call &call) { return tx.boolean(isCallable(tx, call[0])); }
+Outcome idModel(Trace &tx, const Call &call) { return IdentityVariable::of(tx, call[0]); }
+
+constexpr ModelRow kRows[] = {
+    {"getattr", getattrModel, 2, 3},
+    {"hasattr", hasattrModel, 2, 2},
+    {"setattr", setattrModel, 3, 3},
+    {"delattr", setattrModel, 2, 2},
+    {"vars", varsModel, 0, 1},
+    {"dir", dirModel, 0, 1},
+    {"globals", globalsModel, 0, 0},
+    {"isinstance", isinstanceModel, 2, 2},
+    {"issubclass", issubclassModel, 2, 2},
+    {"callable", callableModel, 1, 1},
+    {"id", idModel, 1, 1},
+};
+
 } // namespace
 
-void addReflectionModels(ModelTable &table) {
-  table.addFunctions(
-      "builtins",
-      {{"getattr", getattrModel, 2, 3},
-       {"hasattr", hasattrModel, 2, 2},
-       {"setattr", setattrModel, 3, 3},
-       {"delattr", setattrModel, 2, 2},
-       {"vars", varsModel, 0, 1},
-       {"dir", dirModel, 0, 1},
-       {"globals", globalsModel, 0, 0},
-       {"isinstance", [](Trace &tx, const Call &call) { return isInstance(tx, call[0], call[1]); },
-        2, 2},
-       {"issubclass", [](Trace &tx, const Call &call) { return isSubclass(tx, call[0], call[1]); },
-        2, 2},
-       {"callable",
-        [](Trace &tx, const Call &call) -> Outcome { return tx.boolean(isCallable(tx, call[0])); },
-        1, 1},
-       {"id",
-        [](Trace &tx, const Call &call) -> Outcome { return IdentityVariable::of(tx, call[0]); }, 1,
-        1}});
-}
+void addReflectionModels(ModelTable &table) { table.addFunctions("builtins", kRows); }
 
 } // namespace vartrack
