@@ -1,4 +1,4 @@
-// variables/builtin.h: functions, methods and descriptors written in C.
+// variables/builtin.h: functions and descriptors written in C, and bound methods of any kind.
 #pragma once
 
 #include "variables/variable_tracker.h"

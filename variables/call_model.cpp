@@ -1,9 +1,9 @@
 // variables/call_model.cpp: calling a row of the model table, and the models that many rows share.
-#include "support/cpython_stdlib.h"
 #include "variables/models.h"
 
 #include "sources/source.h"
 #include "support/cpython.h"
+#include "support/cpython_stdlib.h"
 #include "variables/containers/plain_data.h"
 #include "variables/costs.h"
 #include "variables/nesting.h"
@@ -77,6 +77,7 @@ PyRef receiverFor(PyObject *callable, CallArgs args) {
              : PyRef();
 }
 
+// Whether calling it with None for every argument can have no effect.
 bool isHarmlessFunction(PyObject *callable) {
   PyObject *self = PyCFunction_Check(callable) ? PyCFunction_GET_SELF(callable) : nullptr;
   const char *module = self && PyModule_Check(self) ? PyModule_GetName(self) : "";

@@ -1,7 +1,7 @@
 // variables/protocols.h: CPython's abstract object API, over trackers.
 //
 // Each function follows the slots of its operands' types, as its namesake in CPython does, and
-// raises the same errors. Operands may be lazy.
+// raises the same errors. Operands may be lazy. The definitions are in variables/objects/.
 #pragma once
 
 #include "variables/variable_tracker.h"

@@ -10,11 +10,11 @@
 
 #include <memory>
 #include <optional>
+#include <vector>
 
 namespace vartrack {
 
 class GuardSet;
-
 class SourceTable;
 
 // One traced frame, as seen from outside the interpreter.
@@ -97,7 +97,7 @@ public:
     return tracker;
   }
 
-  // --- Trackers for real values.
+  // --- Trackers for real values; defined in builder.cpp.
 
   // A value reached by a path. Nothing is guarded until the tracker is realized.
   Var wrap(PyObject *value, const Source *source);
@@ -115,7 +115,7 @@ public:
   Var integer(std::int64_t value);
   Var string(std::string_view text);
 
-  // --- Failures.
+  // --- Failures; those that raise are defined in objects/exception.cpp.
 
   template <class... Args>
   Failure unsupported(BreakReason reason, fmt::format_string<Args...> detail, Args &&...args) {
@@ -135,7 +135,7 @@ public:
   // Whether the failure is a traced exception of this builtin type or a subclass.
   bool matches(Failure failure, PyObject *type);
 
-  // --- Running Python code.
+  // --- Running Python code; the calls of helpers are defined in prelude.cpp.
 
   Result<Var> await(Outcome outcome);
   // Calls "module.function" of variables/prelude/ in a frame that users never see. A graph break
@@ -161,6 +161,9 @@ public:
   void noteIdentity(Var object);
   // Records the guards that the notes call for. Comes once, when the region ends.
   void guardAliasing();
+
+  // --- Bookkeeping.
+
   // The least serial among trackers written since this was last reset.
   std::uint32_t &oldestWritten() { return oldestWritten_; }
   std::uint32_t nextSerial() const { return nextSerial_; }

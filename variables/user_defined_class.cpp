@@ -12,8 +12,6 @@
 #include "variables/protocols.h"
 #include "variables/trace.h"
 
-#include <llvm/ADT/DenseSet.h>
-
 namespace vartrack {
 namespace {
 

@@ -49,7 +49,7 @@ UserDefinedObjectVariable::UserDefinedObjectVariable(UserDefinedClassVariable *c
 UserDefinedClassVariable *UserDefinedObjectVariable::classOf(Trace &tx) {
   if (!class_) {
     class_ = tx.classFor(pythonType());
-    tx.noteRead(this, 0);
+    tx.noteRead(this, 0); // Members are keyed by offset, so this key is none of theirs.
   }
   return class_;
 }

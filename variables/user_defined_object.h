@@ -28,6 +28,7 @@ public:
   UserDefinedClassVariable *classOf(Trace &tx) override;
   Var payload(Trace &tx) override;
   void setPayload(Var payload);
+  // Whether a part that this instance owns is its __dict__, and not its payload.
   bool hasAsDict(const VariableTracker *part) const;
   DictVariable *instanceDict(Trace &tx) override;
 

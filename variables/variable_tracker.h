@@ -70,6 +70,7 @@ private:
 
 class VariableTracker : public Rebuildable {
 public:
+  // The order matters: families are tested as ranges, as in SequenceVariable::classof().
   enum class Kind : std::uint8_t {
     Lazy,
     Constant,

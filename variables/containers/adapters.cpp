@@ -1,5 +1,4 @@
 // enumerate, zip, map and filter: iterators whose position is that of the iterators inside them.
-#include "guards/guard.h"
 #include "side_effects/rebuilder.h"
 #include "support/cpython_containers.h"
 #include "support/cpython_library_dialect.h"

@@ -41,6 +41,7 @@ Status storePair(Trace &tx, DictVariable *dict, Var pair, std::int64_t index) {
 }
 
 Result<bool> hasKeys(Trace &tx, Var value) {
+  // Of the builtin kinds that come before mappingproxy, only dict has keys().
   if (value->realized()->kind() < VariableTracker::Kind::MappingProxy)
     return value->realized()->kind() == VariableTracker::Kind::Dict;
   return truth(tx, VT_AWAIT(hasAttr(tx, value, "keys"_py)));

@@ -90,9 +90,7 @@ Var pinnedSlice(Trace &tx, PyObject *slice) {
 
 void addSliceModels(ModelTable &table) {
   table.addType(&PySlice_Type, {.wrap = wrapSlice, .byValue = true});
-  table.addMethods(&PySlice_Type, {{"__new__", newRow, 2, 4},
-
-                                   {"indices", indicesRow, 2, 2}});
+  table.addMethods(&PySlice_Type, {{"__new__", newRow, 2, 4}, {"indices", indicesRow, 2, 2}});
   table.addAttributes(&PySlice_Type,
                       {{"start", getPart<0>}, {"stop", getPart<1>}, {"step", getPart<2>}});
   addComparisonRows(table, &PySlice_Type, compareRow);

@@ -1,7 +1,6 @@
 // variables/objects/constant_methods.cpp: CPython itself models the methods of immutable values.
 #include "variables/constant.h"
 #include "variables/containers/plain_data.h"
-#include "variables/numbers/number.h"
 #include "variables/objects/object_models.h"
 #include "variables/protocols.h"
 #include "variables/trace.h"

@@ -177,7 +177,7 @@ Outcome getClassMethod(Trace &tx, Var self, Var, Var owner) {
   return bindFunction(tx, function, owner, owner);
 }
 
-Outcome initMethodWrapper(Trace &tx, const Call &call) {
+Outcome initFunctionWrapper(Trace &tx, const Call &call) {
   llvm::cast<Object>(call[0])->setMember(tx, wrappedFunction(call[0]), call[1]);
   return tx.callHelper("objects.copy_identity",
                        {{call[0], call[1], tx.boolean(!cpython::kAnnotationsAreLazy)}});
@@ -282,7 +282,7 @@ void addDescriptorModels(ModelTable &table) {
     table.addAttributes(type, {{"__isabstractmethod__", isAbstract}});
   }
   for (PyTypeObject *type : {&PyStaticMethod_Type, &PyClassMethod_Type}) {
-    table.addMethods(type, {{"__init__", initMethodWrapper, 2, 2},
+    table.addMethods(type, {{"__init__", initFunctionWrapper, 2, 2},
                             {"__call__", callStaticMethod, 1, kAnyNumber, true}});
     table.addAttributes(type,
                         {{"__annotations__", getFromWrapped}, {"__annotate__", getFromWrapped}});

@@ -2,7 +2,6 @@
 #include "support/cpython.h"
 #include "support/cpython_dialect.h"
 #include "variables/constant.h"
-#include "variables/containers/plain_data.h"
 #include "variables/containers/tuple.h"
 #include "variables/objects/construction.h"
 #include "variables/objects/exception.h"
@@ -10,8 +9,6 @@
 #include "variables/protocols.h"
 #include "variables/trace.h"
 #include "variables/user_defined_class.h"
-
-#include <structmember.h>
 
 namespace vartrack {
 namespace {

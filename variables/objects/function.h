@@ -1,4 +1,4 @@
-// variables/objects/function.h: Python functions, and the request to run one.
+// variables/objects/function.h: Python functions, their cells, and the request to run one.
 #pragma once
 
 #include "variables/user_defined_object.h"

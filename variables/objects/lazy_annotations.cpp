@@ -52,9 +52,9 @@ Status setLazyAnnotations(Trace &tx, Var self, PyObject *descriptor, Var value) 
   auto *cls = llvm::cast<Class>(self);
   if (!value || cls->isBuiltin())
     return tx.unsupported(BreakReason::OpaqueObject, "changing {}", show(descriptor));
-  const bool isWritten = cls->ownEntry(tx, "__annotations__"_py) != nullptr;
-  cls->setOwnEntry(tx, isWritten ? "__annotations__"_py : "__annotations_cache__"_py, value);
-  if (isWritten)
+  const bool hasPlainEntry = cls->ownEntry(tx, "__annotations__"_py) != nullptr;
+  cls->setOwnEntry(tx, hasPlainEntry ? "__annotations__"_py : "__annotations_cache__"_py, value);
+  if (hasPlainEntry)
     cls->dropOwnEntry(tx, "__annotations_cache__"_py);
   cls->dropOwnEntry(tx, "__annotate_func__"_py);
   cls->dropOwnEntry(tx, "__annotate__"_py);

@@ -2,7 +2,6 @@
 #include "sources/source.h"
 #include "support/cpython.h"
 #include "variables/builtin.h"
-#include "variables/containers/plain_data.h"
 #include "variables/objects/attributes.h"
 #include "variables/objects/object_models.h"
 #include "variables/protocols.h"
