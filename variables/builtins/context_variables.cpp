@@ -89,10 +89,8 @@ Outcome exitToken(Trace &tx, const Call &call) {
 void addContextVariableModels(ModelTable &table) {
   table.addMethods(&PyContextVar_Type,
                    {{"get", get, 1, 2}, {"set", set, 2, 2}, {"reset", reset, 2, 2}});
-  table.addMethods(
-      &PyContextToken_Type,
-      {{"__enter__", [](Trace &, const Call &call) -> Outcome { return call[0]; }, 1, 1},
-       {"__exit__", exitToken, 4, 4}});
+  table.addMethods(&PyContextToken_Type,
+                   {{"__enter__", passThrough, 1, 1}, {"__exit__", exitToken, 4, 4}});
 }
 
 } // namespace vartrack

@@ -33,19 +33,22 @@ Result<Var> emulate(Trace &tx, PyTypeObject *type, llvm::StringRef maker, CallAr
   return Var(EmulatedVariable::create(tx, type, VT_TRY(makeEngine(tx, type, maker, args))));
 }
 
+Outcome newEmulated(Trace &tx, const Call &call) {
+  return emulate(tx, asType(call.callee), nameInRow(call), call);
+}
+
 Outcome forwardToEngine(Trace &tx, const Call &call) {
   auto *object = llvm::dyn_cast<EmulatedVariable>(call[0]);
   if (!object)
     return tx.unsupported(BreakReason::OpaqueObject, "{} was made outside the captured region",
                           call[0]->describe());
-  Var method = lookupSpecial(tx, object->engine(), intern(static_cast<const char *>(call.data)));
+  Var method = lookupSpecial(tx, object->engine(), intern(nameInRow(call)));
   return tx.await(callSpecial(tx, method, object->engine(), call.dropFirst()));
 }
 
 void addEmulatedIterator(ModelTable &table, PyTypeObject *type) {
-  table.addMethods(
-      type, {{"__iter__", [](Trace &, const Call &call) -> Outcome { return call[0]; }, 1, 1},
-             {"__next__", forwardToEngine, 1, 1, false, "__next__"}});
+  table.addMethods(type, {{"__iter__", passThrough, 1, 1},
+                          {"__next__", forwardToEngine, 1, 1, false, "__next__"}});
 }
 
 } // namespace vartrack

@@ -32,6 +32,8 @@ Result<Var> makeEngine(Trace &tx, PyTypeObject *type, llvm::StringRef maker, Cal
 // The same, inside an object of the type.
 Result<Var> emulate(Trace &tx, PyTypeObject *type, llvm::StringRef maker, CallArgs args);
 
+// The model of calling a type whose engine's maker is named in the row's data.
+Outcome newEmulated(Trace &tx, const Call &call);
 // The model of a method that the engine has under the name in the row's data.
 Outcome forwardToEngine(Trace &tx, const Call &call);
 // Adds the rows for __iter__ and __next__.

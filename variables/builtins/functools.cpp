@@ -73,6 +73,7 @@ Result<BoundCall> contentsOf(Trace &tx, Var partial) {
   return bound;
 }
 
+// Whether a partial of this function takes over its arguments instead of calling it.
 bool flattens(Trace &tx, Var function) {
   return hasBuiltinType(tx, function, partialType()) &&
          (cpython::kPartialFlattensAnySubclass ||
@@ -124,6 +125,8 @@ Outcome describePartial(Trace &tx, const Call &call) {
   });
 }
 
+Outcome describePlaceholder(Trace &tx, const Call &) { return tx.string("Placeholder"); }
+
 Outcome bindPartial(Trace &tx, const Call &call) {
   if (isNone(tx, call[1]))
     return call[0];
@@ -161,6 +164,8 @@ UserDefinedObjectVariable *newKey(Trace &tx, Var compare) {
   return key;
 }
 
+Outcome comparisonToKey(Trace &tx, const Call &call) { return newKey(tx, call[0]); }
+
 Var keyPart(Trace &tx, Var key, Member part) {
   return as<UserDefinedObjectVariable>(key)->member(tx, part);
 }
@@ -179,7 +184,7 @@ Outcome compareKeys(Trace &tx, const Call &call) {
   Var right = keyPart(tx, call[1], keyClass().wrapped);
   if (!left || !right)
     return tx.raise(PyExc_AttributeError, "object");
-  Var comparison = tx.pinned(importFrom("_operator", static_cast<const char *>(call.data)));
+  Var comparison = tx.pinned(importFrom("_operator", nameInRow(call)));
   return helper(tx, "callables.compare_keys",
                 {comparison, keyPart(tx, call[0], keyClass().compare), left, right});
 }
@@ -206,15 +211,9 @@ void addFunctoolsModels(ModelTable &table) {
                                    {"__get__", bindPartial, 2, 3},
                                    {"__repr__", describePartial, 1, 1}});
   if (cpython::kPartialHasPlaceholders)
-    table.addMethods(
-        Py_TYPE(placeholder()),
-        {{"__repr__", [](Trace &tx, const Call &) -> Outcome { return tx.string("Placeholder"); },
-          1, 1}});
-  table.addFunctions(
-      "_functools",
-      {{"reduce", reduce, 2, 3, true},
-       {"cmp_to_key", [](Trace &tx, const Call &call) -> Outcome { return newKey(tx, call[0]); }, 1,
-        1}});
+    table.addMethods(Py_TYPE(placeholder()), {{"__repr__", describePlaceholder, 1, 1}});
+  table.addFunctions("_functools",
+                     {{"reduce", reduce, 2, 3, true}, {"cmp_to_key", comparisonToKey, 1, 1}});
   table.addMethods(keyClass().type, {{"__call__", wrapInKey, 2, 2},
                                      {"__eq__", compareKeys, 2, 2, false, "eq"},
                                      {"__ge__", compareKeys, 2, 2, false, "ge"},

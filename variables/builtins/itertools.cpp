@@ -98,10 +98,6 @@ Outcome newSelection(Trace &tx, const Call &call) {
                                     CallArgs{args, call.keywords});
 }
 
-Outcome newTool(Trace &tx, const Call &call) {
-  return emulate(tx, asType(call.callee), static_cast<const char *>(call.data), call);
-}
-
 Outcome chainFromIterable(Trace &tx, const Call &call) {
   static PyTypeObject *const chain = toolType("chain");
   if (call[0]->realized()->real() != asObject(chain))
@@ -152,18 +148,18 @@ constexpr ModelRow kSelections[] = {
     {"combinations_with_replacement", newSelection, 0, 2, true, &kRowData<1>},
 };
 
+void addTool(ModelTable &table, const Tool &tool) {
+  table.addFunctions("itertools", {{tool.name, newEmulated, 0, kAnyNumber, true, tool.engine}});
+  addEmulatedIterator(table, toolType(tool.name));
+}
+
 } // namespace
 
 void addItertoolsModels(ModelTable &table) {
-  for (const Tool &tool : kTools) {
-    table.addFunctions("itertools", {{tool.name, newTool, 0, kAnyNumber, true, tool.engine}});
-    addEmulatedIterator(table, toolType(tool.name));
-  }
-  if (cpython::kItertoolsHasBatched) {
-    table.addFunctions("itertools",
-                       {{"batched", newTool, 0, kAnyNumber, true, "iterator_tools.Batched"}});
-    addEmulatedIterator(table, toolType("batched"));
-  }
+  for (const Tool &tool : kTools)
+    addTool(table, tool);
+  if (cpython::kItertoolsHasBatched)
+    addTool(table, {"batched", "iterator_tools.Batched"});
   table.addFunctions("itertools", kSelections);
   for (const ModelRow &row : kSelections)
     addIteratorRows(table, toolType(row.name));

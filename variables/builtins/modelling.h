@@ -32,6 +32,7 @@ bool keywordsAmong(CallArgs args, llvm::ArrayRef<llvm::StringRef> names);
 // The keyword argument of this name, or null.
 Var keyword(CallArgs args, std::string_view name);
 
+// Calls the prelude's function of this "module.function" name.
 Outcome helper(Trace &tx, llvm::StringRef name, llvm::ArrayRef<Var> args);
 Outcome callWith(Trace &tx, Var callable, llvm::ArrayRef<Var> args);
 Var newTuple(Trace &tx, llvm::ArrayRef<Var> items);
@@ -52,11 +53,16 @@ template <class Function> PyCFunction asMethod(Function *function) {
   return reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function));
 }
 
+// The model of a function that gives its first argument back.
+inline Outcome passThrough(Trace &, const Call &call) { return call[0]; }
+
 // Adds one model for each of the names, which are separated by spaces.
 void addEach(ModelTable &table, const char *module, llvm::StringRef names, Model model);
 
 // Small enumerators travel in a row's data.
 template <auto Value> inline constexpr auto kRowData = Value;
 template <class T> T rowData(const Call &call) { return *static_cast<const T *>(call.data); }
+// The row's data, where that is a name.
+inline const char *nameInRow(const Call &call) { return static_cast<const char *>(call.data); }
 
 } // namespace vartrack

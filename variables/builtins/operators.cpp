@@ -75,10 +75,6 @@ PyObject *constructorArguments(PyObject *getter, PyObject *) {
 
 constexpr Reader kConstructorArguments = {"{0}.__reduce__()[1]", constructorArguments};
 
-Outcome newGetter(Trace &tx, const Call &call) {
-  return emulate(tx, asType(call.callee), static_cast<const char *>(call.data), call);
-}
-
 // A getter never changes, so a region may end inside its engine.
 Outcome callGetter(Trace &tx, const Call &call) {
   if (auto *emulated = llvm::dyn_cast<EmulatedVariable>(call[0]))
@@ -87,8 +83,8 @@ Outcome callGetter(Trace &tx, const Call &call) {
   if (!arguments)
     return notCovered(tx, call);
   const VarList args = VT_TRY(unpack(tx, arguments));
-  const auto *maker = static_cast<const char *>(call.data);
-  return callWith(tx, VT_TRY(makeEngine(tx, call[0]->pythonType(), maker, {args, {}})), {call[1]});
+  Var engine = VT_TRY(makeEngine(tx, call[0]->pythonType(), nameInRow(call), {args, {}}));
+  return callWith(tx, engine, {call[1]});
 }
 
 struct Arithmetic {
@@ -147,9 +143,9 @@ constexpr ModelRow kFunctions[] = {
 };
 
 constexpr ModelRow kGetters[] = {
-    {"attrgetter", newGetter, 0, kAnyNumber, true, "callables.AttrGetter"},
-    {"itemgetter", newGetter, 0, kAnyNumber, true, "callables.ItemGetter"},
-    {"methodcaller", newGetter, 0, kAnyNumber, true, "callables.MethodCaller"},
+    {"attrgetter", newEmulated, 0, kAnyNumber, true, "callables.AttrGetter"},
+    {"itemgetter", newEmulated, 0, kAnyNumber, true, "callables.ItemGetter"},
+    {"methodcaller", newEmulated, 0, kAnyNumber, true, "callables.MethodCaller"},
 };
 
 } // namespace

@@ -235,9 +235,7 @@ void addTypeHintModels(ModelTable &table) {
     models.addFunctions("annotationlib", {{"call_annotate_function", callAnnotate, 2, 2, true}});
   });
   table.whenImported("_typing", [](ModelTable &models) {
-    models.addFunctions(
-        "_typing",
-        {{"_idfunc", [](Trace &, const Call &call) -> Outcome { return call[0]; }, 1, 1}});
+    models.addFunctions("_typing", {{"_idfunc", passThrough, 1, 1}});
   });
 }
 

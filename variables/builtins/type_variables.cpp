@@ -18,7 +18,7 @@ PyTypeObject *typingType(llvm::StringRef name) { return asType(libraryObject("_t
 // The row's data names the function of typing.py that does the work.
 Outcome forwardToTyping(Trace &tx, const Call &given) {
   static PyObject *const typing = libraryObject("typing", "");
-  PyObject *name = intern(static_cast<const char *>(given.data));
+  PyObject *name = intern(nameInRow(given));
   return call(tx, VT_AWAIT(getAttr(tx, tx.pinned(typing), name)), given);
 }
 
