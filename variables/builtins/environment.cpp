@@ -1,4 +1,4 @@
-// C functions that touch the world outside the program, and those that only compute or read.
+// C functions that touch the world outside the program, or read the state of the process.
 #include "variables/builtins/modelling.h"
 #include "variables/builtins/parts.h"
 
@@ -60,23 +60,6 @@ void addEnvironmentModels(ModelTable &table) {
   addEach(table, "gc", "isenabled", stateReader);
   table.addFunctions("sys", {{"intern", internString, 1, 1}});
   table.addFunctions("posix", {{"fspath", fileSystemPath, 1, 1}});
-  table.whenImported("cmath", [](ModelTable &models) {
-    addEach(models, "cmath",
-            "acos acosh asin asinh atan atanh cos cosh exp isclose isfinite isinf isnan log log10 "
-            "phase polar rect sin sinh sqrt tan tanh",
-            pureFunction);
-  });
-  table.whenImported("_struct", [](ModelTable &models) {
-    addEach(models, "_struct", "calcsize pack unpack unpack_from", pureFunction);
-  });
-  table.whenImported("unicodedata", [](ModelTable &models) {
-    addEach(models, "unicodedata", "category combining east_asian_width lookup name normalize",
-            pureFunction);
-  });
-  table.whenImported("binascii", [](ModelTable &models) {
-    addEach(models, "binascii", "a2b_base64 a2b_hex b2a_base64 b2a_hex crc32 hexlify unhexlify",
-            pureFunction);
-  });
 }
 
 } // namespace vartrack

@@ -1,6 +1,7 @@
 library_sources += files(
   'abstract_classes.cpp',
   'algorithms.cpp',
+  'annotations.cpp',
   'arithmetic.cpp',
   'byte_array.cpp',
   'context_variables.cpp',
@@ -18,6 +19,7 @@ library_sources += files(
   'operators.cpp',
   'parts.cpp',
   'patterns.cpp',
+  'pure_modules.cpp',
   'random.cpp',
   'reprs.cpp',
   'scalars.cpp',

@@ -7,6 +7,7 @@ namespace vartrack {
 void addBuiltinModels(ModelTable &table) {
   addAbstractClassModels(table);
   addAlgorithmModels(table);
+  addAnnotationModels(table);
   addArithmeticModels(table);
   addByteArrayModels(table);
   addContextVariableModels(table);
@@ -21,6 +22,7 @@ void addBuiltinModels(ModelTable &table) {
   addLruCacheModels(table);
   addOperatorModels(table);
   addPatternModels(table);
+  addPureModuleModels(table);
   addRandomModels(table);
   addReprModels(table);
   addScalarModels(table);

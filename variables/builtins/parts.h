@@ -7,6 +7,7 @@ class ModelTable;
 
 void addAbstractClassModels(ModelTable &table);
 void addAlgorithmModels(ModelTable &table);
+void addAnnotationModels(ModelTable &table);
 void addArithmeticModels(ModelTable &table);
 void addByteArrayModels(ModelTable &table);
 void addContextVariableModels(ModelTable &table);
@@ -21,6 +22,7 @@ void addLoggingModels(ModelTable &table);
 void addLruCacheModels(ModelTable &table);
 void addOperatorModels(ModelTable &table);
 void addPatternModels(ModelTable &table);
+void addPureModuleModels(ModelTable &table);
 void addRandomModels(ModelTable &table);
 void addReprModels(ModelTable &table);
 void addScalarModels(ModelTable &table);

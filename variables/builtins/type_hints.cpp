@@ -4,7 +4,6 @@
 #include "variables/builtins/parts.h"
 #include "variables/containers/iterator.h"
 #include "variables/containers/tuple.h"
-#include "variables/objects/function.h"
 #include "variables/user_defined_class.h"
 #include "variables/user_defined_object.h"
 
@@ -173,25 +172,6 @@ void addSubscriptableUnion(ModelTable &table) {
                       {{"__name__", name}, {"__qualname__", name}, {"__origin__", origin}});
 }
 
-// annotationlib.call_annotate_function(). For forward references it runs the function under globals
-// that make up any missing name, which changes nothing if none is missing.
-Outcome callAnnotate(Trace &tx, const Call &call) {
-  constexpr int kWithFakeGlobals = 2, kForwardReferences = 3;
-  auto *annotate = as<FunctionVariable>(call[0]);
-  PyObject *format = constantPayload(tx, call[1]);
-  if (!annotate || !format || constantInt(tx.pinned(format)) != kForwardReferences ||
-      !keywordsAmong(call, {"owner"}) ||
-      PyBytes_GET_SIZE(annotate->guardedCode(tx)->co_exceptiontable) != 0)
-    return as<FunctionVariable>(tx.pinned(call.callee))->inlineCall(tx, call);
-  Result<Var> direct = tx.await(callWith(tx, annotate, {call[1]}));
-  if (!direct.failed() || !tx.matches(direct.failure(), PyExc_NotImplementedError))
-    return direct;
-  Result<Var> values = tx.await(callWith(tx, annotate, {tx.integer(kWithFakeGlobals)}));
-  if (values.failed() && values.failure().isRaised())
-    return notCovered(tx, call);
-  return values;
-}
-
 constexpr ModelRow kUnionOperators[] = {
     {"__or__", makeUnion, 2, 2, false, &kRowData<false>},
     {"__ror__", makeUnion, 2, 2, false, &kRowData<true>},
@@ -231,9 +211,6 @@ void addTypeHintModels(ModelTable &table) {
     table.addMethods(type, kUnionOperators);
   if (cpython::kOneUnionType)
     addSubscriptableUnion(table);
-  table.whenImported("annotationlib", [](ModelTable &models) {
-    models.addFunctions("annotationlib", {{"call_annotate_function", callAnnotate, 2, 2, true}});
-  });
   table.whenImported("_typing", [](ModelTable &models) {
     models.addFunctions("_typing", {{"_idfunc", passThrough, 1, 1}});
   });
