@@ -37,12 +37,19 @@ void guardToken(Trace &tx) {
   tx.wrap(token, tx.sources().call(tx.sources().pinned(abc().token)))->realized();
 }
 
-// (registry, yes cache, no cache, the token of the no cache), or empty if the class is no ABC.
+bool inheritsGetAttribute(PyTypeObject *metaclass) {
+  return cpython::typeLookup(metaclass, "__getattribute__"_py) ==
+         cpython::typeLookup(&PyType_Type, "__getattribute__"_py);
+}
+
+// The items of a dump. All but the token are sets of weak references to classes.
+constexpr Py_ssize_t kRegistry = 0, kYesCache = 1, kNoCache = 2, kNoCacheToken = 3;
+
+// What _abc._get_dump() gives, or empty if the class is no ABC.
 PyRef dumpOf(PyTypeObject *cls) {
   PyObject *state = cpython::typeLookup(cls, "_abc_impl"_py);
-  const bool plain = Py_TYPE(cls)->tp_getattro == PyType_Type.tp_getattro ||
-                     cpython::typeLookup(Py_TYPE(cls), "__getattribute__"_py) ==
-                         cpython::typeLookup(&PyType_Type, "__getattribute__"_py);
+  const bool plain =
+      Py_TYPE(cls)->tp_getattro == PyType_Type.tp_getattro || inheritsGetAttribute(Py_TYPE(cls));
   PyRef dump = plain && state && asObject(Py_TYPE(state)) == abc().stateType
                    ? callObject(abc().dump, {asObject(cls)})
                    : PyRef();
@@ -106,7 +113,7 @@ bool allConsulted(PyTypeObject *root, llvm::function_ref<bool(PyTypeObject *)> t
     const PyRef dump = checksByInheritance(cls) ? PyRef() : dumpOf(cls);
     if (!dump)
       continue;
-    llvm::for_each(liveClasses(PyTuple_GET_ITEM(dump.get(), 0)), add);
+    llvm::for_each(liveClasses(PyTuple_GET_ITEM(dump.get(), kRegistry)), add);
     const PyRef subclasses = callObject(abc().subclasses, {asObject(cls)});
     for (Py_ssize_t i = 0; subclasses && i < PyList_GET_SIZE(subclasses.get()); ++i)
       add(PyList_GET_ITEM(subclasses.get(), i));
@@ -184,11 +191,11 @@ void guardUnrelated(Trace &tx, PyTypeObject *cls, PyTypeObject *subclass) {
 }
 
 std::optional<bool> cachedAnswer(PyObject *dump, PyObject *subclass) {
-  if (llvm::is_contained(liveClasses(PyTuple_GET_ITEM(dump, 1)), subclass))
+  if (llvm::is_contained(liveClasses(PyTuple_GET_ITEM(dump, kYesCache)), subclass))
     return true;
   const PyRef token = callObject(abc().token, {});
-  if (PyObject_RichCompareBool(PyTuple_GET_ITEM(dump, 3), token.get(), Py_EQ) == 1 &&
-      llvm::is_contained(liveClasses(PyTuple_GET_ITEM(dump, 2)), subclass))
+  if (PyObject_RichCompareBool(PyTuple_GET_ITEM(dump, kNoCacheToken), token.get(), Py_EQ) == 1 &&
+      llvm::is_contained(liveClasses(PyTuple_GET_ITEM(dump, kNoCache)), subclass))
     return false;
   return std::nullopt;
 }
@@ -198,9 +205,7 @@ std::optional<bool> settledAnswer(PyObject *dump, PyTypeObject *cls, PyTypeObjec
   if (const std::optional<bool> known = cachedAnswer(dump, asObject(subclass)))
     return known;
   PyTypeObject *metaclass = Py_TYPE(subclass);
-  const bool plain = metaclass->tp_hash == PyType_Type.tp_hash &&
-                     cpython::typeLookup(metaclass, "__getattribute__"_py) ==
-                         cpython::typeLookup(&PyType_Type, "__getattribute__"_py);
+  const bool plain = metaclass->tp_hash == PyType_Type.tp_hash && inheritsGetAttribute(metaclass);
   if (!plain || !allConsulted(cls, isHarmless))
     return std::nullopt;
   const PyRef answer = callObject(abc().check, {asObject(cls), asObject(subclass)});
@@ -241,7 +246,7 @@ Outcome subclassCheck(Trace &tx, const Call &call) {
     if (answer)
       return tx.boolean(*answer);
     guardToken(tx);
-    auto classes = liveClasses(PyTuple_GET_ITEM(dump.get(), 0));
+    auto classes = liveClasses(PyTuple_GET_ITEM(dump.get(), kRegistry));
     llvm::stable_sort(classes, [](PyObject *a, PyObject *b) {
       return std::string_view(asType(a)->tp_name) < asType(b)->tp_name;
     });

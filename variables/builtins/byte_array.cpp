@@ -92,7 +92,7 @@ Outcome runOnCopy(Trace &tx, const Call &call) {
 }
 
 // The text of an instance of a subclass has the subclass's name in it.
-Outcome describe(Trace &tx, const Call &call) {
+Outcome textOfArray(Trace &tx, const Call &call) {
   return llvm::isa<ByteArrayVariable>(call[0]) ? runOnCopy(tx, call) : notCovered(tx, call);
 }
 
@@ -157,8 +157,8 @@ void addByteArrayModels(ModelTable &table) {
   for (const char *name : kMethods)
     table.addMethods(&PyByteArray_Type, {{name, runOnCopy, 1}});
   table.addMethods(&PyByteArray_Type, {{"__new__", newByteArray, 1, kAnyNumber, true},
-                                       {"__repr__", describe, 1, 1},
-                                       {"__str__", describe, 1, 1},
+                                       {"__repr__", textOfArray, 1, 1},
+                                       {"__str__", textOfArray, 1, 1},
                                        {"__iter__", iterate, 1, 1}});
   addEmulatedIterator(table, &PyByteArrayIter_Type);
 }

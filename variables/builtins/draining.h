@@ -1,5 +1,4 @@
-// variables/builtins/draining.h: an iterable as a list, for a C function that converts item by
-// item.
+// variables/builtins/draining.h: an iterable as a list, for C code that converts item by item.
 #pragma once
 
 #include "variables/containers/list.h"

@@ -40,6 +40,7 @@ PyObject *syntaxErrorArguments(PyObject *error) {
 
 // A warning is CPython's to give, so text that draws one is a break.
 Result<Var> compileText(Trace &tx, const Call &call, const ProgramText &program) {
+  // textOf() gives "?" for a str that has no UTF-8 form.
   if (program.text == "?" || program.text.contains('\0'))
     return notCovered(tx, call);
   VT_TRY(tx.checkLimits(kCostOfPython + program.text.size()));

@@ -75,6 +75,7 @@ PyObject *missCounter() {
 
 // --- Reading a real cache.
 
+// The bound and `typed` in one int, so that one guard covers both.
 PyObject *readSettings(PyObject *cache, PyObject *) {
   if (!Py_IS_TYPE(cache, cacheType()))
     return nullptr;

@@ -7,6 +7,12 @@
 namespace vartrack {
 namespace {
 
+// formatValue()'s number for the conversion !s, !r or !a; 0 for any other.
+int conversionNamed(llvm::StringRef letter) {
+  const std::size_t index = llvm::StringRef("sra").find(letter);
+  return index == llvm::StringRef::npos ? 0 : static_cast<int>(index) + 1;
+}
+
 // Fills the fields of one call of str.format or str.format_map.
 class BraceFormatter {
 public:
@@ -38,10 +44,10 @@ private:
   Result<Var> render(PyObject *field, int depthLeft) {
     Var value = VT_TRY(resolve(PyTuple_GET_ITEM(field, 1)));
     if (PyObject *conversion = PyTuple_GET_ITEM(field, 3); conversion != Py_None) {
-      const std::size_t index = llvm::StringRef("sra").find(textOf(conversion));
-      if (index == llvm::StringRef::npos)
+      const int kind = conversionNamed(textOf(conversion));
+      if (kind == 0)
         return notCovered(tx, call_);
-      value = VT_AWAIT(formatValue(tx, value, static_cast<int>(index) + 1, nullptr));
+      value = VT_AWAIT(formatValue(tx, value, kind, nullptr));
     }
     PyObject *spec = PyTuple_GET_ITEM(field, 2);
     const bool nested = textOf(spec).find('{') != std::string_view::npos;
@@ -174,8 +180,7 @@ private:
     const auto isAmong = [&](llvm::StringRef letters) { return letters.contains(conversion); };
     if (isScalar(tx, value) && isAmong("sradiouxXeEfFgGc"))
       return interpolate(value, flags, conversion);
-    if (isAmong("sra")) {
-      const auto kind = static_cast<int>(llvm::StringRef("sra").find(conversion)) + 1;
+    if (const int kind = conversionNamed(llvm::StringRef(&conversion, 1))) {
       Var text = VT_AWAIT(formatValue(tx, value, kind, nullptr));
       return interpolate(plainString(tx, text), flags, 's');
     }

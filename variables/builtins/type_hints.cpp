@@ -30,7 +30,7 @@ constexpr std::string_view kOwnNames[] = {
     "__typing_unpacked_tuple_args__",
 };
 
-Var describeAlias(Trace &tx, UserDefinedObjectVariable *alias, Var origin, Var given) {
+Var initialiseAlias(Trace &tx, UserDefinedObjectVariable *alias, Var origin, Var given) {
   Var args = hasBuiltinType(tx, given, &PyTuple_Type) ? given : newTuple(tx, {given});
   static PyObject *const make = libraryObject("types", "GenericAlias.__new__");
   alias->constructWith(tx, make, {alias->classOf(tx), origin, args});
@@ -40,14 +40,14 @@ Var describeAlias(Trace &tx, UserDefinedObjectVariable *alias, Var origin, Var g
 }
 
 Outcome newAlias(Trace &tx, const Call &call) {
-  return describeAlias(tx, tx.make<UserDefinedObjectVariable>(tx.classFor(&Py_GenericAliasType)),
-                       call[0], call[1]);
+  return initialiseAlias(tx, tx.make<UserDefinedObjectVariable>(tx.classFor(&Py_GenericAliasType)),
+                         call[0], call[1]);
 }
 
 // collections.abc.Callable[...] is an instance of a subclass.
 Outcome newAliasOfClass(Trace &tx, const Call &call) {
   Var alias = VT_TRY(instantiate(tx, call[0], &Py_GenericAliasType, nullptr));
-  return describeAlias(tx, llvm::cast<UserDefinedObjectVariable>(alias), call[1], call[2]);
+  return initialiseAlias(tx, llvm::cast<UserDefinedObjectVariable>(alias), call[1], call[2]);
 }
 
 bool classifySubscript(PyObject *callable, ModelRow &row) {
@@ -112,8 +112,8 @@ Result<bool> addAlternatives(Trace &tx, Var operand, VarList &members) {
   return !added.empty();
 }
 
-// The row's data says whether the operands are swapped.
-Outcome makeUnion(Trace &tx, const Call &call) {
+// `left | right`. The row's data says whether the operands are swapped.
+Outcome joinAlternatives(Trace &tx, const Call &call) {
   VarList members;
   const bool swapped = rowData<bool>(call);
   if (!VT_TRY(addAlternatives(tx, call[swapped], members)) ||
@@ -173,8 +173,8 @@ void addSubscriptableUnion(ModelTable &table) {
 }
 
 constexpr ModelRow kUnionOperators[] = {
-    {"__or__", makeUnion, 2, 2, false, &kRowData<false>},
-    {"__ror__", makeUnion, 2, 2, false, &kRowData<true>},
+    {"__or__", joinAlternatives, 2, 2, false, &kRowData<false>},
+    {"__ror__", joinAlternatives, 2, 2, false, &kRowData<true>},
 };
 
 constexpr ModelRow kAliasMethods[] = {

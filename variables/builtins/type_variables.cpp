@@ -15,6 +15,8 @@ namespace {
 
 PyTypeObject *typingType(llvm::StringRef name) { return asType(libraryObject("_typing", name)); }
 
+PyObject *noDefault() { return libraryObject("_typing", "NoDefault"); }
+
 // The row's data names the function of typing.py that does the work.
 Outcome forwardToTyping(Trace &tx, const Call &given) {
   static PyObject *const typing = libraryObject("typing", "");
@@ -23,14 +25,18 @@ Outcome forwardToTyping(Trace &tx, const Call &given) {
 }
 
 // Empty for an attribute that the type does not keep.
-std::optional<Member> fieldOf(PyTypeObject *type, PyObject *name, bool evaluator = false) {
+std::optional<Member> fieldOf(PyTypeObject *type, PyObject *name) {
   PyObject *descriptor = PyDict_GetItem(cpython::typeDict(type), name);
   if (!descriptor)
     return std::nullopt;
   if (Py_IS_TYPE(descriptor, &PyMemberDescr_Type))
     return Member::of(type, name);
-  const Py_ssize_t offset = lazyTypeVariableField(type, textOf(name));
-  return Member{type, offset + (evaluator ? Py_ssize_t{sizeof(PyObject *)} : 0), name};
+  return Member{type, lazyTypeVariableField(type, textOf(name)), name};
+}
+
+// The function that computes a lazy field lies right after it.
+Member evaluatorOf(PyTypeObject *type, PyObject *name) {
+  return {type, lazyTypeVariableField(type, textOf(name)) + Py_ssize_t{sizeof(PyObject *)}, name};
 }
 
 // A field that `def f[T: Bound]` leaves to a function, which CPython must be the one to call.
@@ -40,11 +46,11 @@ Outcome getLazyField(Trace &tx, Var self, PyObject *descriptor) {
   PyObject *name = PyDescr_NAME(descriptor);
   if (Var value = variable->member(tx, *fieldOf(type, name)))
     return value;
-  if (variable->member(tx, *fieldOf(type, name, true)))
+  if (variable->member(tx, evaluatorOf(type, name)))
     return tx.unsupported(BreakReason::OpaqueObject,
                           "the {} of a type variable is not computed yet", textOf(name));
   if (name == "__default__"_py)
-    return tx.pinned(libraryObject("_typing", "NoDefault"));
+    return tx.pinned(noDefault());
   return name == "__bound__"_py ? tx.none() : newTuple(tx, {});
 }
 
@@ -58,10 +64,10 @@ Outcome getFlag(Trace &tx, Var self, PyObject *descriptor) {
 Outcome hasDefault(Trace &tx, const Call &call) {
   auto *variable = llvm::cast<UserDefinedObjectVariable>(call[0]);
   PyTypeObject *type = PyDescr_TYPE(call.callee);
-  if (variable->member(tx, *fieldOf(type, "__default__"_py, true)))
+  if (variable->member(tx, evaluatorOf(type, "__default__"_py)))
     return tx.boolean(true);
   Var value = variable->member(tx, *fieldOf(type, "__default__"_py));
-  return tx.boolean(value && value->realized()->real() != libraryObject("_typing", "NoDefault"));
+  return tx.boolean(value && value->realized()->real() != noDefault());
 }
 
 // The row's data is the helper that checks the arguments, and gives the attributes.
