@@ -34,6 +34,10 @@ private:
   bool followsGraph_ = false;
 };
 
+// numpy.ndarray, which NumPy must have been imported for.
+PyTypeObject *arrayType();
+// Empty if the object is null, or with an error pending if it lacks the attribute.
+PyRef attributeIfAny(PyObject *object, PyObject *name);
 // Whether it is one of NumPy's arrays or scalars.
 bool isNumpyType(PyTypeObject *type);
 

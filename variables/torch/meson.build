@@ -11,6 +11,7 @@ library_sources += files(
   'mode_models.cpp',
   'models.cpp',
   'modes.cpp',
+  'numpy_models.cpp',
   'operator_models.cpp',
   'operators.cpp',
   'overrides.cpp',
