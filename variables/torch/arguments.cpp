@@ -96,7 +96,7 @@ Result<Argument> NodeArguments::convertNumpyScalar(Var value) {
   PyErr_Clear();
   if (!number)
     return convertObject(value);
-  includeNumpyScalar_ = true;
+  hasNumpyScalar_ = true;
   return fromConstant(graphOf(tx_), number.get());
 }
 

@@ -23,7 +23,7 @@ public:
   // The first tensor among the arguments that has this storage, or null.
   TensorVariable *tensorWith(StorageId storage) const;
   // NumPy's scalars become Python's, which loses their dtypes.
-  bool includeNumpyScalar() const { return includeNumpyScalar_; }
+  bool hasNumpyScalar() const { return hasNumpyScalar_; }
 
 private:
   Result<Argument> convertItems(arg::Sequence::Kind kind, llvm::ArrayRef<Var> items);
@@ -34,7 +34,7 @@ private:
   llvm::SmallVector<Argument, 6> positional_;
   llvm::SmallVector<KeywordArgument, 2> keywords_;
   llvm::SmallVector<std::pair<const Node *, TensorVariable *>, 4> tensors_;
-  bool includeNumpyScalar_ = false;
+  bool hasNumpyScalar_ = false;
 };
 
 // The trackers for what a node gives, with `tensorFor` making those of its tensors.

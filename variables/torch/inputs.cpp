@@ -8,8 +8,6 @@
 #include "variables/torch/tensor.h"
 #include "variables/trace.h"
 
-#include <llvm/ADT/DenseSet.h>
-
 #include <numeric>
 
 namespace vartrack {
@@ -182,7 +180,7 @@ StorageId TensorInputs::storageFor(PyObject *tensor) {
   StorageId &storage = storages_[storageOf(tensor)];
   if (storage == 0) {
     storage = graphOf(tx_).newStorage();
-    isInputStorage_[storage] = true;
+    inputStorages_.insert(storage);
   }
   return storage;
 }
@@ -208,7 +206,7 @@ Result<const Node *> TensorInputs::admit(TensorVariable *tensor) {
   if (llvm::is_contained(gainedGrad_, meta.storage))
     return sharesGainedGrad(tx_);
   admitted_.push_back({tensor, meta.storage});
-  includeSubclass_ |= !isPlainTensorType(Py_TYPE(real));
+  anyIsSubclass_ |= !isPlainTensorType(Py_TYPE(real));
 
   Graph &graph = graphOf(tx_);
   const bool isStatic = isState || marks.find("_dynamo_static_input_type"_py);

@@ -7,6 +7,7 @@
 #include "graph/tensor_meta.h"
 
 #include <llvm/ADT/DenseMap.h>
+#include <llvm/ADT/DenseSet.h>
 
 #include <vector>
 
@@ -25,7 +26,7 @@ public:
   // For a tensor that `origin` makes before each run, always with the metadata of `example`.
   Result<const Node *> admitComputed(PyObject *example, Rebuildable *origin);
 
-  bool ownsStorage(StorageId storage) const { return isInputStorage_.count(storage); }
+  bool ownsStorage(StorageId storage) const { return inputStorages_.contains(storage); }
   // Guards the storage offsets of the inputs with this storage.
   Status guardOffsets(StorageId storage);
   // Guards which inputs share memory with those whose storages the graph writes to.
@@ -35,7 +36,7 @@ public:
   Status gainGrad(StorageId storage);
   bool anyGainedGrad() const { return !gainedGrad_.empty(); }
   // Whether torch might call __torch_function__ for one of them.
-  bool includeSubclass() const { return includeSubclass_; }
+  bool anyIsSubclass() const { return anyIsSubclass_; }
 
 private:
   struct Admitted {
@@ -47,9 +48,9 @@ private:
   Trace &tx_;
   std::vector<Admitted> admitted_;
   llvm::DenseMap<const void *, StorageId> storages_;
-  llvm::DenseMap<StorageId, bool> isInputStorage_;
+  llvm::DenseSet<StorageId> inputStorages_;
   std::vector<StorageId> gainedGrad_;
-  bool includeSubclass_ = false;
+  bool anyIsSubclass_ = false;
 };
 
 } // namespace vartrack

@@ -39,10 +39,11 @@ Outcome inferParameters(Trace &tx, const Call &call) {
   llvm::SmallVector<PyObject *, 6> operands = {module};
   for (const Sym size : VT_TRY(input->meta(tx))->sizes)
     operands.push_back(tx.integer(VT_TRY(specialize(size)))->real());
-  const PyRef done = callObject(preludeObject("torch_protocols.initialize_lazy_module"), operands);
-  if (!done)
+  const PyRef succeeded =
+      callObject(preludeObject("torch_protocols.initialize_lazy_module"), operands);
+  if (!succeeded)
     return tx.fatal();
-  tx.state<Initialized>().any |= done.get() == Py_True;
+  tx.state<Initialized>().any |= succeeded.get() == Py_True;
   return refuse(tx, BreakReason::SideEffectCall, call.callee);
 }
 

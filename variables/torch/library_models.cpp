@@ -104,14 +104,6 @@ constexpr const char *kMachineFacts[] = {
 
 } // namespace
 
-bool isInOptimizer(Trace &tx) {
-  llvm::SmallVector<FrameView, 16> frames;
-  tx.runner().frames(frames);
-  const auto *code =
-      frames.empty() ? nullptr : reinterpret_cast<PyCodeObject *>(frames.back().code);
-  return code && llvm::StringRef(textOf(code->co_filename)).contains("/torch/optim/");
-}
-
 void addLibraryModels(ModelTable &table) {
   for (const char *name : kStateReaders)
     table.addFunctions("torch._C", {{name, stateReader}});

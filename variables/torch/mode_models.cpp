@@ -40,6 +40,7 @@ struct BoundSetting {
 // `values` is the number of arguments that follow the device type.
 Result<Setting> settingOf(Trace &tx, const Call &call, std::size_t values) {
   auto [setting, perDevice] = *static_cast<const BoundSetting *>(call.data);
+  // Without a device type, the functions that switch autocast mean CUDA.
   if (perDevice && call.size() == values && setting.getter == autocastEnabled(nullptr).getter)
     setting.key = "cuda"_py;
   else if (perDevice && call.size() == values + 1)
@@ -152,11 +153,10 @@ public:
 
 protected:
   Result<ValueId> allocate(Rebuilder &out) override {
-    using enum ModeScope::Kind;
-    if (kind_ > NoInference)
+    if (!ModeScope::setsInference(kind_))
       return out.call(asObject(pythonType()), {});
     return out.call(asObject(pythonType()),
-                    {out.constant(kind_ == Inference ? Py_True : Py_False)});
+                    {out.constant(kind_ == ModeScope::Kind::Inference ? Py_True : Py_False)});
   }
 
 private:

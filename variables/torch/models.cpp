@@ -17,6 +17,14 @@ Result<Var> awaitHelper(Trace &tx, llvm::StringRef name, CallArgs args) {
   return result;
 }
 
+bool isInOptimizer(Trace &tx) {
+  llvm::SmallVector<FrameView, 16> frames;
+  tx.runner().frames(frames);
+  const auto *code =
+      frames.empty() ? nullptr : reinterpret_cast<PyCodeObject *>(frames.back().code);
+  return code && llvm::StringRef(textOf(code->co_filename)).contains("/torch/optim/");
+}
+
 void addTorchModels(ModelTable &table) {
   addTensorModels(table);
   addTensorOperatorModels(table);

@@ -204,7 +204,7 @@ void TorchModes::enter(ModeScope::Kind kind, Var manager) {
   UndoLog &undo = tx_.undo();
   undo.save(scopes_);
   scopes_.push_back({kind, manager, grad().now == Py_True, inference_, functionsDisabled_});
-  if (kind == Inference || kind == NoInference) {
+  if (ModeScope::setsInference(kind)) {
     undo.assign(inference_, kind == Inference);
     undo.assign(grad().now, boolObject(kind != Inference));
     undo.assign(graphIsBehind_, true);
@@ -220,7 +220,7 @@ Status TorchModes::exit(Var manager) {
   UndoLog &undo = tx_.undo();
   undo.save(scopes_);
   const ModeScope scope = scopes_.pop_back_val();
-  if (scope.kind <= ModeScope::Kind::NoInference) {
+  if (ModeScope::setsInference(scope.kind)) {
     undo.assign(inference_, scope.inference);
     undo.assign(grad().now, boolObject(scope.grad));
     undo.assign(graphIsBehind_, true);
@@ -332,10 +332,11 @@ void TorchModes::replayScopes() {
       replaySetting(gradSetting(), boolObject(wanted));
   };
   for (const ModeScope &scope : scopes_) {
-    if (scope.kind <= ModeScope::Kind::NoInference) {
+    if (ModeScope::setsInference(scope.kind)) {
       setGrad(scope.grad);
       enabled = scope.kind == ModeScope::Kind::NoInference;
     }
+    // In the order of ModeScope::Kind.
     PyObject *const enter[] = {"_C._InferenceMode.__enter__"_torch,
                                "_C._InferenceMode.__enter__"_torch,
                                "_C.DisableTorchFunctionSubclass.__enter__"_torch,

@@ -30,6 +30,10 @@ Setting autocastDtype(PyObject *device);
 // An entered C context manager, which puts back on exit what it found on entry.
 struct ModeScope {
   enum class Kind : std::uint8_t { Inference, NoInference, SubclassesOff, FunctionsOff };
+  static bool setsInference(Kind kind) {
+    return kind == Kind::Inference || kind == Kind::NoInference;
+  }
+
   Kind kind;
   Var manager;
   bool grad = false, inference = false; // As found.

@@ -26,9 +26,8 @@ Status checkResult(Trace &tx, const Operator &op, const NodeArguments &args,
   for (const KeywordArgument &keyword : args.keywords())
     if (tensor && tensor->requiresGrad && textOf(keyword.name) == "requires_grad")
       return tx.unsupported(BreakReason::Autograd, "making a leaf that requires grad");
-  if (args.includeNumpyScalar() &&
-      (op.callable == "tensor"_torch || op.callable == "as_tensor"_torch ||
-       op.callable == "asarray"_torch))
+  if (args.hasNumpyScalar() && (op.callable == "tensor"_torch || op.callable == "as_tensor"_torch ||
+                                op.callable == "asarray"_torch))
     return tx.unsupported(BreakReason::UnmodelledArguments, "a tensor made of NumPy's scalars");
   PyObject *constant = inferred.meta.kind == Meta::Kind::Constant ? inferred.meta.object : Py_None;
   const bool isMetadata = constant == Py_None || dtypeFrom(constant);

@@ -9,7 +9,6 @@
 
 namespace vartrack {
 
-class NodeArguments;
 struct Inferred;
 
 struct Operator {
@@ -20,7 +19,7 @@ struct Operator {
   // The name of a method or property; for a function, what the node calls if not `callable`.
   PyObject *target = nullptr;
   bool detaches = false; // A result that shares an argument's storage is no view to autograd.
-  bool opaque = false;
+  bool opaque = false;   // It may do anything, and give any Python value.
 };
 
 // Records the call as it stands: __torch_function__ is the caller's business.

@@ -22,6 +22,7 @@ void addLazyModuleModels(ModelTable &table);
 void addHookModels(ModelTable &table);
 void addNumpyModels(ModelTable &table);
 
+// The break for a call, which names the callee.
 Failure refuse(Trace &tx, BreakReason reason, PyObject *callee);
 
 // Traces a helper that covers only the usual calls: if it raises or breaks, CPython makes the call.

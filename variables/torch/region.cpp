@@ -97,7 +97,7 @@ Status finishTorchState(Trace &tx) {
 
 bool graphHasTracedOverrides(Trace &tx) {
   const TorchModes *modes = modesIfUsed(tx);
-  return modes && (modes->beganWithFunctionModes() || tx.state<TensorInputs>().includeSubclass());
+  return modes && (modes->beganWithFunctionModes() || tx.state<TensorInputs>().anyIsSubclass());
 }
 
 std::unique_ptr<GraphRecovery> makeGraphRecovery(Trace &tx) {

@@ -25,9 +25,10 @@ bool sameFreeValue(const Argument &left, const Argument &right) {
 } // namespace
 
 SubgraphTrial::SubgraphTrial(Trace &tx, const char *name, Runs runs)
-    : tx_(tx), runs_(runs), modes_(modesOf(tx).snapshot()), firstSerial_(tx.nextSerial()),
-      oldestWritten_(tx.oldestWritten()), effects_(countEffects(tx)),
-      firstStorage_(graphOf(tx).newStorage()), anyStrides_(tx.state<GraphConduct>().anyStrides) {
+    : tx_(tx), runs_(runs), modesBefore_(modesOf(tx).snapshot()), firstSerial_(tx.nextSerial()),
+      oldestWrittenBefore_(tx.oldestWritten()), effectsBefore_(countEffects(tx)),
+      firstStorage_(graphOf(tx).newStorage()),
+      anyStridesBefore_(tx.state<GraphConduct>().anyStrides) {
   modesOf(tx).updateGraph();
   subgraph_ = graphOf(tx).beginSubgraph(name);
   tx.undo().assign(tx.oldestWritten(), UINT32_MAX);
@@ -68,7 +69,7 @@ Result<Var> SubgraphTrial::run(Outcome code) {
 }
 
 Status SubgraphTrial::checkConfined() {
-  if (tx_.oldestWritten() < firstSerial_ || countEffects(tx_) != effects_)
+  if (tx_.oldestWritten() < firstSerial_ || countEffects(tx_) != effectsBefore_)
     return tx_.unsupported(BreakReason::Subgraph, "{} changes Python state", subgraph_->name);
   const TensorInputs &inputs = tx_.state<TensorInputs>();
   for (const Node *node : subgraph_->nodes)
@@ -86,10 +87,10 @@ Result<Subgraph *> SubgraphTrial::close(Argument result) {
   modes.updateGraph();
   for (const auto &[setting, outside] : llvm::reverse(assumed_))
     VT_TRY(modes.assume(setting, outside));
-  if (modes.snapshot() != modes_)
+  if (modes.snapshot() != modesBefore_)
     return tx_.unsupported(BreakReason::Subgraph, "{} leaves a mode changed", subgraph_->name);
-  tx_.undo().assign(tx_.state<GraphConduct>().anyStrides, anyStrides_);
-  tx_.undo().assign(tx_.oldestWritten(), std::min(oldestWritten_, tx_.oldestWritten()));
+  tx_.undo().assign(tx_.state<GraphConduct>().anyStrides, anyStridesBefore_);
+  tx_.undo().assign(tx_.oldestWritten(), std::min(oldestWrittenBefore_, tx_.oldestWritten()));
   return graphOf(tx_).endSubgraph(result);
 }
 

@@ -40,12 +40,12 @@ private:
   Trace &tx_;
   Runs runs_;
   Subgraph *subgraph_;
-  std::vector<const void *> modes_;
+  std::vector<const void *> modesBefore_;
   llvm::SmallVector<std::pair<Setting, PyObject *>, 2> assumed_;
-  std::uint32_t firstSerial_, oldestWritten_;
-  std::size_t effects_;
+  std::uint32_t firstSerial_, oldestWrittenBefore_;
+  std::size_t effectsBefore_;
   StorageId firstStorage_;
-  bool anyStrides_;
+  bool anyStridesBefore_;
 };
 
 // Appends the call of a higher-order operator, as impure as the subgraph that runs with it.
