@@ -19,6 +19,7 @@ namespace vartrack {
 namespace {
 
 using Runs = SubgraphTrial::Runs;
+using Backwards = llvm::SmallVector<Subgraph *, 1>; // As FunctionParts::backwards.
 
 // One call of Function.apply() that autograd records.
 class Application {
@@ -40,6 +41,7 @@ private:
   Status findOutputs();
   Result<bool> isMarked(PyObject *mark, Var tensor);
   Result<Subgraph *> traceBackward(std::uint32_t missing);
+  Result<Backwards> traceBackwards();
   bool noteError(std::uint32_t missing, Failure failure);
   Result<const Node *> append(Subgraph *forward, llvm::ArrayRef<Subgraph *> backwards);
   Argument indicesOf(bool Output::*flag, bool value);
@@ -165,6 +167,21 @@ Result<Subgraph *> Application::traceBackward(std::uint32_t missing) {
   return backward.close(graph_.tuple(results));
 }
 
+Result<Backwards> Application::traceBackwards() {
+  constexpr std::size_t kMostOptionalGradients = 4;
+  if (!materializes_ && outputs_.size() > kMostOptionalGradients)
+    return tx.unsupported(BreakReason::Subgraph, "too many outputs whose gradients may be None");
+  const std::uint32_t variants = materializes_ ? 1 : (1U << outputs_.size()) - 1;
+  std::uint32_t alwaysMissing = 0;
+  for (std::size_t i = 0; !materializes_ && i < outputs_.size(); ++i)
+    alwaysMissing |= static_cast<std::uint32_t>(!outputs_[i].differentiable) << i;
+  Backwards backwards;
+  for (std::uint32_t missing = 0; missing < variants; ++missing)
+    backwards.push_back((missing & alwaysMissing) == alwaysMissing ? VT_TRY(traceBackward(missing))
+                                                                   : nullptr);
+  return backwards;
+}
+
 Argument Application::indicesOf(bool Output::*flag, bool value) {
   llvm::SmallVector<Argument, 2> indices;
   for (std::size_t i = 0; i < outputs_.size(); ++i)
@@ -217,16 +234,7 @@ Result<Var> Application::trace() {
   VT_TRY(findOutputs());
 
   // Traced inside the forward subgraph, the backward's free values are what must be saved.
-  constexpr std::size_t kMostOptionalGradients = 4;
-  if (!materializes_ && outputs_.size() > kMostOptionalGradients)
-    return tx.unsupported(BreakReason::Subgraph, "too many outputs whose gradients may be None");
-  const std::uint32_t variants = materializes_ ? 1 : (1U << outputs_.size()) - 1;
-  std::uint32_t never = 0;
-  for (std::size_t i = 0; !materializes_ && i < outputs_.size(); ++i)
-    never |= static_cast<std::uint32_t>(!outputs_[i].differentiable) << i;
-  llvm::SmallVector<Subgraph *, 1> backwards;
-  for (std::uint32_t missing = 0; missing < variants; ++missing)
-    backwards.push_back((missing & never) == never ? VT_TRY(traceBackward(missing)) : nullptr);
+  const Backwards backwards = VT_TRY(traceBackwards());
 
   llvm::SmallVector<Argument, 2> outputs;
   for (const Output &output : outputs_)

@@ -46,7 +46,8 @@ Result<Body> traceBody(Trace &tx, const char *name, llvm::function_ref<Outcome()
 
 // --- Checkpointing.
 
-// The call that checkpoint() makes, if its own options leave the results as those of a plain call.
+// Finds the keywords that checkpoint() passes on. Breaks unless its own options leave the results
+// as those of a plain call.
 Status splitCheckpointCall(Trace &tx, const Call &call, llvm::SmallVectorImpl<Keyword> &passed) {
   PyObject *reentrant = nullptr;
   for (const Keyword &keyword : call.keywords) {
@@ -104,7 +105,9 @@ Status checkSameKind(Trace &tx, const TensorMeta &left, const TensorMeta &right)
   return done;
 }
 
-// A branch gives (tensors, layout): see flat_branch().
+// The items of what a branch gives: see flat_branch().
+constexpr Py_ssize_t kTensors = 0, kStructure = 1;
+
 Result<Var> partOf(Trace &tx, const Body &branch, Py_ssize_t index) {
   return as<TupleVariable>(branch.result)->itemAt(tx, index);
 }
@@ -124,25 +127,25 @@ Outcome cond(Trace &tx, const Call &call) {
       return tx.callHelper("torch_transforms.flat_branch", {{function, call[4]}});
     });
   };
-  Body chosen = VT_TRY(traceBranch("cond_true", call[2]));
-  const Body other = VT_TRY(traceBranch("cond_false", call[3]));
-  Var layout = VT_TRY(partOf(tx, chosen, 1));
-  if (chosen.metas.size() != other.metas.size() ||
-      !VT_TRY(sameOrEqual(tx, layout, VT_TRY(partOf(tx, other, 1)))))
+  Body ifTrue = VT_TRY(traceBranch("cond_true", call[2]));
+  const Body ifFalse = VT_TRY(traceBranch("cond_false", call[3]));
+  Var layout = VT_TRY(partOf(tx, ifTrue, kStructure));
+  if (ifTrue.metas.size() != ifFalse.metas.size() ||
+      !VT_TRY(sameOrEqual(tx, layout, VT_TRY(partOf(tx, ifFalse, kStructure)))))
     return tx.unsupported(BreakReason::Subgraph, "the branches of cond give different structures");
-  for (const auto &[mine, theirs] : llvm::zip(chosen.metas, other.metas)) {
+  for (const auto &[mine, theirs] : llvm::zip(ifTrue.metas, ifFalse.metas)) {
     VT_TRY(checkSameKind(tx, *mine.tensor, *theirs.tensor));
     if (theirs.tensor->requiresGrad)
       mine = theirs;
   }
 
-  shareFreeValues({chosen.subgraph, other.subgraph});
-  const Argument args[] = {condition, chosen.subgraph, other.subgraph,
-                           graphOf(tx).tuple(chosen.subgraph->freeValues)};
-  const Operation operation{"ops.higher_order.cond"_torch, args, {}, tupleMeta(tx, chosen.metas)};
-  chosen.bindTo(tx, VT_TRY(callHigherOrder(tx, operation, {chosen.subgraph, other.subgraph})));
-  return VT_AWAIT(
-      tx.callHelper("torch_transforms.unflatten", {{VT_TRY(partOf(tx, chosen, 0)), layout}}));
+  shareFreeValues({ifTrue.subgraph, ifFalse.subgraph});
+  const Argument args[] = {condition, ifTrue.subgraph, ifFalse.subgraph,
+                           graphOf(tx).tuple(ifTrue.subgraph->freeValues)};
+  const Operation operation{"ops.higher_order.cond"_torch, args, {}, tupleMeta(tx, ifTrue.metas)};
+  ifTrue.bindTo(tx, VT_TRY(callHigherOrder(tx, operation, {ifTrue.subgraph, ifFalse.subgraph})));
+  return VT_AWAIT(tx.callHelper("torch_transforms.unflatten",
+                                {{VT_TRY(partOf(tx, ifTrue, kTensors)), layout}}));
 }
 
 } // namespace

@@ -45,6 +45,7 @@ Result<Meta> describeResults(Trace &tx, const TensorMeta &query, const TensorMet
                  .requiresGrad = requiresGrad,
                  .isLeaf = !requiresGrad};
   out.sizes[3] = value.sizes[3];
+  // Innermost first. The sort is by hand, since comparing symbolic strides can fail.
   std::size_t order[] = {3, 2, 1, 0};
   for (std::size_t i = 2; i < 4; ++i)
     for (std::size_t j = i;
@@ -55,6 +56,7 @@ Result<Meta> describeResults(Trace &tx, const TensorMeta &query, const TensorMet
     out.strides[dim] = std::exchange(stride, stride * out.sizes[dim]);
 
   llvm::SmallVector<Meta, 3> results = {Meta::ofTensor(graph.keep(out))};
+  // Two numbers for each row: the log of its sum of exponentials, and its largest score.
   TensorMeta rows = out;
   rows.sizes.pop_back();
   rows.strides = contiguousStrides(rows.sizes);

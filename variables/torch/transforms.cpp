@@ -40,6 +40,7 @@ Outcome transform(Trace &tx, const Call &call) {
   if (isReverseMode)
     VT_TRY(trial.assume(gradSetting(), Py_True));
   const VarList parameters = VT_TRY(parametersLike(tx, trial, call[3], isReverseMode));
+  // (tensors, options, layout): see Body in the prelude.
   const VarList traced =
       VT_TRY(unpack(tx, VT_TRY(trial.run(vartrack::call(tx, call[1], {parameters})))));
   const Subgraph *body = VT_TRY(trial.close(VT_TRY(converter.convert(traced[0]))));
