@@ -1,4 +1,4 @@
-// variables/numbers/arithmetic.cpp: Python's operators on run-time numbers.
+// Python's operators on run-time numbers.
 //
 // An operation that raises in this call, or whose result's type depends on the values, has its
 // operands pinned and then runs for real. Any other is guarded not to raise.
@@ -153,14 +153,14 @@ Outcome numberBinaryOp(Trace &tx, BinaryOp op, Var left, Var right) {
 }
 
 Outcome numberUnaryOp(Trace &tx, UnaryOp op, Var operand) {
-  const bool isFloat = operand->pythonType() == &PyFloat_Type;
+  const bool ofFloat = operand->pythonType() == &PyFloat_Type;
   switch (op) {
   case UnaryOp::Negative: return symbolic(tx, SymOp::Negate, {operand});
   case UnaryOp::Absolute: return symbolic(tx, SymOp::Absolute, {operand});
-  case UnaryOp::Positive: return isFloat ? operand : symbolic(tx, SymOp::Truncate, {operand});
+  case UnaryOp::Positive: return ofFloat ? operand : symbolic(tx, SymOp::Truncate, {operand});
   case UnaryOp::Invert: break;
   }
-  if (isFloat)
+  if (ofFloat)
     return raiseLike(tx, importFrom("operator", "invert").get(), {operand}, false);
   if (cpython::kInvertingBoolWarns && operand->pythonType() == &PyBool_Type)
     return tx.unsupported(BreakReason::SideEffectCall, "~ on a bool gives a warning");

@@ -1,4 +1,4 @@
-// variables/numbers/trace_graph.cpp: the graph of a trace, and the stacks that its nodes record.
+// The graph of a trace, and the stacks that its nodes record.
 #include "graph/graph.h"
 #include "variables/numbers/number.h"
 #include "variables/trace.h"

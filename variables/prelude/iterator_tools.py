@@ -178,6 +178,8 @@ class Slice:
 
 
 class _Filter:
+    """A function over items. `switched` says that takewhile or dropwhile has met its first false item."""
+
     __slots__ = ("function", "items", "switched")
 
     def __init__(self, function: Any, iterable: Iterable[Any], /) -> None:

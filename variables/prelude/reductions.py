@@ -5,18 +5,19 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 _NOTHING_TO_COMPARE = "iterable argument is empty" if sys.version_info >= (3, 12) else "arg is an empty sequence"
-_COMPLEX_IS_COMPENSATED = _HASH_ERRORS_NAME_DICTS = sys.version_info >= (3, 14)
+_COMPLEX_IS_COMPENSATED = sys.version_info >= (3, 14)
+_HASH_ERRORS_NAME_DICTS = sys.version_info >= (3, 14)
 
 
 def all_of(iterable: Iterable[Any]) -> bool:
-    for item in iterable:  # noqa: SIM110
+    for item in iterable:  # noqa: SIM110 (this is all())
         if not item:
             return False
     return True
 
 
 def any_of(iterable: Iterable[Any]) -> bool:
-    for item in iterable:  # noqa: SIM110
+    for item in iterable:  # noqa: SIM110 (this is any())
         if item:
             return True
     return False
