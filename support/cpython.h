@@ -63,6 +63,9 @@ inline PyObject *instanceDict(PyObject *object) {
   return makeInstanceDict(object);
 }
 
+// The object as the struct that its type keeps private.
+template <class T> T &fields(PyObject *object) { return *reinterpret_cast<T *>(object); }
+
 inline PyObject *&memberAt(PyObject *object, Py_ssize_t offset) {
   return *reinterpret_cast<PyObject **>(reinterpret_cast<char *>(object) + offset);
 }

@@ -1,6 +1,6 @@
 // enumerate, zip, map and filter: iterators whose position is that of the iterators inside them.
 #include "side_effects/rebuilder.h"
-#include "support/cpython_containers.h"
+#include "support/cpython_iterators.h"
 #include "support/cpython_library_dialect.h"
 #include "variables/containers/iterator.h"
 #include "variables/containers/rows.h"

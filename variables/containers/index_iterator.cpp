@@ -1,7 +1,7 @@
 #include "variables/containers/index_iterator.h"
 
 #include "side_effects/rebuilder.h"
-#include "support/cpython_containers.h"
+#include "support/cpython_iterators.h"
 #include "variables/containers/deque.h"
 #include "variables/containers/iterator.h"
 #include "variables/containers/rows.h"

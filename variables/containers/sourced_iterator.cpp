@@ -3,7 +3,7 @@
 // with a graph break in it fits every round.
 #include "guards/guard.h"
 #include "side_effects/rebuilder.h"
-#include "support/cpython_containers.h"
+#include "support/cpython_iterators.h"
 #include "variables/containers/dict.h"
 #include "variables/containers/iterator.h"
 #include "variables/containers/rows.h"
