@@ -2,6 +2,7 @@ library_sources += files(
   'global_modes.cpp',
   'guard_set.cpp',
   'keys.cpp',
+  'mode_check.cpp',
   'plain_check.cpp',
   'program.cpp',
   'program_writer.cpp',

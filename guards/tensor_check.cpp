@@ -80,7 +80,7 @@ private:
         return false;
       if (stride == strides[dim] || stride == kAnyExtent)
         continue;
-      const std::int64_t inner = strideSpanning(0) - stride;
+      const std::int64_t inner = strideSpanning(0) - stride; // The dimension that it spans.
       if (stride >= 0 || strides[dim] != sizes[inner] * strides[inner])
         return false;
     }
@@ -99,35 +99,6 @@ private:
   bool direct_;
   std::uint32_t dtypeAndDevice_;
   TensorFields expected_;
-};
-
-class ModeCheck final : public Predicate {
-public:
-  explicit ModeCheck(GlobalModes expected) : expected_(expected) {}
-
-  bool holds(llvm::ArrayRef<PyObject *>) const override { return readGlobalModes() == expected_; }
-
-  std::string describe(llvm::ArrayRef<std::string>) const override {
-    return fmt::format("check_torch_modes(grad={})", expected_.grad ? "True" : "False");
-  }
-
-  std::string found(llvm::ArrayRef<PyObject *>) const override {
-    const GlobalModes now = readGlobalModes();
-    const std::pair<bool, const char *> differences[] = {
-        {now.grad != expected_.grad, "grad mode"},
-        {now.defaultDtype != expected_.defaultDtype, "the default dtype"},
-        {now.deterministic != expected_.deterministic, "the use of deterministic algorithms"},
-        {now.functionModes != expected_.functionModes, "the stack of torch function modes"},
-        {now.functionsDisabled != expected_.functionsDisabled, "the use of __torch_function__"},
-    };
-    for (const auto &[differs, what] : differences)
-      if (differs)
-        return fmt::format("a change of {}", what);
-    return "a change of autocast, inference mode, dispatch modes or functorch transforms";
-  }
-
-private:
-  GlobalModes expected_;
 };
 
 class StorageCheck final : public Predicate {
@@ -190,10 +161,6 @@ private:
 
 std::shared_ptr<const Predicate> tensorMatches(PyObject *example, TensorFields expected) {
   return std::make_shared<TensorCheck>(example, std::move(expected));
-}
-
-std::shared_ptr<const Predicate> modesAre(GlobalModes expected) {
-  return std::make_shared<ModeCheck>(expected);
 }
 
 std::shared_ptr<const Predicate> storageSharedAs(llvm::ArrayRef<PyObject *> examples,

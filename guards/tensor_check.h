@@ -1,7 +1,6 @@
-// guards/tensor_check.h: facts about tensors and about torch's global modes.
+// guards/tensor_check.h: facts about tensors and the storages that they share.
 #pragma once
 
-#include "guards/global_modes.h"
 #include "guards/guard.h"
 #include "guards/tensor_fields.h"
 
@@ -16,9 +15,6 @@ constexpr std::int64_t strideSpanning(std::size_t dim) {
 
 // One source: a tensor with these fields, which are those of `example` but for the wildcards.
 std::shared_ptr<const Predicate> tensorMatches(PyObject *example, TensorFields expected);
-
-// Any one source, whose value is ignored: the modes are these.
-std::shared_ptr<const Predicate> modesAre(GlobalModes expected);
 
 // One source for each example, of which the first `mutated` are written to: each tensor shares its
 // storage with the same ones of those as its example does.

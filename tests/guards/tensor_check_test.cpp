@@ -1,5 +1,6 @@
 #include "guards/tensor_check.h"
 
+#include "guards/mode_check.h"
 #include "tests/harness/scene.h"
 
 namespace vartrack {

@@ -1,7 +1,8 @@
 #include "variables/torch/modes.h"
 
 #include "graph/graph.h"
-#include "guards/tensor_check.h"
+#include "guards/mode_check.h"
+#include "guards/torch_objects.h"
 #include "variables/numbers/number.h"
 #include "variables/prelude.h"
 #include "variables/torch/dispatch_keys.h"

@@ -1,0 +1,43 @@
+#include "guards/mode_check.h"
+
+#include "support/text.h"
+
+namespace vartrack {
+namespace {
+
+class ModeCheck final : public Predicate {
+public:
+  explicit ModeCheck(GlobalModes expected) : expected_(expected) {}
+
+  bool holds(llvm::ArrayRef<PyObject *>) const override { return readGlobalModes() == expected_; }
+
+  std::string describe(llvm::ArrayRef<std::string>) const override {
+    return fmt::format("check_torch_modes(grad={})", expected_.grad ? "True" : "False");
+  }
+
+  std::string found(llvm::ArrayRef<PyObject *>) const override {
+    const GlobalModes now = readGlobalModes();
+    const std::pair<bool, const char *> differences[] = {
+        {now.grad != expected_.grad, "grad mode"},
+        {now.defaultDtype != expected_.defaultDtype, "the default dtype"},
+        {now.deterministic != expected_.deterministic, "the use of deterministic algorithms"},
+        {now.functionModes != expected_.functionModes, "the stack of torch function modes"},
+        {now.functionsDisabled != expected_.functionsDisabled, "the use of __torch_function__"},
+    };
+    for (const auto &[differs, what] : differences)
+      if (differs)
+        return fmt::format("a change of {}", what);
+    return "a change of autocast, inference mode, dispatch modes or functorch transforms";
+  }
+
+private:
+  GlobalModes expected_;
+};
+
+} // namespace
+
+std::shared_ptr<const Predicate> modesAre(GlobalModes expected) {
+  return std::make_shared<ModeCheck>(expected);
+}
+
+} // namespace vartrack

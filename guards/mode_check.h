@@ -1,0 +1,12 @@
+// guards/mode_check.h: the fact that torch's global modes are as they were.
+#pragma once
+
+#include "guards/global_modes.h"
+#include "guards/guard.h"
+
+namespace vartrack {
+
+// Any one source, whose value is ignored: the modes are these.
+std::shared_ptr<const Predicate> modesAre(GlobalModes expected);
+
+} // namespace vartrack
