@@ -89,9 +89,7 @@ std::optional<ModeSymbols> ModeSymbols::discover() {
   // Inference mode changes both key sets and grad mode at once.
   const PyRef inference = invoke("_C._InferenceMode"_torch, {told.grad ? Py_True : Py_False});
   bool verified = method(inference, "__enter__"_py) && s.agrees();
-  if (inference)
-    Py_XDECREF(PyObject_CallMethod(inference.get(), "__exit__", "OOO", Py_None, Py_None, Py_None));
-  PyErr_Clear();
+  exitContext(inference);
   const TorchFunctionOff off;
   verified = verified && s.agrees();
   return verified ? std::optional(s) : std::nullopt;

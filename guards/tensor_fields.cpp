@@ -36,6 +36,10 @@ bool readInts(const PyRef &tuple, llvm::SmallVectorImpl<std::int64_t> &out) {
   return true;
 }
 
+std::uint64_t keysThroughGetters(PyObject *tensor) {
+  return bitsOf(invoke("_C._dispatch_keys"_torch, {tensor}));
+}
+
 bool readThroughGetters(PyObject *tensor, TensorFields &out) {
   const TorchFunctionOff off;
   const bool read = readInts(baseAttribute(tensor, "shape"_py), out.sizes) &&
@@ -45,7 +49,7 @@ bool readThroughGetters(PyObject *tensor, TensorFields &out) {
   PyErr_Clear();
   out.requiresGrad = baseAttribute(tensor, "requires_grad"_py).get() == Py_True;
   out.storageOffset = unsignedOf(baseAttribute(tensor, "storage_offset"_py));
-  out.keys = bitsOf(invoke("_C._dispatch_keys"_torch, {tensor}));
+  out.keys = keysThroughGetters(tensor);
   return read;
 }
 
@@ -113,19 +117,21 @@ constexpr char kSamples[] = R"((
     torch.empty((), dtype=torch.float32, device="meta", requires_grad=True),
 ))";
 
+constexpr std::size_t kFirstSampleRank = 3, kFirstSampleSize = 7919;
+
 bool TensorLayout::locate(PyObject *sample) {
   const std::size_t objectWords = asType("_C.TensorBase"_torch)->tp_basicsize / kWord;
   const std::uint64_t address = unsignedOf(baseAttribute(sample, "_cdata"_py));
   if (!address || !findWord(sample, objectWords, address, impl_))
     return false;
   const char *impl = implOf(sample);
-  const std::uint64_t keys = bitsOf(invoke("_C._dispatch_keys"_torch, {sample}));
+  const std::uint64_t keys = keysThroughGetters(sample);
   const auto storage = reinterpret_cast<std::uintptr_t>(storageThroughGetters(sample));
-  if (!findWord(impl, kImplWords, 7919, rank_) || rank_ == 0)
+  if (!findWord(impl, kImplWords, kFirstSampleSize, rank_) || rank_ == 0)
     return false;
   rank_ -= kWord;
-  return load<std::size_t>(impl, rank_) == 3 && findWord(impl, kImplWords, keys, keys_) &&
-         findWord(impl, kImplWords, storage, storage_);
+  return load<std::size_t>(impl, rank_) == kFirstSampleRank &&
+         findWord(impl, kImplWords, keys, keys_) && findWord(impl, kImplWords, storage, storage_);
 }
 
 bool TensorLayout::agreesOn(PyObject *samples) const {
@@ -165,9 +171,7 @@ std::optional<TensorLayout> TensorLayout::discover() {
                         layout.agreesOn(samples.get());
   PyErr_Clear();
   if (entered)
-    Py_XDECREF(
-        PyObject_CallMethod(undispatched.get(), "__exit__", "OOO", Py_None, Py_None, Py_None));
-  PyErr_Clear();
+    exitContext(undispatched);
   return verified ? std::optional(layout) : std::nullopt;
 }
 
@@ -232,7 +236,7 @@ PyRef tensorProperty(PyObject *tensor, PyObject *name) {
 
 std::uint64_t dispatchKeysOf(PyObject *tensor) {
   const TensorLayout *layout = tensorLayout.get();
-  return layout ? layout->keys(tensor) : bitsOf(invoke("_C._dispatch_keys"_torch, {tensor}));
+  return layout ? layout->keys(tensor) : keysThroughGetters(tensor);
 }
 
 const void *storageOf(PyObject *tensor) {

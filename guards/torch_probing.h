@@ -22,6 +22,12 @@ inline PyRef method(const PyRef &object, PyObject *name) {
   return PyRef::steal(object ? PyObject_CallMethodNoArgs(object.get(), name) : nullptr);
 }
 
+inline void exitContext(const PyRef &manager) {
+  if (manager)
+    Py_XDECREF(PyObject_CallMethod(manager.get(), "__exit__", "OOO", Py_None, Py_None, Py_None));
+  PyErr_Clear();
+}
+
 inline PyRef invoke(PyObject *function, llvm::ArrayRef<PyObject *> args = {}) {
   return function ? callObject(function, args) : PyRef();
 }
