@@ -37,9 +37,6 @@ bool hasLength(PyObject *container, Py_ssize_t length) {
          (PyDict_Check(container) ? PyDict_GET_SIZE(container) : storedLength(container)) == length;
 }
 
-// Never equal to a version, not even to the 0 of an object that has none.
-constexpr std::uint64_t kNoVersion = UINT64_MAX;
-
 } // namespace
 
 PyRef watchForDeath(PyObject *object) {

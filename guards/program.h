@@ -72,13 +72,16 @@ private:
     Pass,
   };
 
+  // Never equal to a version, not even to the 0 of an object that has none.
+  static constexpr std::uint64_t kNoVersion = UINT64_MAX;
+
   struct Op {
     Code code;
     std::uint32_t reg = 0;
     std::uint32_t base = 0;
-    std::uint32_t guard = 0;
-    const void *pointer = nullptr;
-    std::uint64_t number = 0;
+    std::uint32_t guard = 0;       // The one to blame if a check fails.
+    const void *pointer = nullptr; // A key, an expected object, a reader's step or a predicate.
+    std::uint64_t number = 0;      // An index, an offset, a length, or a block's version.
   };
 
   bool run(llvm::ArrayRef<PyObject *> slots);
@@ -97,7 +100,7 @@ private:
   std::vector<PyRef> watched_;        // Weak references that count deaths.
   std::uint64_t deathsSeen_ = 0;
   std::uint32_t lastFailure_ = UINT32_MAX;
-  bool mayAllocate_ = false;
+  bool mayAllocate_ = false; // A check could then start a collection.
   bool running_ = false;
 };
 

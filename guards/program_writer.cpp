@@ -58,7 +58,7 @@ public:
     }
     for (auto index = static_cast<std::uint32_t>(guards_.size()); index-- > 0;)
       place(index);
-    linkChildren();
+    buildForest();
 
     // Calls into C come first: one may let another thread change what registers would borrow.
     for (const bool calls : {true, false})
@@ -91,6 +91,7 @@ private:
   Node &node(const Source *source) { return nodes_[source->id]; }
   void emit(Op op) { program_.ops_.push_back(op); }
 
+  // Marks a source, and all that its path goes through, as needing a register.
   void use(const Source *source) {
     for (; source && !std::exchange(node(source).used, true); source = source->base) {
       if (const auto *keyed = get_if<step::DictItemAt>(&source->step))
@@ -125,6 +126,7 @@ private:
     return guard.source;
   }
 
+  // Files a guard under its subject, or among the joint ones. Guards come last first.
   void place(std::uint32_t index) {
     const Guard &guard = guards_[index];
     if (guard.source && get_if<fact::Present>(&guard.fact) && node(guard.source).implied)
@@ -138,7 +140,7 @@ private:
       joint_.push_back(index);
   }
 
-  void linkChildren() {
+  void buildForest() {
     for (const Source *source : llvm::reverse(sources_))
       if (node(source).used && source->base && !get_if<step::DictItemAt>(&source->step))
         node(source).nextSibling = std::exchange(node(source->base).firstChild, source->id);
@@ -179,6 +181,10 @@ private:
     }
   }
 
+  void emitTypeCheck(const Source *source) {
+    emitChecks(source, [](const Fact &fact) { return get_if<fact::HasType>(&fact); });
+  }
+
   bool isCalled(const Source *root) {
     const std::uint32_t child = node(root).firstChild;
     return pinnedObject(root) && child != kNone && get_if<step::Derived>(&sources_[child]->step);
@@ -195,7 +201,7 @@ private:
       const Source *source = pending.pop_back_val();
       emitLoad(source);
       if (!emitObjectBlock(source)) {
-        emitChecks(source, [](const Fact &fact) { return get_if<fact::HasType>(&fact); });
+        emitTypeCheck(source);
         emitDictBlock(source);
         emitTypeBlock(source);
       }
@@ -229,7 +235,7 @@ private:
   template <class F> void emitBlock(const Source *source, Code begin, Code end, F body) {
     std::vector<Op> &ops = program_.ops_;
     const std::size_t start = ops.size();
-    emit({.code = begin, .reg = source->id, .number = UINT64_MAX});
+    emit({.code = begin, .reg = source->id, .number = GuardProgram::kNoVersion});
     body();
     const auto length = static_cast<std::uint32_t>(ops.size() - start);
     if (length == 1)
@@ -238,7 +244,7 @@ private:
     emit({.code = end, .reg = source->id, .base = length});
   }
 
-  bool hasChild(const Source *source, bool (*wanted)(const Source *)) {
+  bool hasUnloadedChild(const Source *source, bool (*wanted)(const Source *)) {
     bool found = false;
     forEachChild(source,
                  [&](const Source *child) { found |= wanted(child) && !node(child).loaded; });
@@ -248,7 +254,7 @@ private:
   static bool isDictItem(const Source *source) { return get_if<step::DictItem>(&source->step); }
 
   void emitDictBlock(const Source *source) {
-    if (!hasChild(source, isDictItem))
+    if (!hasUnloadedChild(source, isDictItem))
       return;
     // An OrderedDict's version says nothing of its order.
     PyTypeObject *type = node(source).type;
@@ -270,7 +276,7 @@ private:
     const auto vouched = [](const Source *child) {
       return get_if<step::TypeAttr>(&child->step) || isMro(child);
     };
-    if (hasChild(source, vouched))
+    if (hasUnloadedChild(source, vouched))
       emitBlock(source, Code::TypeBlock, Code::TypeBlockEnd, [&] {
         forEachChild(source, [&](const Source *child) {
           if (vouched(child))
@@ -283,12 +289,12 @@ private:
   bool emitObjectBlock(const Source *source) {
     const Source *dict = nullptr;
     forEachChild(source, [&](const Source *child) {
-      if (get_if<step::InstanceDict>(&child->step) && hasChild(child, isDictItem))
+      if (get_if<step::InstanceDict>(&child->step) && hasUnloadedChild(child, isDictItem))
         dict = child;
     });
     const std::size_t start = program_.ops_.size();
     if (dict)
-      emitChecks(source, [](const Fact &fact) { return get_if<fact::HasType>(&fact); });
+      emitTypeCheck(source);
     if (program_.ops_.size() == start)
       return false;
     program_.ops_.back().code = Code::ObjectBlock;
@@ -373,7 +379,7 @@ private:
   llvm::ArrayRef<Guard> guards_;
   llvm::ArrayRef<const Source *> sources_;
   std::vector<Node> nodes_;
-  std::vector<std::uint32_t> nextGuard_;
+  std::vector<std::uint32_t> nextGuard_;  // By guard: the next one with the same subject.
   std::vector<std::uint32_t> joint_;      // Guards over several sources, last first.
   std::vector<std::uint32_t> emptyDicts_; // Pairs of a register and a guard.
   std::vector<const Source *> roots_;
