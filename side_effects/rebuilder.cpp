@@ -46,7 +46,7 @@ struct Rebuilder::State {
   std::vector<const Node *> outputs;
   std::vector<bool> early; // By step: whether it runs before the graph.
   Rebuildable *culprit = nullptr;
-  int depth = 0;
+  int depth = 0; // Of reconstruct() and fill() calls under way. The queue is drained at 0.
 
   ValueId emit(Plan::Code code, llvm::ArrayRef<ValueId> operands, const void *detail = nullptr,
                Py_ssize_t offset = 0) {
@@ -241,38 +241,41 @@ Status Rebuilder::replay(const SideEffects &effects) {
   if (!s.hoist(firstDraw, {}))
     return cannotRebuild("a random draw that depends on the graph");
 
-  for (const Effect &logged : effects.log()) {
-    if (isLeftOut(logged))
-      continue;
-    VT_TRY(match(
-        logged,
-        [&](const effect::SetItem &e) -> Status {
-          const ValueId dict = VT_TRY(value(e.dict));
-          const ValueId key = VT_TRY(value(e.key));
-          setItem(dict, key, VT_TRY(value(e.value)), e.ordered);
-          return done;
-        },
-        [&](const effect::Append &e) -> Status {
-          const ValueId list = VT_TRY(value(e.list));
-          append(list, VT_TRY(value(e.item)));
-          return done;
-        },
-        [&](const effect::SetMember &e) -> Status {
-          const ValueId object = VT_TRY(value(e.object));
-          setMember(object, e.offset, e.name, VT_TRY(value(e.value)));
-          return done;
-        },
-        [&](const effect::Invoke &e) -> Status {
-          VT_TRY(s.invoke(*this, Plan::Code::Call, e));
-          return done;
-        },
-        [&](const effect::WriteBack &e) -> Status {
-          fillLater(e.object, VT_TRY(value(e.object)));
-          return s.fillFrom(*this, 0);
-        },
-        [&](const effect::Cancelled &) -> Status { return done; }));
-  }
+  for (const Effect &logged : effects.log())
+    if (!isLeftOut(logged))
+      VT_TRY(replayOne(logged));
   return done;
+}
+
+Status Rebuilder::replayOne(const Effect &logged) {
+  State &s = *state_;
+  return match(
+      logged,
+      [&](const effect::SetItem &e) -> Status {
+        const ValueId dict = VT_TRY(value(e.dict));
+        const ValueId key = VT_TRY(value(e.key));
+        setItem(dict, key, VT_TRY(value(e.value)), e.ordered);
+        return done;
+      },
+      [&](const effect::Append &e) -> Status {
+        const ValueId list = VT_TRY(value(e.list));
+        append(list, VT_TRY(value(e.item)));
+        return done;
+      },
+      [&](const effect::SetMember &e) -> Status {
+        const ValueId object = VT_TRY(value(e.object));
+        setMember(object, e.offset, e.name, VT_TRY(value(e.value)));
+        return done;
+      },
+      [&](const effect::Invoke &e) -> Status {
+        VT_TRY(s.invoke(*this, Plan::Code::Call, e));
+        return done;
+      },
+      [&](const effect::WriteBack &e) -> Status {
+        fillLater(e.object, VT_TRY(value(e.object)));
+        return s.fillFrom(*this, 0);
+      },
+      [&](const effect::Cancelled &) -> Status { return done; });
 }
 
 llvm::ArrayRef<const Node *> Rebuilder::graphOutputs() const { return state_->outputs; }

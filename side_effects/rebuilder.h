@@ -74,6 +74,9 @@ public:
 
 private:
   struct State;
+
+  Status replayOne(const Effect &logged);
+
   std::unique_ptr<State> state_;
 };
 

@@ -1,10 +1,11 @@
+// side_effects/replay.cpp: runs a plan.
 #include "side_effects/plan.h"
 
 #include "support/cpython.h"
 
 #include <llvm/ADT/STLExtras.h>
 
-#include <cstring>
+#include <algorithm>
 
 namespace vartrack {
 namespace {
