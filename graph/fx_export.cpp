@@ -73,7 +73,7 @@ void makeRepresentable(Sym sym) {
     (void)env.specializeObject(sym);
   } else if (node.value.isInt()) {
     const SymRange range = env.rangeOf(sym);
-    if (range.least == INT64_MIN || range.most == INT64_MAX)
+    if (!range.hasLeast() || !range.hasMost())
       (void)env.expect(Sym::apply(SymOp::FitsInt64, sym));
   }
 }

@@ -98,7 +98,7 @@ Scalar inPython(SymOp op, const Scalar &a, const Scalar &b) {
     if (!left || !right)
       return {};
     PyObject *args[] = {left.get(), right.get()};
-    const PyRef value = callObject(functionOf(op), {args, isUnary(op) ? 1u : 2u});
+    const PyRef value = callObject(functionOf(op), {args, arityOf(op)});
     if (!value)
       return {};
     result = Scalar::from(value.get());

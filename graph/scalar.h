@@ -57,5 +57,6 @@ std::optional<SymOp> symOpNamed(std::string_view name);
 // The Python function, which lives as long as the process.
 PyObject *functionOf(SymOp op);
 inline bool isUnary(SymOp op) { return op >= SymOp::Not; }
+inline std::size_t arityOf(SymOp op) { return isUnary(op) ? 1 : 2; }
 
 } // namespace vartrack

@@ -9,14 +9,9 @@
 namespace vartrack {
 namespace {
 
-bool isIntComparison(const SymNode &node) {
-  return node.op >= SymOp::Equal && node.op <= SymOp::LessEqual &&
-         llvm::all_of(node.operands, [](Sym sym) { return sym.type() == SymType::Int; });
-}
-
 void bound(ShapeEnv &env, Sym core, SymRange range) {
   SymRange &known = env.state().bounds[core.node()];
-  known = {std::max(known.least, range.least), std::min(known.most, range.most)};
+  known = known.within(range);
 }
 
 // The term of `zero == 0` that is best written in terms of the others: a symbol that stands alone
@@ -51,9 +46,9 @@ void eliminateSymbol(ShapeEnv &env, Sym core, Sym value) {
   const Sym replacement = solution.toSym(env);
   const SymRange range = env.rangeOf(symbol);
   env.state().replacements[symbol.node()] = replacement;
-  if (range.least != INT64_MIN)
+  if (range.hasLeast())
     env.learn(replacement.ge(range.least));
-  if (range.most != INT64_MAX)
+  if (range.hasMost())
     env.learn(replacement.le(range.most));
 }
 
@@ -114,7 +109,7 @@ Sym rebuilt(ShapeEnv &env, const SymNode &node) {
     if (!a.isStatic() || !b.isStatic())
       return Sym::apply(node.op, a, b);
     const Sym both[] = {a, b};
-    const Sym sym = internNode(env, node.op, {both, isUnary(node.op) ? 1u : 2u});
+    const Sym sym = internNode(env, node.op, {both, arityOf(node.op)});
     return sym.node()->value.isMissing() ? sym : literalOf(env, sym.node()->value);
   };
   Sym result = isUnary(node.op) ? apply(operands[0], 0) : operands[0];

@@ -26,7 +26,7 @@ Sym applyStatic(SymOp op, std::int64_t a, std::int64_t b) {
 
 Sym verbatim(ShapeEnv &env, SymOp op, Sym a, Sym b) {
   const Sym operands[] = {a, b};
-  const Sym sym = internNode(env, op, {operands, isUnary(op) ? 1u : 2u});
+  const Sym sym = internNode(env, op, {operands, arityOf(op)});
   const bool folds = isLiteral(a) && isLiteral(b) && !sym.node()->value.isMissing();
   return folds ? literalOf(env, sym.node()->value) : sym;
 }
@@ -116,8 +116,7 @@ Sym negation(ShapeEnv &env, Sym condition) {
     return verbatim(env, node.op == SymOp::Equal ? SymOp::NotEqual : SymOp::Equal, node.operands[0],
                     node.operands[1]);
   // Not for floats: NaN is neither less nor greater.
-  if (node.op == SymOp::LessEqual &&
-      llvm::all_of(node.operands, [](Sym sym) { return sym.type() == SymType::Int; }))
+  if (node.op == SymOp::LessEqual && isIntComparison(node))
     return node.operands[1].lt(node.operands[0]);
   return verbatim(env, SymOp::Not, condition, 0);
 }

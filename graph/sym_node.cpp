@@ -59,7 +59,7 @@ bool fitsMachineInt(Sym sym) {
   if (sym.node()->isGuardable)
     return sym.node()->value.isInt();
   const SymRange range = rangeOf(sym);
-  return range.least != INT64_MIN && range.most != INT64_MAX;
+  return range.hasLeast() && range.hasMost();
 }
 
 } // namespace
@@ -129,13 +129,18 @@ Sym ShapeEnv::newSymbol(Symbol symbol) {
   symbol.hint = arena_.keep(symbol.hint);
   SymNode *node = newNode(*this, SymOp::Symbol, symbol.type);
   node->symbol = arena_.make<Symbol>(symbol);
-  node->isBacked = symbol.hint && !symbol.hidesHint;
+  node->isBacked = symbol.isBacked();
   node->isGuardable = symbol.hint && (symbol.source || !symbol.origin);
   node->isSizeLike = symbol.isSize;
   if (symbol.hint)
     node->value = Scalar::from(symbol.hint);
   state_->symbols.push_back(Sym::of(node));
   return Sym::of(node);
+}
+
+bool isIntComparison(const SymNode &node) {
+  return node.op >= SymOp::Equal && node.op <= SymOp::LessEqual &&
+         llvm::all_of(node.operands, [](Sym sym) { return sym.type() == SymType::Int; });
 }
 
 bool isComputedInGraph(const SymNode &node) {

@@ -62,6 +62,9 @@ inline SymRange rangeOf(Sym sym) {
   return sym.isStatic() ? SymRange{sym.value(), sym.value()} : envOf(sym).rangeOf(sym);
 }
 
+// Whether the node compares two ints with ==, !=, < or <=.
+bool isIntComparison(const SymNode &node);
+
 // Whether a graph computes the expression from its operands. If not, it is a leaf: replay computes
 // it, exactly, and the graph gets it as an input. Backends only have 64-bit integer arithmetic.
 bool isComputedInGraph(const SymNode &node);

@@ -103,8 +103,7 @@ std::string describe(Sym sym) {
   const SymProgram program(sym, symbols);
   std::vector<std::string> names;
   for (const Symbol *symbol : symbols) {
-    const bool isBacked = symbol->hint && !symbol->hidesHint;
-    const char letter = symbol->type == SymType::Float ? 'f' : isBacked ? 's' : 'u';
+    const char letter = symbol->type == SymType::Float ? 'f' : symbol->isBacked() ? 's' : 'u';
     names.push_back(fmt::format("{}{}", letter, symbol->index));
   }
   return program.describe(names);

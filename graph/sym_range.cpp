@@ -17,9 +17,8 @@ SymRange narrowed(Wide least, Wide most) {
 }
 
 SymRange sum(SymRange a, SymRange b) {
-  return narrowed(a.least == INT64_MIN || b.least == INT64_MIN ? INT64_MIN
-                                                               : Wide{a.least} + b.least,
-                  a.most == INT64_MAX || b.most == INT64_MAX ? INT64_MAX : Wide{a.most} + b.most);
+  return narrowed(!a.hasLeast() || !b.hasLeast() ? INT64_MIN : Wide{a.least} + b.least,
+                  !a.hasMost() || !b.hasMost() ? INT64_MAX : Wide{a.most} + b.most);
 }
 
 Wide corner(std::int64_t a, std::int64_t b) {
@@ -59,10 +58,6 @@ SymRange combine(SymOp op, SymRange a, SymRange b) {
   }
 }
 
-SymRange intersection(SymRange a, SymRange b) {
-  return {std::max(a.least, b.least), std::min(a.most, b.most)};
-}
-
 SymRange operandRange(Sym sym) {
   return sym.isStatic() ? narrowed(sym.value(), sym.value()) : rangeOf(sym);
 }
@@ -90,12 +85,12 @@ SymRange ShapeEnv::rangeOf(Sym number) {
   const SymNode &node = *number.node();
   if (node.memo.rangeEpoch == state_->epoch)
     return node.memo.range;
-  SymRange range = intersection(structuralRange(node), state_->bounds.lookup(&node));
+  SymRange range = structuralRange(node).within(state_->bounds.lookup(&node));
   if (node.isPolynomial) {
     const AffineForm form = affineForm(*this, Polynomial(number));
     const SymRange learnt = state_->bounds.lookup(form.core.node());
-    range = intersection(
-        range, sum(product(learnt, {form.scale, form.scale}), {form.offset, form.offset}));
+    range =
+        range.within(sum(product(learnt, {form.scale, form.scale}), {form.offset, form.offset}));
   }
   node.memo.rangeEpoch = state_->epoch;
   return node.memo.range = range;

@@ -6,6 +6,7 @@
 
 #include "support/result.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -146,6 +147,12 @@ std::string describe(Sym sym);
 struct SymRange {
   std::int64_t least = INT64_MIN;
   std::int64_t most = INT64_MAX;
+
+  bool hasLeast() const { return least != INT64_MIN; }
+  bool hasMost() const { return most != INT64_MAX; }
+  SymRange within(SymRange other) const {
+    return {std::max(least, other.least), std::min(most, other.most)};
+  }
 };
 
 struct Symbol {
@@ -157,6 +164,8 @@ struct Symbol {
   bool isSize = false;            // A tensor's size, stride or offset, or used like one.
   bool hidesHint = false;         // Unbacked all the same: only expect() may look at the hint.
   std::uint32_t index = 0;        // Set by newSymbol().
+
+  bool isBacked() const { return hint && !hidesHint; }
 };
 
 // A condition that must hold for the trace to be valid.

@@ -21,16 +21,16 @@ public:
     int overflow = 0;
     const std::int64_t value = PyLong_AsLongLongAndOverflow(values[0], &overflow);
     if (overflow)
-      return overflow > 0 ? range_.most == INT64_MAX : range_.least == INT64_MIN;
+      return overflow > 0 ? !range_.hasMost() : !range_.hasLeast();
     return range_.least <= value && value <= range_.most;
   }
 
   std::string describe(llvm::ArrayRef<std::string> paths) const override {
     if (range_.least == range_.most)
       return fmt::format("{} == {}", paths[0], range_.least);
-    if (range_.most == INT64_MAX)
+    if (!range_.hasMost())
       return fmt::format("{} >= {}", paths[0], range_.least);
-    if (range_.least == INT64_MIN)
+    if (!range_.hasLeast())
       return fmt::format("{} <= {}", paths[0], range_.most);
     return fmt::format("{} <= {} <= {}", range_.least, paths[0], range_.most);
   }
@@ -109,9 +109,7 @@ void guardAssumptions(ShapeEnv &env, GuardSet &guards) {
   for (const Assumption &assumption : env.assumptions()) {
     if (const Bound bound = boundIn(*assumption.condition.node()); bound.subject) {
       Tightest &known = tightest[bound.subject];
-      known = {{std::max(known.range.least, bound.range.least),
-                std::min(known.range.most, bound.range.most)},
-               &assumption};
+      known = {known.range.within(bound.range), &assumption};
     }
   }
 
@@ -122,14 +120,14 @@ void guardAssumptions(ShapeEnv &env, GuardSet &guards) {
     const auto [range, reason] = tightest[symbol.node()];
     const Source *source = symbol.node()->symbol->source;
     relyOn(reason);
-    if (source && (range.least != INT64_MIN || range.most != INT64_MAX))
+    if (source && (range.hasLeast() || range.hasMost()))
       guards.holds(std::make_shared<InRange>(range), {source});
   }
   for (const Assumption &assumption : env.assumptions()) {
     if (const Bound bound = boundIn(*assumption.condition.node()); bound.subject) {
       const SymRange range = tightest[bound.subject].range;
-      const bool isTightest = (range.least != INT64_MIN && bound.range.least == range.least) ||
-                              (range.most != INT64_MAX && bound.range.most == range.most);
+      const bool isTightest = (range.hasLeast() && bound.range.least == range.least) ||
+                              (range.hasMost() && bound.range.most == range.most);
       if (bound.subject->symbol || !isTightest)
         continue;
     }
