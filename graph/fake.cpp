@@ -13,6 +13,21 @@ PyRef invoke(PyObject *object, PyObject *method, const PyRef &argument) {
   return PyRef::steal(PyObject_CallMethodOneArg(object, method, argument.get()));
 }
 
+// The items of a tensor's form, after its tag. Encoder::encode() writes them in this order.
+enum TensorItem : std::uint8_t {
+  kSizes = 1,
+  kStrides,
+  kOffset,
+  kStorage,
+  kDtype,
+  kDevice,
+  kRequiresGrad,
+  kIsLeaf,
+  kIsInference,
+  kIsConj,
+  kIsNeg
+};
+
 // Reads what Converter.describe() gave.
 class Decoder {
 public:
@@ -66,16 +81,25 @@ private:
   }
 
   Result<Meta> decodeTensor(PyObject *form) {
-    const std::optional<DType> dtype = dtypeFrom(item(form, 5));
-    const std::optional<Device> device = deviceFrom(item(form, 6));
+    const std::optional<DType> dtype = dtypeFrom(item(form, kDtype));
+    const std::optional<Device> device = deviceFrom(item(form, kDevice));
     if (!dtype || !device)
       return Failure::graphBreak(graph_.arena(), BreakReason::TensorKind,
                                  "the result has a dtype or device that is not modelled");
-    const auto flag = [&](Py_ssize_t index) { return item(form, index) == Py_True; };
-    return Meta::ofTensor(graph_.keep({decodeSizes(item(form, 1)), decodeSizes(item(form, 2)),
-                                       decodeSym(graph_.shapeEnv(), item(form, 3)),
-                                       decodeStorage(PyLong_AsLong(item(form, 4))), *dtype, *device,
-                                       flag(7), flag(8), flag(9), flag(10), flag(11)}));
+    const auto flag = [&](TensorItem index) { return item(form, index) == Py_True; };
+    return Meta::ofTensor(graph_.keep({
+        .sizes = decodeSizes(item(form, kSizes)),
+        .strides = decodeSizes(item(form, kStrides)),
+        .storageOffset = decodeSym(graph_.shapeEnv(), item(form, kOffset)),
+        .storage = decodeStorage(PyLong_AsLong(item(form, kStorage))),
+        .dtype = *dtype,
+        .device = *device,
+        .requiresGrad = flag(kRequiresGrad),
+        .isLeaf = flag(kIsLeaf),
+        .isInference = flag(kIsInference),
+        .isConj = flag(kIsConj),
+        .isNeg = flag(kIsNeg),
+    }));
   }
 
   Graph &graph_;

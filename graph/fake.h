@@ -1,7 +1,7 @@
 // graph/fake.h: carries Syms and TensorMetas to torch's SymInts and FakeTensors, and back.
 //
-// Invariant: within one bridge, a storage id and a fake storage stand for each other. Making a
-// bridge imports FakeTensor, and its first symbol imports sympy.
+// Invariant: within one bridge, a storage id and a fake storage stand for each other. The first
+// use of a bridge imports FakeTensor, and its first symbol imports sympy.
 #pragma once
 
 #include "graph/graph.h"

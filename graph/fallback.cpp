@@ -56,12 +56,12 @@ private:
 };
 
 // Gives an answer the nodes and storages of one call.
-class Instance {
+class Instantiator {
 public:
-  Instance(Graph &graph, const CallKey &key)
+  Instantiator(Graph &graph, const CallKey &key)
       : graph_(graph), tensors_(key.tensors()), storages_(key.storages().vec()) {}
 
-  Inferred of(const Answer &answer) {
+  Inferred instantiate(const Answer &answer) {
     llvm::SmallVector<Mutation, 2> mutations;
     for (const auto &[outline, changesData] : answer.changed)
       mutations.push_back({tensors_[*outline.argument], tensorOf(outline), changesData});
@@ -198,10 +198,10 @@ Result<Inferred> Fallback::infer(const OperatorCall &call) {
   if (key.scope() != CallKey::Scope::None)
     for (const llvm::StringMap<Answer> *memo : {&lastingMemo(), &memo_})
       if (const auto known = memo->find(key.bytes()); known != memo->end())
-        return Instance(graph_, key).of(known->second);
+        return Instantiator(graph_, key).instantiate(known->second);
 
   Answer answer = VT_TRY(run(call, key));
-  const Inferred inferred = Instance(graph_, key).of(answer);
+  const Inferred inferred = Instantiator(graph_, key).instantiate(answer);
   if (key.scope() == CallKey::Scope::Process && answer.isLasting) {
     if (lastingMemo().size() >= kMostLastingAnswers)
       lastingMemo().clear();

@@ -9,6 +9,7 @@
 namespace vartrack {
 namespace {
 
+// StraightLineCode::call() takes no more on Python 3.11.
 constexpr Py_ssize_t kMostArguments = 255;
 
 llvm::ArrayRef<PyObject *> itemsOf(PyObject *sequence) {
@@ -42,9 +43,9 @@ public:
       return {};
     source_ = "def forward(self";
     for (current_ = 0; entries_[current_].op == FxEntry::Op::Placeholder; ++current_)
-      (source_ += ", ") += nameOf(current_);
+      print(", ", nameOf(current_));
     const std::uint32_t parameters = current_ + 1;
-    source_ += "):\n";
+    print("):\n");
     for (; current_ < entries_.size() && !failed_; ++current_)
       writeStatement(entries_[current_]);
     return failed_ ? PyRef() : finish(parameters);
@@ -55,6 +56,8 @@ private:
     PyRef key;
     PyRef spelling;
   };
+
+  template <class... Parts> void print(Parts... parts) { ((source_ += parts), ...); }
 
   std::string_view nameOf(std::uint32_t entry) const { return textOf(entries_[entry].name.get()); }
 
@@ -83,13 +86,13 @@ private:
 
   void writeStatement(const FxEntry &entry) {
     code_.nextLine();
-    source_ += "    ";
+    print("    ");
     if (entry.op == FxEntry::Op::Output) {
-      source_ += "return ";
+      print("return ");
       writeValue(PyTuple_GET_ITEM(entry.args.get(), 0));
       code_.returnValue();
     } else {
-      (source_ += nameOf(current_)) += " = ";
+      print(nameOf(current_), " = ");
       if (entry.op == FxEntry::Op::GetAttr)
         writeAttribute(entry.target.get());
       else
@@ -97,11 +100,11 @@ private:
       code_.storeLocal(current_ + 1);
       releaseDeadValues();
     }
-    source_ += '\n';
+    print('\n');
   }
 
   void writeAttribute(PyObject *name) {
-    (source_ += "self.") += textOf(name);
+    print("self.", textOf(name));
     code_.loadLocal(0);
     code_.loadAttribute(name);
   }
@@ -111,26 +114,26 @@ private:
     if (entry.op == FxEntry::Op::CallMethod) {
       writeValue(args.front());
       args = args.drop_front();
-      (source_ += '.') += textOf(entry.target.get());
+      print('.', textOf(entry.target.get()));
       code_.loadMethod(entry.target.get());
     } else if (PyObject *key = writeGlobal(entry.target.get())) {
       code_.loadFunction(key);
     }
-    source_ += '(';
+    print('(');
     const char *separator = "";
     for (PyObject *argument : args) {
-      source_ += std::exchange(separator, ", ");
+      print(std::exchange(separator, ", "));
       writeValue(argument);
     }
     llvm::SmallVector<PyObject *, 8> names;
     PyObject *name = nullptr, *value = nullptr;
     for (Py_ssize_t position = 0;
          entry.keywords && PyDict_Next(entry.keywords.get(), &position, &name, &value);) {
-      ((source_ += std::exchange(separator, ", ")) += textOf(name)) += " = ";
+      print(std::exchange(separator, ", "), textOf(name), " = ");
       writeValue(value);
       names.push_back(name);
     }
-    source_ += ')';
+    print(')');
     PyObject *keywords = names.empty() ? nullptr : kept_.emplace_back(tupleOf(names)).get();
     code_.call(args.size() + names.size(), keywords);
   }
@@ -141,18 +144,18 @@ private:
       dying_.push_back(current_);
     if (dying_.empty())
       return;
-    source_ += ";  ";
+    print(";  ");
     for (std::uint32_t entry : dying_) {
-      (source_ += nameOf(entry)) += " = ";
+      print(nameOf(entry), " = ");
       code_.deleteLocal(entry + 1);
     }
-    source_ += "None";
+    print("None");
     dying_.clear();
   }
 
   void writeValue(PyObject *value) {
     if (const auto found = positions_.find(value); found != positions_.end()) {
-      source_ += nameOf(found->second);
+      print(nameOf(found->second));
       code_.loadLocal(found->second + 1);
       if (lastUse_[found->second] == current_) {
         lastUse_[found->second] = UINT32_MAX;
@@ -178,15 +181,15 @@ private:
   }
 
   void writeParts(PyObject *value, const char *open, const char *close) {
-    source_ += open;
+    print(open);
     std::size_t index = 0;
     forEachPart(value, [&](PyObject *part) {
       if (index > 0)
-        source_ += PyDict_CheckExact(value) && index % 2 ? ": " : ", ";
+        print(PyDict_CheckExact(value) && index % 2 ? ": " : ", ");
       ++index;
       writeValue(part);
     });
-    source_ += close;
+    print(close);
   }
 
   void writeLiteral(PyObject *value) {
@@ -195,7 +198,7 @@ private:
     if (!text && !failed_)
       failed_ = !(text = PyRef::steal(PyObject_Repr(value)));
     if (text)
-      source_ += textOf(text.get());
+      print(textOf(text.get()));
   }
 
   // The source has the object's dotted name; the bytecode looks it up in one step, under a key.
@@ -208,7 +211,7 @@ private:
     }
     if (failed_)
       return nullptr;
-    source_ += textOf(global.spelling.get());
+    print(textOf(global.spelling.get()));
     return global.key.get();
   }
 

@@ -1,10 +1,13 @@
 library_sources += files(
+  'call_key.cpp',
   'encoding.cpp',
   'fake.cpp',
+  'fallback.cpp',
   'fx_builder.cpp',
   'fx_export.cpp',
   'fx_forward.cpp',
   'graph.cpp',
+  'inference.cpp',
   'polynomial.cpp',
   'scalar.cpp',
   'shape_env.cpp',
@@ -13,9 +16,6 @@ library_sources += files(
   'sym_program.cpp',
   'sym_range.cpp',
   'tensor_meta.cpp',
-  'call_key.cpp',
-  'fallback.cpp',
-  'inference.cpp',
 )
 
 subdir('rules')

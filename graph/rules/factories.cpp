@@ -10,7 +10,8 @@ namespace {
 // Every signature that makes a tensor ends with these, in this order.
 #define VT_OPTIONS                                                                                 \
   "dtype:Dtype? device:Device? requires_grad:Flag= layout:Strided? pin_memory:False="
-enum Option : std::uint8_t { DtypeOption = 5, DeviceOption = 4, GradOption = 3, FormatOption = 6 };
+// Places counted from the end of a signature. A memory format, if any, comes just before the rest.
+enum Option : std::uint8_t { FormatOption = 6, DtypeOption = 5, DeviceOption = 4, GradOption = 3 };
 
 const Value &option(Call &call, Option fromEnd) { return call[call.values().size() - fromEnd]; }
 

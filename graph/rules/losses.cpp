@@ -5,11 +5,13 @@ namespace vartrack::rules {
 
 namespace {
 
-// torch numbers the reductions: none, mean and sum.
+// How torch numbers the reductions.
+enum LossReduction : std::uint8_t { kNone, kMean, kSum };
+
 bool givesLoss(Call &call, const Value &reduction, const Sizes &unreduced) {
-  const Sym kind = reduction.intOr(1);
-  VT_NEED(isFloating(call.self().dtype) && kind.value() >= 0 && kind.value() <= 2);
-  if (!kind.is(0))
+  const Sym kind = reduction.intOr(kMean);
+  VT_NEED(isFloating(call.self().dtype) && kind.value() >= kNone && kind.value() <= kSum);
+  if (!kind.is(kNone))
     return call.gives(call.fresh(Sizes{}, call.self().dtype));
   for (const Value &value : call.values())
     VT_NEED(!value.tensor || isPlain(*value.tensor));

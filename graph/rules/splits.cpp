@@ -11,7 +11,7 @@ using Views = llvm::SmallVector<TensorMeta, 4>;
 // Each part becomes a node.
 constexpr std::int64_t kMostParts = 100'000;
 
-bool hasTooManyParts(Call &call) {
+bool breaksOnTooManyParts(Call &call) {
   return call.breaks(BreakReason::TraceLimit, "a tensor is split into too many parts");
 }
 
@@ -34,7 +34,7 @@ bool givesPartsOfLength(Call &call, std::size_t dim, Sym length) {
   VT_NEED(VT_GET(settle(length.gt(0))));
   const std::int64_t count = VT_GET(pinned(floorDiv(size + length - 1, length)));
   if (count > kMostParts)
-    return hasTooManyParts(call);
+    return breaksOnTooManyParts(call);
   Sizes lengths(std::max<std::int64_t>(count, 1), length);
   lengths.back() = size - length * static_cast<std::int64_t>(lengths.size() - 1);
   return givesParts(call, dim, lengths);
@@ -59,7 +59,7 @@ bool chunk(Call &call) {
   const Sym count = call[1].number, size = call.self().sizes[dim];
   VT_NEED(count.value() > 0);
   if (count.value() > kMostParts)
-    return hasTooManyParts(call);
+    return breaksOnTooManyParts(call);
   if (knownTrue(floorMod(size, count).eq(0)))
     return givesParts(call, dim, Sizes(count.value(), floorDiv(size, count)));
   return givesPartsOfLength(call, dim, floorDiv(size + count - 1, count));
@@ -82,7 +82,7 @@ bool splitEvenly(Call &call) {
   const std::int64_t count = call[1].number.value();
   VT_NEED(count > 0);
   if (count > kMostParts)
-    return hasTooManyParts(call);
+    return breaksOnTooManyParts(call);
   Sizes lengths;
   for (std::int64_t later = count; later-- > 0;)
     lengths.push_back(floorDiv(call.self().sizes[dim] + later, count));
@@ -93,7 +93,7 @@ bool unbind(Call &call) {
   const std::size_t dim = VT_GET(splitDim(call, call[1]));
   const std::int64_t count = VT_GET(pinned(call.self().sizes[dim]));
   if (count > kMostParts)
-    return hasTooManyParts(call);
+    return breaksOnTooManyParts(call);
   Views parts;
   for (std::int64_t index = 0; index < count; ++index)
     VT_NEED(selectDim(parts.emplace_back(call.view(call.self())), dim, index));

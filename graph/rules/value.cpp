@@ -50,7 +50,7 @@ Value Value::of(const Argument &argument) {
               .arguments = sequence->items(),
               .isList = sequence->kind == arg::Sequence::Kind::List};
   }
-  // An object of which no parameter takes any.
+  // A dict, a subgraph or another kind of node: a stand-in that no rule can read.
   return {.kind = Kind::Object, .object = Py_NotImplemented};
 }
 
