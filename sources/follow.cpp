@@ -6,7 +6,6 @@
 #include <llvm/ADT/SmallVector.h>
 
 #include <bit>
-#include <cmath>
 
 namespace vartrack {
 namespace {
@@ -90,15 +89,15 @@ PyObject *followDictItemAt(PyObject *dict, PyObject *key) {
     return followItem(dict, PyNumber_AsSsize_t(key, nullptr));
   if (!dict || !key || !PyDict_Check(dict))
     return nullptr;
-  const auto isKey = [&](Py_hash_t hash) { return cpython::dictItem(dict, key, hash); };
+  const auto lookUp = [&](Py_hash_t hash) { return cpython::dictItem(dict, key, hash); };
   if (PyLong_CheckExact(key) || PyUnicode_CheckExact(key))
-    return isKey(PyObject_Hash(key));
-  if (PyObject *item = isKey(cpython::addressHash(key)))
+    return lookUp(PyObject_Hash(key));
+  if (PyObject *item = lookUp(cpython::addressHash(key)))
     return item;
   if (Py_TYPE(key)->tp_hash == PyBaseObject_Type.tp_hash)
     return nullptr;
   // A tensor hashes as its id(), and an enum member as its name: only a scan is sure to find it.
-  if (PyObject *item = isKey(reinterpret_cast<Py_hash_t>(key)))
+  if (PyObject *item = lookUp(reinterpret_cast<Py_hash_t>(key)))
     return item;
   PyObject *candidate = nullptr;
   PyObject *item = nullptr;

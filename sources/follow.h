@@ -17,7 +17,7 @@ inline PyObject *followDictItem(PyObject *dict, PyObject *key) {
   return item;
 }
 
-// The key is hashed by its address, since its own __hash__ may be user code.
+// Any key but an exact int or str is found by its address, since its __hash__ may be user code.
 PyObject *followDictItemAt(PyObject *dict, PyObject *key);
 
 inline PyObject *followItem(PyObject *sequence, Py_ssize_t index) {
@@ -45,6 +45,7 @@ inline PyObject *followDerived(PyObject *base, const Reader &reader, PyObject *k
   return value;
 }
 
+// Those of SourceTable::call() and SourceTable::length().
 extern const Reader kCallReader;
 extern const Reader kLengthReader;
 

@@ -2,7 +2,6 @@
 
 #include "sources/follow.h"
 #include "support/hashing.h"
-#include "support/text.h"
 
 #include <llvm/Support/MathExtras.h>
 
@@ -20,7 +19,7 @@ enum Tag : std::uintptr_t {
   kDictItem,
   kDictItemAt,
   kItem,
-  kDict,
+  kInstanceDict,
   kTypeAttr,
   kMember
 };
@@ -133,7 +132,7 @@ const Source *SourceTable::item(const Source *sequence, Py_ssize_t index) {
 }
 
 const Source *SourceTable::instanceDict(const Source *object) {
-  return intern(object, kDict, 0, [] { return std::pair(step::InstanceDict{}, 0U); });
+  return intern(object, kInstanceDict, 0, [] { return std::pair(step::InstanceDict{}, 0U); });
 }
 
 const Source *SourceTable::typeAttr(const Source *type, PyObject *name) {

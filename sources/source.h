@@ -38,7 +38,8 @@ struct Pinned {
 struct DictItem {
   PyObject *key;
 };
-// The same, with a key that hashes by identity and has a source of its own.
+// The same, with a key that has a source of its own: an int, a str, or an object that is found by
+// identity. An int may also index a list or tuple.
 struct DictItemAt {
   const Source *key;
 };
@@ -57,6 +58,7 @@ struct Member {
   Py_ssize_t offset;
   PyObject *name;
 };
+// What a Reader gives for the base. The key may be null.
 struct Derived {
   const Reader *reader;
   PyObject *key;

@@ -52,6 +52,7 @@ class WarningOverride {
 public:
   WarningOverride(PyObject *category, bool raises);
   WarningOverride(const WarningOverride &) = delete;
+  WarningOverride &operator=(const WarningOverride &) = delete;
   ~WarningOverride();
 
 private:

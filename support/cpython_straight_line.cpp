@@ -40,7 +40,7 @@ void StraightLineCode::emit(int opcode, std::uint32_t argument, int stackEffect,
 }
 
 // An entry without columns covers up to eight code units, and holds twice the change of line.
-void StraightLineCode::closeLine() {
+void StraightLineCode::nextLine() {
   char change = lineStart_ == 0 ? 0 : 2;
   for (std::size_t units = (code_.size() - lineStart_) / 2; units > 0; change = 0) {
     const std::size_t covered = std::min<std::size_t>(units, 8);
@@ -51,7 +51,6 @@ void StraightLineCode::closeLine() {
   lineStart_ = code_.size();
 }
 
-void StraightLineCode::nextLine() { closeLine(); }
 void StraightLineCode::loadLocal(std::uint32_t index) { emit(LOAD_FAST, index, 1); }
 void StraightLineCode::storeLocal(std::uint32_t index) { emit(STORE_FAST, index, -1); }
 void StraightLineCode::deleteLocal(std::uint32_t index) { emit(DELETE_FAST, index, 0); }
@@ -112,7 +111,7 @@ void StraightLineCode::call(std::uint32_t arguments, PyObject *keywords) {
 
 PyRef StraightLineCode::finish(PyObject *name, PyObject *file, PyObject *localNames,
                                std::uint32_t parameters) {
-  closeLine();
+  nextLine(); // Closes the last one.
   const auto bytes = [](const std::string &text) {
     return PyRef::steal(PyBytes_FromStringAndSize(text.data(), text.size()));
   };

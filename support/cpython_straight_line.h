@@ -47,7 +47,6 @@ private:
   };
 
   void emit(int opcode, std::uint32_t argument, int stackEffect, int caches = 0);
-  void closeLine();
 
   std::string code_;
   std::string lineTable_;
