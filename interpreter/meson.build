@@ -1,7 +1,4 @@
 library_sources += files(
-  'inline_rules.cpp',
-  'skip_table.cpp',
-  'torch_marks.cpp',
   'arguments.cpp',
   'bytecode.cpp',
   'calls.cpp',
@@ -10,10 +7,14 @@ library_sources += files(
   'control_instructions.cpp',
   'decoder.cpp',
   'exception_instructions.cpp',
+  'handlers.cpp',
+  'inline_rules.cpp',
   'inspection.cpp',
   'interpreter.cpp',
   'object_instructions.cpp',
   'pattern_instructions.cpp',
+  'skip_table.cpp',
   'step_code.cpp',
+  'torch_marks.cpp',
   'variable_instructions.cpp',
 )
