@@ -1,5 +1,6 @@
 // frontend/driver.cpp: the call path. One loop runs region after region, in constant space.
 #include "frontend/cache.h"
+
 #include "support/cpython_stdlib.h"
 #include "support/stack_limit.h"
 

@@ -1,5 +1,4 @@
-// interpreter/arguments.cpp: binding a call's arguments to a function's parameters.
-#include "interpreter/instructions.h"
+#include "interpreter/arguments.h"
 
 #include "support/cpython.h"
 #include "variables/constant.h"

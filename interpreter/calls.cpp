@@ -1,7 +1,8 @@
 // interpreter/calls.cpp: pushing the frames that trackers ask for.
-#include "guards/guard.h"
+#include "interpreter/interpreter.h"
+
+#include "interpreter/arguments.h"
 #include "interpreter/inline_rules.h"
-#include "interpreter/instructions.h"
 #include "support/cpython.h"
 #include "support/cpython_dialect.h"
 #include "variables/objects/exception.h"

@@ -21,8 +21,4 @@ llvm::ArrayRef<InstructionRow> containerInstructions();
 llvm::ArrayRef<InstructionRow> patternInstructions();
 llvm::ArrayRef<InstructionRow> exceptionInstructions();
 
-// Fills a new frame's parameters, cells and free variables.
-Status bindArguments(Trace &tx, FunctionVariable *function, const Code &code, CallArgs args,
-                     Frame &frame);
-
 } // namespace vartrack

@@ -1,9 +1,9 @@
 // interpreter/pattern_instructions.cpp: the match statement.
 #include "interpreter/instructions.h"
-#include "support/cpython_dialect.h"
 
 #include "guards/guard.h"
 #include "support/cpython.h"
+#include "support/cpython_dialect.h"
 #include "variables/constant.h"
 #include "variables/protocols.h"
 #include "variables/user_defined_class.h"

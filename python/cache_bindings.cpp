@@ -1,7 +1,8 @@
 // python/cache_bindings.cpp: Cache, and the events that it sends to vartrack._events.
-#include "python/compiled_function.h"
+#include "python/bindings.h"
 
 #include "frontend/cache.h"
+#include "python/compiled_function.h"
 #include "support/thread_exit.h"
 
 #include <llvm/ADT/DenseSet.h>

@@ -1,5 +1,6 @@
-// python/inference_bindings.cpp: inference on its own, for tests and for measuring the rules'
-// reach.
+// python/inference_bindings.cpp: inference on its own, to test the rules and measure their reach.
+#include "python/bindings.h"
+
 #include "graph/rules/rule.h"
 #include "graph/rules/table.h"
 #include "support/arena.h"
@@ -12,7 +13,6 @@
 namespace nb = nanobind;
 
 namespace vartrack {
-
 namespace {
 
 template <class T> T required(std::optional<T> value) {

@@ -1,10 +1,10 @@
 binding_sources = files(
-  'inference_bindings.cpp',
-  'recording_bindings.cpp',
-  'rules_bindings.cpp',
   'cache_bindings.cpp',
   'compiled_function.cpp',
+  'inference_bindings.cpp',
   'module.cpp',
+  'recording_bindings.cpp',
+  'rules_bindings.cpp',
   'standalone_bindings.cpp',
 )
 

@@ -1,24 +1,15 @@
 // python/module.cpp: vartrack._C.
-#include "python/compiled_function.h"
+#include "python/bindings.h"
 
 #include "frontend/capture.h"
 #include "frontend/compile_lock.h"
 #include "guards/torch_objects.h"
+#include "python/compiled_function.h"
 #include "support/faults.h"
 
 #include <nanobind/stl/string_view.h>
 
 namespace nb = nanobind;
-
-namespace vartrack {
-
-void bindCache(nb::module_ &module);
-void bindInference(nb::module_ &module);
-void bindRecording(nb::module_ &module);
-void bindRules(nb::module_ &module);
-void bindStandalone(nb::module_ &module);
-
-} // namespace vartrack
 
 NB_MODULE(_C, module) {
   using namespace vartrack;

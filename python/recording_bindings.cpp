@@ -1,6 +1,7 @@
 // python/recording_bindings.cpp: what vartrack.record() and `vartrack replay` need of the library.
-#include "python/compiled_function.h"
+#include "python/bindings.h"
 
+#include "python/compiled_function.h"
 #include "recording/recorder.h"
 #include "recording/replayer.h"
 

@@ -1,4 +1,6 @@
 // python/rules_bindings.cpp: marks and skip rules, for vartrack/_rules.py.
+#include "python/bindings.h"
+
 #include "interpreter/skip_table.h"
 
 #include <nanobind/nanobind.h>

@@ -1,7 +1,8 @@
 // python/standalone_bindings.cpp: the entry point of vartrack.symbolic_trace().
-#include "python/compiled_function.h"
+#include "python/bindings.h"
 
 #include "frontend/standalone_trace.h"
+#include "python/compiled_function.h"
 #include "support/thread_exit.h"
 
 namespace nb = nanobind;
