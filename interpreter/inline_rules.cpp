@@ -38,18 +38,6 @@ std::optional<Decision> markOf(PyObject *callable) {
   return torchMarkOf(callable);
 }
 
-const char *decoratorFor(Treatment treatment) {
-  switch (treatment) {
-  case Treatment::Inline: return "inline";
-  case Treatment::Skip: return "skip";
-  case Treatment::Disable: return "disable";
-  case Treatment::AllowInGraph: return "allow_in_graph";
-  case Treatment::AssumeConstant: return "assume_constant_result";
-  case Treatment::Substitute: return "substitute_in_graph";
-  }
-  return "";
-}
-
 // The real object for an argument: a copy of plain data, or that very object, guarded.
 Result<PyObject *> realArgument(Trace &tx, Var argument) {
   if (isPlainData(tx, argument))

@@ -26,8 +26,8 @@ constexpr LibraryRule kLibraryRules[] = {
      "_py_warnings logging torch._logging tqdm warnings"},
     {Treatment::Skip, "does input or output",
      "_pyio _pyrepl bz2 compression dbm glob gzip http linecache lzma pickle selectors shutil "
-     "socket sqlite3 ssl "
-     "subprocess tarfile tempfile tokenize torch.hub torch.serialization zipfile"},
+     "socket sqlite3 ssl subprocess tarfile tempfile tokenize torch.hub torch.serialization "
+     "zipfile"},
     {Treatment::Skip, "coordinates threads or processes",
      "asyncio concurrent multiprocessing queue signal threading"},
     {Treatment::Skip, "finds or loads modules", "importlib pkgutil runpy site zipimport"},
@@ -122,8 +122,8 @@ private:
   }
 
   const Decision *usersDecision(Treatment treatment, std::string_view subject) {
-    const char *request = treatment == Treatment::Skip ? "skip" : "inline";
-    return keep(treatment, fmt::format("vartrack.{}() was given {}", request, subject));
+    return keep(treatment,
+                fmt::format("vartrack.{}() was given {}", decoratorFor(treatment), subject));
   }
 
   FileRules classify(llvm::StringRef file) {

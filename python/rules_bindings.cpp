@@ -10,16 +10,11 @@ namespace nb = nanobind;
 namespace vartrack {
 namespace {
 
-// In the order of Treatment.
-constexpr const char *kVerdicts[] = {
-    "inline", "skip", "disable", "allow_in_graph", "assume_constant_result", "substitute_in_graph",
-};
-
 Treatment treatmentNamed(llvm::StringRef name) {
-  const auto *found = llvm::find(kVerdicts, name);
-  if (found == std::end(kVerdicts))
+  const auto *found = llvm::find(kDecorators, name);
+  if (found == std::end(kDecorators))
     throw nb::value_error("unknown treatment");
-  return static_cast<Treatment>(found - kVerdicts);
+  return static_cast<Treatment>(found - kDecorators);
 }
 
 void mark(nb::callable callable, const char *treatment, nb::handle substitute) {
@@ -38,7 +33,7 @@ nb::tuple inlineDecision(nb::handle subject) {
   const Decision decision = PyFunction_Check(subject.ptr()) || PyCode_Check(subject.ptr())
                                 ? decisionFor(subject.ptr())
                                 : decisionForFile(nb::cast<const char *>(subject));
-  return nb::make_tuple(kVerdicts[static_cast<int>(decision.treatment)], decision.reason.c_str());
+  return nb::make_tuple(decoratorFor(decision.treatment), decision.reason.c_str());
 }
 
 } // namespace
