@@ -10,8 +10,10 @@ namespace vartrack::bytecode {
 
 using cpython::kBytesPerUnit;
 constexpr int kBitsPerByte = 8;
-// Of a number in each byte of an exception table. The next bit says that more follow.
+// Each byte of a table of handlers or locations holds this many bits of a number, and above them
+// a flag that says whether more follow.
 constexpr int kTableBits = 6;
+constexpr int kTableMore = 1 << kTableBits;
 
 // One opcode, with its EXTENDED_ARGs before it and its inline caches after it.
 struct Word {

@@ -12,6 +12,8 @@ namespace vartrack {
 namespace {
 
 using bytecode::kBytesPerUnit;
+using bytecode::kTableBits;
+using bytecode::kTableMore;
 using bytecode::Word;
 
 void decodeInstructions(Code &code, llvm::ArrayRef<Word> words) {
@@ -60,13 +62,12 @@ void decodeLines(Code &code) {
 }
 
 void decodeHandlers(Code &code, llvm::ArrayRef<Word> words) {
-  using bytecode::kTableBits;
   auto table = bytecode::bytesOf(code.object->co_exceptiontable);
   const auto readNumber = [&] {
     std::uint32_t number = 0;
     for (bool more = true; more && !table.empty(); table = table.drop_front()) {
-      number = number << kTableBits | (table[0] & ((1U << kTableBits) - 1));
-      more = (table[0] & (1U << kTableBits)) != 0;
+      number = number << kTableBits | (table[0] & (kTableMore - 1));
+      more = (table[0] & kTableMore) != 0;
     }
     return number;
   };

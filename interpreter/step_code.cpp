@@ -8,12 +8,15 @@ namespace vartrack {
 namespace {
 
 using bytecode::kBytesPerUnit;
+using bytecode::kTableBits;
+using bytecode::kTableMore;
 
 #if PY_MINOR_VERSION < 14
 constexpr int kLoadAnything = LOAD_ASSERTION_ERROR;
 #else
 constexpr int kLoadAnything = LOAD_SMALL_INT;
 #endif
+// The length of what writeExit() writes, over which a jump that is taken goes.
 constexpr int kExitUnits = 2;
 
 class Writer {
@@ -53,8 +56,7 @@ private:
 // A table of locations that gives each of `units` the lines and columns of one unit of `code`.
 // CPython's InternalDocs/code_objects.md describes the format.
 std::vector<std::uint8_t> locatedAt(PyCodeObject *code, int unit, int units) {
-  using bytecode::kTableBits;
-  constexpr int kMore = 1 << kTableBits, kLongForm = 0xF0, kNoLocation = 0xF8, kMostUnits = 8;
+  constexpr int kLongForm = 0xF0, kNoLocation = 0xF8, kMostUnits = 8;
   int line = -1, column = -1, endLine = -1, endColumn = -1;
   PyCode_Addr2Location(code, unit * kBytesPerUnit, &line, &column, &endLine, &endColumn);
   std::vector<std::uint8_t> table;
@@ -64,8 +66,8 @@ std::vector<std::uint8_t> locatedAt(PyCodeObject *code, int unit, int units) {
       continue;
     for (int number :
          {2 * std::abs(step) + (step < 0), endLine - line, column + 1, endColumn + 1}) {
-      for (; number >= kMore; number >>= kTableBits)
-        table.push_back(kMore | (number & (kMore - 1)));
+      for (; number >= kTableMore; number >>= kTableBits)
+        table.push_back(kTableMore | (number & (kTableMore - 1)));
       table.push_back(number);
     }
   }
@@ -74,15 +76,13 @@ std::vector<std::uint8_t> locatedAt(PyCodeObject *code, int unit, int units) {
 
 // An exception table of one entry, whose handler starts with nothing else on the stack.
 std::vector<std::uint8_t> catchAll(int start, int end, int target) {
-  using bytecode::kTableBits;
-  constexpr int kMore = 1 << kTableBits;
-  constexpr int kStartOfEntry = kMore << 1;
+  constexpr int kStartOfEntry = kTableMore << 1;
   constexpr int kWidest = 4 * kTableBits;
   std::vector<std::uint8_t> table;
   for (const int number : {start, end - start, target, 0})
     for (int shift = kWidest; shift >= 0; shift -= kTableBits)
       if (shift == 0 || number >> shift != 0)
-        table.push_back((number >> shift & (kMore - 1)) | (shift > 0 ? kMore : 0));
+        table.push_back((number >> shift & (kTableMore - 1)) | (shift > 0 ? kTableMore : 0));
   table[0] |= kStartOfEntry;
   return table;
 }

@@ -24,9 +24,12 @@ bool isListed(PyObject *list, PyObject *callable) {
   return listed;
 }
 
+PyCodeObject *codeOfFunction(PyObject *function) {
+  return reinterpret_cast<PyCodeObject *>(PyFunction_GET_CODE(function));
+}
+
 bool isDynamosOwn(PyObject *function) {
-  auto *code = reinterpret_cast<PyCodeObject *>(PyFunction_GET_CODE(function));
-  return std::string_view(libraryModuleOf(code)).starts_with("torch._dynamo");
+  return std::string_view(libraryModuleOf(codeOfFunction(function))).starts_with("torch._dynamo");
 }
 
 // What the user gave to substitute_in_graph. Dynamo's replacements for its own use do not count.
@@ -51,7 +54,7 @@ PyObject *optimizerMethodUnder(PyObject *wrapper) {
     inner = entryOf(inner, "__wrapped__"_py);
   if (!inner || inner == wrapper || !PyFunction_Check(inner))
     return nullptr;
-  auto *code = reinterpret_cast<PyCodeObject *>(PyFunction_GET_CODE(inner));
+  PyCodeObject *code = codeOfFunction(inner);
   const bool patched = code->co_name == "_init_group"_py &&
                        std::string_view(libraryModuleOf(code)).starts_with("torch.optim");
   return patched ? inner : nullptr;
@@ -59,7 +62,7 @@ PyObject *optimizerMethodUnder(PyObject *wrapper) {
 
 // It has also wrapped Module.__init__ and __setstate__, to keep books that only it reads.
 PyObject *moduleMethodUnder(PyObject *wrapper) {
-  auto *code = reinterpret_cast<PyCodeObject *>(PyFunction_GET_CODE(wrapper));
+  PyCodeObject *code = codeOfFunction(wrapper);
   PyObject *closure = PyFunction_GET_CLOSURE(wrapper);
   if (!closure || PyTuple_GET_SIZE(closure) != 1 ||
       (code->co_name != "patched_init"_py && code->co_name != "patched_setstate"_py))
