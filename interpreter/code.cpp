@@ -30,6 +30,23 @@ bool reachesSwallow(const Code &code, std::uint32_t start) {
   return false;
 }
 
+// A return that is jumped to may give anything, whatever the instruction before it loads.
+bool givesOnlyFalse(const std::vector<Instruction> &instructions) {
+  for (std::size_t i = 1; i < instructions.size(); ++i) {
+    const Instruction &before = instructions[i - 1];
+    PyObject *result = instructions[i].operand;
+    if (!result && before.op == Op::LoadConst)
+      result = before.operand;
+    const bool givesFalse = result == Py_None || result == Py_False;
+    const bool jumpsToReturn = before.target != Instruction::kNone &&
+                               instructions[before.target].op == Op::Return &&
+                               !instructions[before.target].operand;
+    if (jumpsToReturn || (instructions[i].op == Op::Return && !givesFalse))
+      return false;
+  }
+  return true;
+}
+
 } // namespace
 
 std::uint32_t Code::indexAt(std::uint32_t unit) const {
@@ -45,20 +62,7 @@ void Code::analyzeHandlers() {
     handler.isWith = instructions[handler.target + 1].op == Op::WithExceptStart;
     handler.maySwallow = !handler.isWith && reachesSwallow(*this, handler.target);
   }
-
-  returnsOnlyFalse = true;
-  for (std::size_t i = 1; i < instructions.size(); ++i) {
-    const Instruction &before = instructions[i - 1];
-    PyObject *result = instructions[i].operand;
-    if (!result && before.op == Op::LoadConst)
-      result = before.operand;
-    const bool givesFalse = result == Py_None || result == Py_False;
-    const bool jumpsToReturn = before.target != Instruction::kNone &&
-                               instructions[before.target].op == Op::Return &&
-                               !instructions[before.target].operand;
-    if (jumpsToReturn || (instructions[i].op == Op::Return && !givesFalse))
-      returnsOnlyFalse = false;
-  }
+  returnsOnlyFalse = givesOnlyFalse(instructions);
 }
 
 } // namespace vartrack

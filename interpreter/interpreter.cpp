@@ -35,6 +35,17 @@ const auto &dispatchTable() {
   return table;
 }
 
+// What the caller of a generator sees of a StopIteration that left it.
+Failure replaceStopIteration(Trace &tx, Var stop) {
+  const Failure failure = tx.raise(PyExc_RuntimeError, "generator raised StopIteration");
+  if (failure.isRaised()) {
+    auto *error = as<ExceptionVariable>(failure.exception());
+    error->setCause(tx, stop);
+    error->setMember(tx, ExceptionVariable::kContext, stop);
+  }
+  return failure;
+}
+
 } // namespace
 
 struct Interpreter::Exit {
@@ -211,13 +222,9 @@ bool Interpreter::unwind(Failure &failure) {
       continue;
     generator->setState(tx_, GeneratorVariable::State::Finished);
     if (tx_.matches(failure, PyExc_StopIteration)) {
-      Var cause = failure.exception();
-      failure = tx_.raise(PyExc_RuntimeError, "generator raised StopIteration");
+      failure = replaceStopIteration(tx_, failure.exception());
       if (!failure.isRaised())
         return false;
-      as<ExceptionVariable>(failure.exception())->setCause(tx_, cause);
-      as<ExceptionVariable>(failure.exception())
-          ->setMember(tx_, ExceptionVariable::kContext, cause);
     }
   }
   return false;

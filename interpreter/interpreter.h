@@ -110,6 +110,7 @@ public:
   }
   void push(Var value) { frame_->slots[frame_->size++] = value; }
   void pop(std::uint32_t count = 1) { frame_->size -= count; }
+  // Says that the frame lets go of a value: see cutAfterDropping().
   void drop(Var value) {
     cutPending_ = cutPending_ || (!mortal_.empty() && value && mortal_.contains(value->real()));
   }
@@ -153,12 +154,12 @@ private:
   bool exitMaySwallow(llvm::ArrayRef<Var> exit);
 
   Trace &tx_;
-  std::uint32_t serial_;
+  std::uint32_t serial_; // For Instruction::lastTrace.
   std::vector<Activation> stack_;
   Frame *frame_ = nullptr;
-  std::size_t floor_ = 0; // The frames below belong to an instruction that waits in C++.
-  std::uint32_t nesting_ = 0;
-  std::uint32_t origins_ = 0; // Frames on the stack that have one.
+  std::size_t floor_ = 0;     // The frames below belong to an instruction that waits in C++.
+  std::uint32_t nesting_ = 0; // How many instructions wait in C++.
+  std::uint32_t origins_ = 0; // How many activations have an Origin.
   Var result_ = nullptr;      // Of the frame that was just above the floor.
   Failure thrown_;            // Into the generator that was just pushed.
   UndoLog::Mark mark_ = 0;    // At the start of the outermost instruction under way.
