@@ -76,6 +76,14 @@ Result<PyRef> callBackend(Trace &tx, const ExportedGraph &exported, PyObject *co
   return adopted.failed() ? Result<PyRef>(adopted.failure()) : PyRef();
 }
 
+// For a graph that only changes modes or passes values on.
+Result<PyRef> withoutBackend(Trace &tx, const ExportedGraph &exported) {
+  PyRef forward = PyRef::steal(PyObject_GetAttr(exported.module.get(), "forward"_py));
+  if (!forward)
+    return tx.fatal();
+  return forward;
+}
+
 Status compileOperations(Trace &tx, Rebuilder &out, PyObject *compiler, CompiledGraph &compiled) {
   ExportedGraph exported;
   bool revealsHints = false;
@@ -84,9 +92,8 @@ Status compileOperations(Trace &tx, Rebuilder &out, PyObject *compiler, Compiled
     const auto start = std::chrono::steady_clock::now();
     if (compiled.operations > 0)
       compiled.callable = VT_TRY(callBackend(tx, exported, compiler, revealsHints));
-    else if (!(compiled.callable =
-                   PyRef::steal(PyObject_GetAttr(exported.module.get(), "forward"_py))))
-      return tx.fatal();
+    else
+      compiled.callable = VT_TRY(withoutBackend(tx, exported));
     compiled.backendSeconds +=
         std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   }

@@ -73,6 +73,13 @@ std::vector<Mismatch> mismatchesAt(const ResumePoint &point, const RegionInputs 
   return mismatches;
 }
 
+void raiseOnRecompile(const ResumePoint &point, const RegionInputs &inputs) {
+  const std::vector<Mismatch> mismatches = mismatchesAt(point, inputs);
+  PyErr_Format(PyExc_RuntimeError,
+               "Detected recompile when torch.compile stance is 'fail_on_recompile': %s",
+               mismatches.empty() ? "nothing is compiled yet" : mismatches.front().fact.c_str());
+}
+
 } // namespace
 
 Cache::Cache(CaptureSettings settings, Reporter &reporter)
@@ -130,6 +137,7 @@ ResumePoint &Cache::Contents::at(llvm::ArrayRef<FramePosition> frames) {
   else if (llvm::all_of(point.code, [](const WeakRef &code) { return code.get(); }))
     return point;
 
+  // Freed last, since that can run any code.
   const ResumePoint stale = std::exchange(point, {});
   for (const FramePosition &frame : frames) {
     point.code.emplace_back(asObject(frame.code->object));
@@ -143,21 +151,17 @@ Cache::Miss Cache::handleMiss(ResumePoint &point, std::size_t seen, const Region
   if (stance_ == Stance::EagerOnRecompile)
     return Miss::UseCPython;
   if (stance_ == Stance::FailOnRecompile) {
-    const std::vector<Mismatch> mismatches = mismatchesAt(point, inputs);
-    PyErr_Format(PyExc_RuntimeError,
-                 "Detected recompile when torch.compile stance is 'fail_on_recompile': %s",
-                 mismatches.empty() ? "nothing is compiled yet" : mismatches.front().fact.c_str());
+    raiseOnRecompile(point, inputs);
     return Miss::Error;
   }
   if (!point.place.file)
     point.place = placeOfTarget(inputs.slots[0]);
+  // Freeing a region can run any code, so the dead ones are kept until this miss is handled.
   const std::vector<RegionRef> before = point.regions;
   llvm::erase_if(point.regions, [](const RegionRef &region) { return region->program.isDead(); });
-  const auto overLimit = [&] {
-    return point.regions.size() >= settings_.recompileLimit ||
-           point.captures / kDeadRegionsPerLimit >= settings_.recompileLimit;
-  };
-  if (overLimit() && point.captures == seen)
+  const bool overLimit = point.regions.size() >= settings_.recompileLimit ||
+                         point.captures / kDeadRegionsPerLimit >= settings_.recompileLimit;
+  if (overLimit && point.captures == seen)
     return refuseOverLimit(point, inputs);
 
   if (const char *obstacle = obstacleToCompiling())
@@ -165,8 +169,10 @@ Cache::Miss Cache::handleMiss(ResumePoint &point, std::size_t seen, const Region
   const CompileLock lock;
   if (!lock)
     return PyErr_Occurred() ? Miss::Error : postpone(point, "another thread is still compiling");
-  if (point.captures != seen)
-    return Miss::Retry;
+  return point.captures == seen ? addRegion(point, inputs) : Miss::Retry;
+}
+
+Cache::Miss Cache::addRegion(ResumePoint &point, const RegionInputs &inputs) {
   const auto start = std::chrono::steady_clock::now();
   std::vector<Mismatch> mismatches = mismatchesAt(point, inputs);
   Capture capture = captureRegion(settings_, point.history, inputs);

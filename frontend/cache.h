@@ -70,6 +70,8 @@ private:
   enum class Miss : std::uint8_t { Captured, Retry, UseCPython, Error };
   // Called when no region fits; `seen` is the resume point's count of captures before the search.
   Miss handleMiss(ResumePoint &point, std::size_t seen, const RegionInputs &inputs);
+  // Captures a region and reports it. The caller holds the CompileLock.
+  Miss addRegion(ResumePoint &point, const RegionInputs &inputs);
   // Leaves this call to CPython, and remembers nothing: the next one may well compile.
   Miss postpone(const ResumePoint &point, const char *obstacle);
   Miss refuseOverLimit(ResumePoint &point, const RegionInputs &inputs);

@@ -46,6 +46,7 @@ bool isBackendError(PyObject *error) {
   return std::string_view(Py_TYPE(error)->tp_name) == "BackendError";
 }
 
+// One trace of a region, and its compilation.
 class Attempt {
 public:
   Attempt(const CaptureSettings &settings, History &history, const RegionInputs &inputs)
@@ -68,21 +69,19 @@ public:
       return refusal(status);
     if (!status.failed())
       status = compile(ending);
+    if (!status.failed())
+      return result();
 
-    if (status.failed() && status.failure().isFatal()) {
-      if (startsUnderHandler_ && isBackendError(status.failure().error()))
-        return warnOfBackend(status.failure().error());
-      restoreError(PyRef::borrow(status.failure().error()));
-      return Capture();
-    }
-    if (status.failed() && mayRetry && culpritStep_ > 0 && (!stop || culpritStep_ < stop->step)) {
-      stop = {culpritStep_, status.failure().reason(), std::string(status.failure().detail())};
+    const Failure failure = status.failure();
+    if (failure.isFatal())
+      return giveUp(failure.error());
+    if (mayRetry && culpritStep_ > 0 && (!stop || culpritStep_ < stop->step)) {
+      stop = {culpritStep_, failure.reason(), std::string(failure.detail())};
       return std::nullopt;
     }
-    if (status.failed() && settings_.fullgraph)
+    if (settings_.fullgraph)
       return refusal(status);
-    if (status.failed())
-      leaveToCPython(status.failure());
+    leaveToCPython(failure);
     return result();
   }
 
@@ -94,7 +93,7 @@ private:
   }
 
   Ending traceCall() {
-    const std::size_t named = inputs_.keywordNames ? PyTuple_GET_SIZE(inputs_.keywordNames) : 0;
+    const std::size_t named = inputs_.keywordCount();
     const std::size_t firstNamed = inputs_.slots.size() - named;
     Var target = slot(0, "target");
     VarList positional;
@@ -249,8 +248,12 @@ private:
     }
   }
 
-  // Thrown into the frames, the error could run a handler that eager code never reaches.
-  Capture warnOfBackend(PyObject *error) {
+  Capture giveUp(PyObject *error) {
+    if (!startsUnderHandler_ || !isBackendError(error)) {
+      restoreError(PyRef::borrow(error));
+      return Capture();
+    }
+    // Thrown into the frames, the error could run a handler that eager code never reaches.
     if (PyErr_WarnFormat(PyExc_RuntimeWarning, 1,
                          "vartrack: %S; running the rest of the call in CPython", error) < 0)
       return Capture();
@@ -285,7 +288,7 @@ private:
   Trace tx_;
   Interpreter interpreter_;
   std::unique_ptr<Recorder> recorder_;
-  std::uint32_t culpritStep_ = 0;
+  std::uint32_t culpritStep_ = 0; // The step that made an object which cannot be rebuilt.
   bool startsUnderHandler_ = false;
 };
 

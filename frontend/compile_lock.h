@@ -1,5 +1,4 @@
-// frontend/compile_lock.h: one thread captures at a time, because FakeTensor and backends need
-// that.
+// frontend/compile_lock.h: one thread captures at a time, as FakeTensor and backends require.
 #pragma once
 
 namespace vartrack {

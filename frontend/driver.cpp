@@ -190,7 +190,7 @@ private:
 
   ResumePoint *finishInCPython() {
     if (inputs_.frames.empty()) {
-      const std::size_t named = inputs_.keywordNames ? PyTuple_GET_SIZE(inputs_.keywordNames) : 0;
+      const std::size_t named = inputs_.keywordCount();
       result_ = PyObject_Vectorcall(inputs_.slots[0], inputs_.slots.data() + 1,
                                     inputs_.slots.size() - 1 - named, inputs_.keywordNames);
       return nullptr;

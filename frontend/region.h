@@ -33,6 +33,8 @@ struct RegionInputs {
   llvm::ArrayRef<PyObject *> slots;
   llvm::ArrayRef<FramePosition> frames;
   PyObject *keywordNames = nullptr; // Of the last slots of a call.
+
+  std::size_t keywordCount() const { return keywordNames ? PyTuple_GET_SIZE(keywordNames) : 0; }
 };
 
 // Counted under the GIL, so that a running call keeps its region through a reset.
