@@ -182,48 +182,55 @@ RealStack::Step RealStack::step(const StepCode &code) {
 void RealStack::finish() {
   while (!frames_.empty()) {
     const FramePosition position = frames_.back();
-    if (position.instruction().owesBool) {
-      if (const StepCode code = StepCode::of(*position.code, position.ip, isFrameHeld());
-          code.object)
-        step(code);
-      else
-        raise(fetchError());
+    if (!position.instruction().owesBool) {
+      finishFrame();
       continue;
     }
-    const PyRef generator = PyRef::borrow(slots_[base() + kGenerator]);
-    PyRef outcome;
-    RealFrame::Ending ending = RealFrame::Ending::Raised;
-    {
-      const Callers callers(*this);
-      RealFrame frame =
-          handOver(slots_[base() + kCode], static_cast<int>(position.instruction().firstUnit), 0);
-      if (frame) {
-        frame.exposeToTraceFunction();
-        ending = frame.run(outcome);
-      } else {
-        outcome = fetchError();
-      }
-      if (ending == RealFrame::Ending::Yielded) {
-        cpython::writeGenerator(generator.get(), cpython::GeneratorState::Suspended, frame.image());
-        Py_CLEAR(slots_[base() + kGenerator]);
-      }
-    }
+    // The original code cannot take what lies on the stack, so a copy runs this one instruction.
+    const StepCode code = StepCode::of(*position.code, position.ip, isFrameHeld());
+    if (code.object)
+      step(code);
+    else
+      raise(fetchError());
+  }
+}
 
-    if (ending == RealFrame::Ending::Raised) {
-      if (position.hidden)
-        dropFirstTracebackEntry(outcome.get());
-      raise(leaveWithError(std::move(outcome)));
-      continue;
-    }
-    popFrame();
-    if (!generator || ending == RealFrame::Ending::Yielded) {
-      complete(std::move(outcome));
+// Has CPython run the innermost frame until it leaves, and hands the outcome to its caller.
+void RealStack::finishFrame() {
+  const FramePosition position = frames_.back();
+  const PyRef generator = PyRef::borrow(slots_[base() + kGenerator]);
+  PyRef outcome;
+  RealFrame::Ending ending = RealFrame::Ending::Raised;
+  {
+    const Callers callers(*this);
+    RealFrame frame =
+        handOver(slots_[base() + kCode], static_cast<int>(position.instruction().firstUnit), 0);
+    if (frame) {
+      frame.exposeToTraceFunction();
+      ending = frame.run(outcome);
     } else {
-      PyRef stop = callObject(
-          PyExc_StopIteration,
-          llvm::SmallVector<PyObject *, 1>(outcome.get() == Py_None ? 0 : 1, outcome.get()));
-      raise(stop ? std::move(stop) : fetchError());
+      outcome = fetchError();
     }
+    if (ending == RealFrame::Ending::Yielded) {
+      cpython::writeGenerator(generator.get(), cpython::GeneratorState::Suspended, frame.image());
+      Py_CLEAR(slots_[base() + kGenerator]);
+    }
+  }
+
+  if (ending == RealFrame::Ending::Raised) {
+    if (position.hidden)
+      dropFirstTracebackEntry(outcome.get());
+    raise(leaveWithError(std::move(outcome)));
+    return;
+  }
+  popFrame();
+  if (!generator || ending == RealFrame::Ending::Yielded) {
+    complete(std::move(outcome));
+  } else {
+    PyRef stop = callObject(
+        PyExc_StopIteration,
+        llvm::SmallVector<PyObject *, 1>(outcome.get() == Py_None ? 0 : 1, outcome.get()));
+    raise(stop ? std::move(stop) : fetchError());
   }
 }
 

@@ -78,6 +78,7 @@ private:
   void truncate(std::size_t size);
   void resizeFrame(std::uint32_t size);
   void push(PyObject *newReference);
+  void finishFrame();
   void complete(PyRef value);
   bool endIteration(PyObject *exception);
   void addTracebackEntry(PyObject *exception);
