@@ -23,19 +23,21 @@ Action callOnStack(Interpreter &in, const Instruction &i) {
 // Arguments that only running code could list are left unknown.
 Action unpackedCallOnStack(Interpreter &in, const Instruction &i) {
   const std::uint32_t dicts = i.arg & 1;
-  Action call = {"call_function", {in.calleeBelow(1 + dicts)}};
-  if (auto *sequence = as<SequenceVariable>(in.peek(1 + dicts)))
-    llvm::append_range(call.operands, sequence->items(in.tx()));
-  else
-    return {call.operation, {call.operands[0], nullptr}};
+  Var callee = in.calleeBelow(1 + dicts);
+  const auto unknown = [&] { return Action{"call_function", {callee, nullptr}}; };
+  auto *sequence = as<SequenceVariable>(in.peek(1 + dicts));
+  if (!sequence)
+    return unknown();
+  Action call = {"call_function", {callee}};
+  llvm::append_range(call.operands, sequence->items(in.tx()));
   if (dicts == 0 || !in.peek())
     return call;
   Result<DictVariable::Items> items = as<DictVariable>(in.peek())->items(in.tx());
   if (items.failed())
-    return {call.operation, {call.operands[0], nullptr}};
+    return unknown();
   for (const auto &[key, value] : *items) {
     if (!key->real() || !PyUnicode_CheckExact(key->real()))
-      return {call.operation, {call.operands[0], nullptr}};
+      return unknown();
     call.operands.push_back(value);
     call.keywords.push_back(key->real());
   }

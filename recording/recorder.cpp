@@ -17,10 +17,12 @@ PyObject *writerFactory = nullptr;
 
 PyRef orNone(PyObject *object) { return PyRef::borrow(object ? object : Py_None); }
 
+PyRef noneRef() { return PyRef::borrow(Py_None); }
+
 PyRef number(std::uint32_t value) { return PyRef::steal(PyLong_FromUnsignedLong(value)); }
 
 // Empty if an item is.
-PyRef pack(llvm::ArrayRef<PyRef> items) {
+PyRef tupleOfAll(llvm::ArrayRef<PyRef> items) {
   llvm::SmallVector<PyObject *, 8> objects;
   for (const PyRef &item : items)
     objects.push_back(item.get());
@@ -43,13 +45,13 @@ PyObject *presentValue(Var value) {
 // ("gives", type, value or None), ("raises", type, None), ("breaks", reason, None) or the like.
 PyRef outcomeOf(Var value, Failure failure) {
   if (failure && failure.isBreak())
-    return pack({stringOf("breaks"), stringOf(infoOf(failure.reason()).id), orNone(nullptr)});
+    return tupleOfAll({stringOf("breaks"), stringOf(infoOf(failure.reason()).id), noneRef()});
   if (failure && failure.isRaised())
     value = failure.exception();
   if (!value || !value->pythonType())
-    return pack({stringOf("unfinished"), orNone(nullptr), orNone(nullptr)});
-  return pack({stringOf(failure ? "raises" : "gives"), orNone(asObject(value->pythonType())),
-               orNone(presentValue(value))});
+    return tupleOfAll({stringOf("unfinished"), noneRef(), noneRef()});
+  return tupleOfAll({stringOf(failure ? "raises" : "gives"), orNone(asObject(value->pythonType())),
+                     orNone(presentValue(value))});
 }
 
 } // namespace
@@ -82,7 +84,7 @@ Recorder::~Recorder() {
 }
 
 void Recorder::tell(PyObject *method, llvm::ArrayRef<PyRef> args) {
-  const PyRef packed = pack(args);
+  const PyRef packed = tupleOfAll(args);
   const PyRef bound = PyRef::steal(packed ? PyObject_GetAttr(writer_.get(), method) : nullptr);
   if (!bound || !PyRef::steal(PyObject_CallObject(bound.get(), packed.get())))
     passOnError();
@@ -127,7 +129,7 @@ Recorder::Pending Recorder::prepare(Action action) {
     pending.operandsKnown &= operand.known;
     forms.push_back(std::move(operand.form));
   }
-  pending.operands = pack(forms);
+  pending.operands = tupleOfAll(forms);
   pending.firstSerial = tx_.nextSerial();
   return pending;
 }
@@ -135,10 +137,10 @@ Recorder::Pending Recorder::prepare(Action action) {
 // ("result", id), ("object", value), ("constant", value) or ("unknown", type or None).
 Recorder::Operand Recorder::operandFor(Var value, int depth) {
   const auto form = [](const char *tag, PyRef detail) {
-    return pack({stringOf(tag), std::move(detail)});
+    return tupleOfAll({stringOf(tag), std::move(detail)});
   };
   if (!value)
-    return {form("unknown", orNone(nullptr)), false};
+    return {form("unknown", noneRef()), false};
   if (const auto origin = origins_.find(value);
       origin != origins_.end() && std::binary_search(live_.begin(), live_.end(), origin->second))
     return {form("result", number(origin->second)), true};
@@ -161,7 +163,7 @@ std::optional<Recorder::Id> Recorder::buildDisplay(Var value, int depth) {
       return std::nullopt;
     forms.push_back(std::move(operand.form));
   }
-  display.operands = pack(forms);
+  display.operands = tupleOfAll(forms);
   announce();
   live_.push_back(write(display, outcomeOf(value, {})));
   return origins_[value] = live_.back();
@@ -170,7 +172,7 @@ std::optional<Recorder::Id> Recorder::buildDisplay(Var value, int depth) {
 // An operation with none inside it takes one line, so the first line waits until it is needed.
 void Recorder::announce() {
   if (!pending_.empty() && !pending_.back().id)
-    pending_.back().id = write(pending_.back(), orNone(nullptr));
+    pending_.back().id = write(pending_.back(), noneRef());
 }
 
 Recorder::Id Recorder::write(const Pending &pending, const PyRef &outcome) {
@@ -300,7 +302,7 @@ void Recorder::noteProducts(const GuardSet &guards, const Plan &plan) {
     facts.push_back(stringOf(describe(guard, guards.sources())));
   for (const std::string &step : plan.describe(guards.sources()))
     steps.push_back(stringOf(step));
-  tell("products"_py, {pack(facts), pack(steps)});
+  tell("products"_py, {tupleOfAll(facts), tupleOfAll(steps)});
 }
 
 } // namespace vartrack

@@ -48,10 +48,10 @@ private:
     const Instruction *instruction = nullptr; // Null for the region's own call.
     std::size_t depth = 0;
     std::uint32_t firstSerial = 0;
-    std::optional<Id> id; // Once it has been written.
-    bool executing = false;
-    bool direct = false; // Whether its result is that of a function which it called.
-    bool complete = true;
+    std::optional<Id> id;   // Once it has been written.
+    bool executing = false; // Whether its instruction's function has yet to return.
+    bool direct = false;    // Whether its result is that of a function which it called.
+    bool complete = true;   // Whether every operation inside it can be replayed.
   };
   struct LoadedMethod {
     const Frame *frame;
