@@ -3,6 +3,7 @@
 
 #include "interpreter/arguments.h"
 #include "interpreter/inline_rules.h"
+#include "sources/source.h"
 #include "support/cpython.h"
 #include "support/cpython_dialect.h"
 #include "variables/objects/exception.h"
