@@ -1,7 +1,7 @@
 // graph/encoding.h: Syms and Metas as nested tuples, the form in which vartrack._torch gets them.
 //
 // Invariant: an encoding refers to nothing in the trace's arena, and to no real tensor. The forms
-// are listed in vartrack/_torch/sizes.py and vartrack/_torch/fake.py.
+// are listed in vartrack/_torch/forms.py.
 #pragma once
 
 #include "graph/graph.h"

@@ -7,7 +7,8 @@ from torch.fx import GraphModule
 
 from vartrack._errors import BackendError
 from vartrack._torch.backend_call import BackendCall, Input, find_backend, inductor_with
-from vartrack._torch.fake import Examples, Form
+from vartrack._torch.fake import Examples
+from vartrack._torch.forms import Form
 from vartrack._torch.fx import first_user_line
 
 Backend = Callable[..., Any]

@@ -15,7 +15,8 @@ from torch._guards import TracingContext, tracing
 from torch.fx import GraphModule
 
 from vartrack._torch import private
-from vartrack._torch.fake import Converter, Examples, Form, TensorForm, undisturbed
+from vartrack._torch.fake import Converter, Examples, undisturbed
+from vartrack._torch.forms import Form, LeafForm, TensorForm
 from vartrack._torch.plain import float_tensor
 
 # The real object, unless it is a number, and the form of its value.
@@ -91,7 +92,8 @@ class BackendCall:
             return example
         leaf, examples = form[1], self._examples
         if form[0] == "scalar":
-            return float_tensor(0.5 if leaf[3] is None else leaf[3])
+            value = LeafForm.of(leaf).value
+            return float_tensor(0.5 if value is None else value)
         return torch.SymInt(_PendingSymNode(lambda: examples.number(leaf).node))
 
     def run(self, backend: Callable[..., Any], settings: dict[str, Any]) -> Any:

@@ -1,42 +1,19 @@
-"""Makes FakeTensors from vartrack's tensor metadata, and the other way round.
-
-A value travels as None if it is unknown, or as one of these forms (see `sizes` for those of numbers):
-`("tensor", *TensorForm)`, `("number", number)`, `("scalar", leaf)` for the tensor that carries a float,
-`("constant", object)` and `("sequence", type, items)`.
-"""
+"""Makes FakeTensors from vartrack's tensor metadata, and the other way round."""
 
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import torch
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.utils._python_dispatch import _disable_current_modes
 
 from vartrack._torch import fx
+from vartrack._torch.forms import Form, LeafForm, TensorForm
 
 if TYPE_CHECKING:
     from vartrack._torch.sizes import Mirror
-
-Form = Any
-
-
-class TensorForm(NamedTuple):
-    sizes: tuple[Form, ...]
-    strides: tuple[Form, ...]
-    offset: Form
-    storage: int
-    dtype: torch.dtype
-    device: torch.device
-    requires_grad: bool = False
-    is_leaf: bool = True
-    is_inference: bool = False
-    is_conj: bool = False
-    is_neg: bool = False
-
-    def is_static(self) -> bool:
-        return all(isinstance(size, int) for size in (*self.sizes, *self.strides, self.offset))
 
 
 @contextlib.contextmanager
@@ -68,8 +45,9 @@ class Converter:
         if form[0] == "sequence":
             return _sequence(form[1], [self.make(item) for item in form[2]])
         if form[0] == "scalar":
-            carrier = self.tensor(TensorForm((), (), 0, -1 - form[1][1], torch.float64, torch.device("cpu")))
-            if form[1][4]:
+            leaf = LeafForm.of(form[1])
+            carrier = self.tensor(TensorForm((), (), 0, -1 - leaf.id, torch.float64, torch.device("cpu")))
+            if leaf.is_backed:
                 carrier.item_memo = self._number(form[1])
             return carrier
         return self._number(form[1]) if form[0] == "number" else form[1]

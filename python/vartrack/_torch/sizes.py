@@ -1,7 +1,6 @@
 """Mirrors vartrack's symbolic numbers in one of torch's ShapeEnvs, and reads back what torch assumes about them.
 
-A number travels as a form: an int or a float, `(operator name, *operands)`, or a leaf, which is
-`("leaf", id, is float, value or None, is backed, least or None, most or None)`. Importing this imports sympy.
+Importing this imports sympy.
 """
 
 import functools
@@ -12,11 +11,10 @@ import torch
 from torch.fx.experimental import symbolic_shapes
 
 from vartrack._torch import names, private, require
+from vartrack._torch.forms import Form, LeafForm
 from vartrack._torch.fx import function_named
 
 require(names.FOR_SYMBOLIC_SIZES)
-
-Form = Any
 
 # By the name of the sympy class.
 _OPERATORS = {
@@ -50,6 +48,11 @@ class DependsOnData(Exception):
     """An expression has a symbol that an operator made up for a size or value it cannot know."""
 
 
+def _pin_of(leaf: Form) -> Form:
+    """The condition that a leaf keeps its present value."""
+    return "same", leaf, LeafForm.of(leaf).value
+
+
 class Mirror:
     """The SymInts and SymFloats that stand for one trace's leaves."""
 
@@ -76,7 +79,7 @@ class Mirror:
         return functools.reduce(function, operands) if len(operands) > 1 else function(*operands)
 
     def _new_leaf(self, form: Form) -> Any:
-        _, identity, is_float, value, is_backed, least, most = form
+        identity, is_float, value, is_backed, least, most = LeafForm.of(form)
         env = self.shape_env
         if value is None or not (is_backed or self._reveals_hints):
             with env.ignore_fresh_unbacked_symbols():
@@ -127,7 +130,7 @@ class Mirror:
             if expression not in self._leaves:
                 raise DependsOnData(str(expression))
             # Sympy's reals are not floats, so what is assumed about one can only be kept by pinning it.
-            if self._leaves[expression][2]:
+            if LeafForm.of(self._leaves[expression]).is_float:
                 raise Untranslatable
             return self._leaves[expression]
         if expression is sympy.true or expression is sympy.false:
@@ -147,8 +150,8 @@ class Mirror:
             if symbol not in self._leaves:
                 raise DependsOnData(str(expression))
             leaf = self._leaves[symbol]
-            if leaf[3] is not None:
-                self._pins.append(("same", leaf, leaf[3]))
+            if LeafForm.of(leaf).value is not None:
+                self._pins.append(_pin_of(leaf))
 
     def _conditions(self) -> list[Any]:
         env = self.shape_env
@@ -179,4 +182,4 @@ class Mirror:
         return forms
 
     def pins_for(self, symbols: set[str]) -> list[Form]:
-        return [("same", leaf, leaf[3]) for symbol, leaf in self._leaves.items() if str(symbol) in symbols]
+        return [_pin_of(leaf) for symbol, leaf in self._leaves.items() if str(symbol) in symbols]
