@@ -2,7 +2,7 @@
 
 import itertools
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,7 +12,7 @@ from vartrack._traces.comparison import Comparison, Pair, differ_in_outcome
 from vartrack._traces.introspection import ABSENT
 from vartrack._traces.model import Operation, Region, TraceError, referent
 from vartrack._traces.shared_state import SharedState
-from vartrack._traces.world import World
+from vartrack._traces.world import Outcome, World
 
 WorldMaker = Callable[[Region], World]
 
@@ -190,34 +190,34 @@ class _Replay:
                 self.report.drifted.append(operation)
 
     def _compare(self, operations: list[Operation], shared: list[Pair] | None = None, *, reused: bool) -> None:
-        traced, real, comparison = self._traced, self._real, Comparison(self._real.addresses)
-        comparison.assume_partners(zip(traced.objects.values(), real.objects.values(), strict=True))
+        comparison = Comparison(self._real.addresses)
+        comparison.assume_partners(zip(self._traced.objects.values(), self._real.objects.values(), strict=True))
         for operation in operations:
-            ours, theirs = traced.outcomes[operation.id], real.outcomes[operation.id]
-            if ours[0] != theirs[0]:
-                difference: str | None = f"{operation}: {differ_in_outcome(ours, theirs)}"
-            else:
-                difference = (
-                    None if ours[1] is ABSENT else comparison.first_difference([(str(operation), ours[1], theirs[1])])
-                )
-            if difference:
+            ours, theirs = self._traced.outcomes[operation.id], self._real.outcomes[operation.id]
+            if difference := _difference_in_outcome(comparison, operation, ours, theirs):
                 both_refuse = ours[0] and theirs[0] and type(ours[1]) is type(theirs[1]) is TypeError
                 raise _Stop(Mismatch("reuse" if reused else "result", operation.line, difference, both_refuse))
-        pairs: list[Pair] = [
-            (f"object {number}", traced.objects[number], value) for number, value in real.objects.items()
-        ]
-        pairs += [
-            (f"the result of operation {number}", value, real.outcomes[number][1])
-            for number, (_, value) in traced.outcomes.items()
-            if value is not ABSENT
-        ]
-        pairs += [("printed text", traced.printed.getvalue(), real.printed.getvalue())]
-        pairs += [("torch's modes", traced.modes, real.modes), *(shared or [])]
-        if difference := comparison.first_difference(pairs):
+        if difference := comparison.first_difference([*self._state_pairs(), *(shared or [])]):
             raise _Stop(Mismatch("reuse" if reused else "heap", operations[-1].line, difference))
 
+    def _state_pairs(self) -> Iterator[Pair]:
+        traced, real = self._traced, self._real
+        for number, value in real.objects.items():
+            yield f"object {number}", traced.objects[number], value
+        for number, (_, value) in traced.outcomes.items():
+            if value is not ABSENT:
+                yield f"the result of operation {number}", value, real.outcomes[number][1]
+        yield "printed text", traced.printed.getvalue(), real.printed.getvalue()
+        yield "torch's modes", traced.modes, real.modes
 
-def _outcome_of(run: Callable[[], None]) -> Mismatch | None:
+
+def _difference_in_outcome(comparison: Comparison, operation: Operation, ours: Outcome, theirs: Outcome) -> str | None:
+    if ours[0] != theirs[0]:
+        return f"{operation}: {differ_in_outcome(ours, theirs)}"
+    return None if ours[1] is ABSENT else comparison.first_difference([(str(operation), ours[1], theirs[1])])
+
+
+def _mismatch_in(run: Callable[[], None]) -> Mismatch | None:
     try:
         with warnings.catch_warnings(action="ignore"):
             run()
@@ -229,9 +229,9 @@ def _outcome_of(run: Callable[[], None]) -> Mismatch | None:
 def replay(region: Region, *, make_world: WorldMaker = World) -> Report:
     attempt = _Replay(region, make_world)
     report = attempt.report
-    if mismatch := _outcome_of(attempt.run):
+    if mismatch := _mismatch_in(attempt.run):
         finished = replace(region, steps=[*itertools.takewhile(_was_finished, region.steps)])
-        if _outcome_of(_Replay(finished, make_world).run_on_cpython_alone):
+        if _mismatch_in(_Replay(finished, make_world).run_on_cpython_alone):
             report.unrepeatable = mismatch
         else:
             report.mismatch = mismatch
