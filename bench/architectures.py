@@ -18,6 +18,8 @@ from bench.jobs import Batch, Job, difference, inference
 from bench.workloads import DECODER, ENCODER, SPECIAL_TOKENS, VOCAB, images, make, text, tokens
 from vartrack import _C
 
+IMAGE_TOKEN = 2
+
 
 @dataclasses.dataclass(frozen=True)
 class Architecture:
@@ -49,7 +51,6 @@ def spectrogram() -> Batch:
     return dict(input_values=torch.randn(2, 32, 32))
 
 
-IMAGE_TOKEN = 2
 TEXT = dict(ENCODER, num_hidden_layers=2, vocab_size=VOCAB, **SPECIAL_TOKENS)
 CAUSAL = TEXT | DECODER
 WINDOWED = dict(CAUSAL, head_dim=8, sliding_window=8)

@@ -120,21 +120,10 @@ def _add_operator(name: str, function: Any, order: int = 1) -> None:
     setattr(Unknown, f"__{name}__", lambda *operands: _record(_number_of(function), operands[::order], {}))
 
 
-for _name in (
-    "add",
-    "sub",
-    "mul",
-    "truediv",
-    "floordiv",
-    "mod",
-    "pow",
-    "matmul",
-    "and",
-    "or",
-    "xor",
-    "lshift",
-    "rshift",
-):
+_ARITHMETIC = (
+    "add", "and", "floordiv", "lshift", "matmul", "mul", "mod", "or", "pow", "rshift", "sub", "truediv", "xor",
+)  # fmt: skip
+for _name in _ARITHMETIC:
     _add_operator(_name, getattr(operator, f"__{_name}__"))
     _add_operator(f"r{_name}", getattr(operator, f"__{_name}__"), order=-1)
     _add_operator(f"i{_name}", getattr(operator, f"__i{_name}__"))

@@ -28,20 +28,8 @@ def _call_method(receiver: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
 
 
 _ARITHMETIC = (
-    "add",
-    "and",
-    "floordiv",
-    "lshift",
-    "matmul",
-    "mul",
-    "mod",
-    "or",
-    "pow",
-    "rshift",
-    "sub",
-    "truediv",
-    "xor",
-)
+    "add", "and", "floordiv", "lshift", "matmul", "mul", "mod", "or", "pow", "rshift", "sub", "truediv", "xor",
+)  # fmt: skip
 _BINARY = (*_ARITHMETIC, *(f"i{name}" for name in _ARITHMETIC), "lt", "le", "eq", "ne", "gt", "ge")
 
 OPERATIONS = {
