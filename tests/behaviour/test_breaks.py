@@ -1,6 +1,8 @@
-"""What holds across graph breaks, beyond the programs of tests/programs. PYTEST_DONT_REWRITE"""
+"""What holds across graph breaks: frames, memory, limits, failing graphs, profilers and threads. PYTEST_DONT_REWRITE"""
 
+import asyncio
 import contextlib
+import cProfile
 import gc
 import inspect
 import io
@@ -11,16 +13,15 @@ import traceback
 import tracemalloc
 import warnings
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
 
 import vartrack
 from harness import CountingBackend, case
-
-
-def vector():
-    return torch.tensor([1.0, -2.0, 3.0])
+from harness.backends import compiled
+from harness.values import vector
 
 
 @case(whole=False, min_runs=40, max_graphs=3)
@@ -180,36 +181,6 @@ def test_recursion_with_a_break_at_every_level(compile):
     return compile(descend)(vector() / 2**60, 60)
 
 
-def test_endless_recursion_raises_as_in_eager():
-    def forever(x):
-        return forever(x + 1)
-
-    with pytest.raises(RecursionError):
-        vartrack.compile(forever, backend=CountingBackend())(vector())
-
-
-def test_deep_data_on_a_small_stack():
-    def f(x):
-        chain = None
-        for _ in range(20_000):
-            chain = (chain,)
-        return x + 1, chain
-
-    results, old = [], threading.stack_size(512 * 1024)
-    try:
-        thread = threading.Thread(
-            target=lambda: results.append(vartrack.compile(f, backend=CountingBackend())(vector()))
-        )
-        thread.start()
-    finally:
-        threading.stack_size(old)
-    thread.join()
-    depth, chain = 0, results[0][1]
-    while chain:
-        depth, (chain,) = depth + 1, chain
-    assert depth == 20_000
-
-
 def test_many_breaks_use_constant_stack_and_memory():
     samples = []
 
@@ -332,3 +303,69 @@ def test_code_for_a_break_does_not_grow_with_its_function():
         return vartrack.compile(scope["f"], backend=CountingBackend())(vector())
 
     assert sizes(200) == sizes(2)
+
+
+def test_profiler_and_trace_function_survive_breaks():
+    def inner(x):
+        print(end="")
+        return x * 2
+
+    f, lines = compiled(lambda x: inner(x + 1) - 1), []
+
+    def tracer(frame, event, argument):
+        if frame.f_code.co_name == "inner":
+            lines.append(frame.f_lineno)
+        return tracer
+
+    assert cProfile.Profile().runcall(f, torch.ones(())).item() == 3
+    previous = sys.gettrace()
+    sys.settrace(tracer)
+    try:
+        result = f(torch.ones(()))
+    finally:
+        sys.settrace(previous)
+    assert result.item() == 3
+    assert inner.__code__.co_firstlineno + 1 in lines
+
+
+def test_threads_share_the_regions_of_a_breaking_loop():
+    barrier = threading.Barrier(6)
+
+    def f(x):
+        while x.sum() < 50:
+            x = x * 2
+        return x + 1
+
+    fast = compiled(f)
+
+    def work(start):
+        barrier.wait()
+        return all(torch.equal(fast(x), f(x)) for x in torch.arange(start, start + 30.0).split(1))
+
+    with ThreadPoolExecutor(6) as pool:
+        assert all(pool.map(work, range(1, 7)))
+
+
+@case(whole=False, min_runs=2)
+def test_coroutine_runs_in_cpython_between_graphs(compile):
+    async def double(x):
+        await asyncio.sleep(0)
+        return x * 2
+
+    return compile(lambda x: asyncio.run(double(x + 1)) - 3)(torch.ones(2))
+
+
+@case(whole=False, min_runs=2)
+def test_break_inside_a_class_body(compile):
+    def f(x):
+        class Holder:
+            first = x + 1
+            print(first, sorted(locals()))
+            second = first * 2
+
+            def get(self):
+                return __class__.second
+
+        return Holder().get(), Holder.first
+
+    return compile(f)(torch.ones(2))

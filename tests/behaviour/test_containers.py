@@ -11,10 +11,7 @@ import torch
 
 import vartrack
 from harness import case, same_as_eager
-
-
-def vector():
-    return torch.tensor([1.0, -2.0, 3.0])
+from harness.values import vector
 
 
 @case(min_runs=4, max_graphs=1)

@@ -11,6 +11,8 @@ import torch
 
 import vartrack
 from harness import CountingBackend
+from harness.backends import compiled
+from harness.values import vector
 
 KIB = 1024
 DEEP = 20_000
@@ -41,10 +43,6 @@ def on_stack(size, work):
             return pool.submit(work).result()
     finally:
         threading.stack_size(previous)
-
-
-def compiled(target, **options):
-    return vartrack.compile(target, backend=CountingBackend(), **options)
 
 
 @pytest.fixture
@@ -163,3 +161,33 @@ def test_a_call_without_room_to_compile_runs_in_cpython_and_is_forgotten(cramped
     whole = compiled(lambda x: x + 2, fullgraph=True)
     with pytest.raises(vartrack.Unsupported, match="recursion limit|stack is left"):
         cramped(lambda: whole(x))
+
+
+def test_endless_recursion_raises_as_in_eager():
+    def forever(x):
+        return forever(x + 1)
+
+    with pytest.raises(RecursionError):
+        vartrack.compile(forever, backend=CountingBackend())(vector())
+
+
+def test_deep_data_on_a_small_stack():
+    def f(x):
+        chain = None
+        for _ in range(20_000):
+            chain = (chain,)
+        return x + 1, chain
+
+    results, old = [], threading.stack_size(512 * 1024)
+    try:
+        thread = threading.Thread(
+            target=lambda: results.append(vartrack.compile(f, backend=CountingBackend())(vector()))
+        )
+        thread.start()
+    finally:
+        threading.stack_size(old)
+    thread.join()
+    depth, chain = 0, results[0][1]
+    while chain:
+        depth, (chain,) = depth + 1, chain
+    assert depth == 20_000

@@ -15,13 +15,10 @@ import torch
 
 import vartrack
 from harness import CountingBackend
+from harness.backends import compiled
 from vartrack import _C, _stats
 
 X = torch.ones(())
-
-
-def compiled(target, **options):
-    return vartrack.compile(target, backend=CountingBackend(), **options)
 
 
 def while_tracing(action):

@@ -7,13 +7,26 @@ from pathlib import Path
 import pytest
 
 import harness.stories
-import vartrack
 from fuzz.programs.runner import build, observe
 from fuzz.programs.writer import program
-from harness import CountingBackend, first_difference
+from harness import first_difference
+from harness.backends import compiled
 from vartrack import _C, _events
 
 PROGRAMS = Path(__file__).parents[1] / "programs"
+TOPICS = [
+    "breaks",
+    "bytecode",
+    "classes",
+    "containers",
+    "context_managers",
+    "effects",
+    "exceptions",
+    "generators",
+    "language",
+    "objects",
+    "random_numbers",
+]
 # Longer programs spend the rest of their instructions in loops, and in library code that others cover.
 MOST_STEPS = 150
 
@@ -36,10 +49,6 @@ def events(monkeypatch):
     _C.force_break_at(0, False)
 
 
-def compiled(target, **options):
-    return vartrack.compile(target, backend=CountingBackend(), **options)
-
-
 def check_every_step(run, events):
     """`run(compile)` must give the same with a break before each instruction of a call's first region."""
     expected = run(lambda target, **options: target)
@@ -52,7 +61,7 @@ def check_every_step(run, events):
         assert not difference, f"with a break at step {step} (everywhere={everywhere}): {difference}"
 
 
-@pytest.mark.parametrize("story", list(stories("language", "breaks", "effects", "classes", "objects", "bytecode")))
+@pytest.mark.parametrize("story", list(stories(*TOPICS)))
 def test_story(story, events):
     check_every_step(lambda compile: harness.stories.observe(story, compile), events)
 

@@ -7,10 +7,7 @@ from torch.utils.checkpoint import checkpoint
 
 import vartrack
 from harness import case, same_as_eager
-
-
-def ramp(*sizes, grad=False):
-    return torch.linspace(-2, 2, torch.Size(sizes).numel()).view(sizes).requires_grad_(grad)
+from harness.values import ramp
 
 
 def gradient(f, *args):

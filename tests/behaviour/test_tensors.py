@@ -14,10 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import vartrack
 from harness import CountingBackend, case, same_as_eager
-
-
-def ramp(*sizes, grad=False):
-    return torch.linspace(-2, 2, torch.Size(sizes).numel()).view(sizes).requires_grad_(grad)
+from harness.values import ramp
 
 
 @case(min_runs=4)

@@ -2,6 +2,8 @@
 
 import importlib
 
+import vartrack
+
 
 class CountingBackend:
     """Runs each graph, unchanged or through the backend named, and counts what it was handed and how often that ran."""
@@ -21,6 +23,11 @@ class CountingBackend:
             return (compiled or module.forward)(*args)
 
         return run
+
+
+def compiled(target, **options):
+    """`vartrack.compile` with a backend that runs graphs unchanged."""
+    return vartrack.compile(target, backend=CountingBackend(), **options)
 
 
 class OperatorLog:

@@ -10,10 +10,7 @@ import warnings
 import torch
 
 from harness import case
-
-
-def vector():
-    return torch.tensor([1.0, -2.0, 3.0])
+from harness.values import numbered, vector
 
 
 @case(whole=False, min_runs=4)
@@ -142,6 +139,22 @@ def test_print_under_a_context_manager_of_ones_own(compile):
 
     scope = Scope()
     return compile(f)(scope, vector()), scope
+
+
+@case(whole=False, min_runs=2, max_graphs=2)
+def test_one_print_three_calls_deep(compile):
+    def attention(x):
+        x = x * 3
+        print("attention", x.tolist())
+        return x - 1
+
+    def block(x):
+        return attention(x + 2).relu()
+
+    def model(x):
+        return block(x.abs()).sum()
+
+    return compile(model)(numbered(3))
 
 
 @case(whole=False, min_runs=2, max_graphs=2)

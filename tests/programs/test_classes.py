@@ -1,19 +1,15 @@
 """User classes as values: reading their attributes, calling them, and asking them about their kin."""
 
 import abc
-import contextlib
 import enum
+import itertools
 import typing
 
 import torch
 from torch import nn
 
 from harness import case
-
-
-def vector():
-    return torch.tensor([1.0, -2.0, 3.0])
-
+from harness.values import numbered, vector
 
 # Reading a class.
 
@@ -204,6 +200,19 @@ def test_enum_members_are_found_by_value_by_name_and_by_fallback(compile):
     return [f(word, vector()) for word in ("sum", "mean", "Total")]
 
 
+@case(min_runs=2)
+def test_integer_enum_names_a_column(compile):
+    class Column(enum.IntEnum):
+        LEFT, TOP, RIGHT, BOTTOM = range(4)
+
+    def f(boxes, edge):
+        width = boxes[:, Column.RIGHT] - boxes[:, Column.LEFT]
+        return width * boxes[..., edge], boxes[:, Column.TOP : Column.BOTTOM], edge
+
+    f = compile(f)
+    return f(numbered(2, 4), Column.TOP), f(numbered(2, 4), Column.BOTTOM)
+
+
 # Calling a class.
 
 
@@ -280,29 +289,6 @@ def test_generic_class_is_subscripted_and_called(compile):
     return f(vector()), f(vector() + 1)
 
 
-@case(min_runs=2)
-def test_exception_subclass_carries_a_tensor_to_its_handler(compile):
-    class Halt(Exception):
-        def __init__(self, layer, partial):
-            super().__init__(f"halted at {layer}")
-            self.layer, self.partial = layer, partial
-
-    class Converged(Halt, StopIteration):
-        def __str__(self):
-            return "converged: " + super().__str__()
-
-    def f(x, kind):
-        try:
-            raise kind(2, partial=x * 2)
-        except StopIteration as error:
-            return error.partial + error.layer, str(error), error
-        except Halt as error:
-            return error.partial - error.layer, str(error), error
-
-    f = compile(f)
-    return f(vector(), Halt), f(vector(), Converged)
-
-
 @case(min_runs=2, max_graphs=1)
 def test_stateless_modules_are_built_and_called_inside(compile):
     class Gate(nn.Module):
@@ -336,86 +322,24 @@ def test_module_built_inside_gets_fresh_parameters(compile):
     return seen
 
 
-# Classes that manage a context.
-
-
 @case(min_runs=2)
-def test_nullcontext_stands_in_for_no_grad(compile):
-    def f(x, frozen):
-        with torch.no_grad() if frozen else contextlib.nullcontext() as nothing:
-            y = x * 2
-        with contextlib.nullcontext(enter_result=y + 1) as z:
-            return y, z, nothing
+def test_metaclass_takes_part_in_construction(compile):
+    class Finishing(type):
+        def __call__(cls, *args, **kwargs):
+            made = super().__call__(*args, **kwargs)
+            made.offsets = [0, *itertools.accumulate(made.lengths)]
+            return made
 
-    f, x = compile(f), vector().requires_grad_()
-    return f(x, True), f(x, False)
+    class Ragged(metaclass=Finishing):
+        def __init__(self, values, lengths):
+            self.values, self.lengths = values, lengths
 
+        def totals(self):
+            return torch.stack([self.values[a:b].sum() for a, b in itertools.pairwise(self.offsets)])
 
-@case(min_runs=2)
-def test_context_manager_class_takes_tensors_and_keywords(compile):
-    class Override:
-        def __init__(self, target, *, gain):
-            self.target, self.gain = target, gain
+    def f(x):
+        ragged = Ragged(x * 2, lengths=[1, 3, 2])
+        return ragged.totals(), ragged
 
-        def __enter__(self):
-            self.saved, self.target.gain = self.target.gain, self.gain
-            return self
-
-        def __exit__(self, *details):
-            self.target.gain, self.details = self.saved, details
-
-    class Settings:
-        gain = 1
-
-    def f(settings, x):
-        with Override(settings, gain=x + 1) as outer, Override(settings, gain=settings.gain * 2):
-            inside = x * settings.gain
-        return inside, x * settings.gain, outer
-
-    f, settings = compile(f), Settings()
-    return f(settings, vector()), f(settings, vector() + 1), settings
-
-
-@case(min_runs=2)
-def test_context_decorators_are_made_and_applied_inside(compile):
-    class Section(contextlib.ContextDecorator):
-        def __init__(self, log, name):
-            self.log, self.name = log, name
-
-        def __enter__(self):
-            self.log.append(("enter", self.name, torch.is_grad_enabled()))
-
-        def __exit__(self, *details):
-            self.log.append(("exit", self.name, torch.is_grad_enabled()))
-
-    def f(log, x):
-        @Section(log, "outer")
-        @torch.no_grad()
-        @Section(log, "inner")
-        def target(y):
-            return y * 2
-
-        return target(x), x + target(x + 1), target.__name__
-
-    f, log, x = compile(f), [], vector().requires_grad_()
-    return f(log, x), f([], x), log, torch.is_grad_enabled()
-
-
-@case(min_runs=2)
-def test_grad_mode_decorators_are_made_outside_and_called_inside(compile):
-    @torch.no_grad()
-    def frozen(x):
-        return x * 2, thawed(x)
-
-    @torch.enable_grad()
-    def thawed(x):
-        return x * 3
-
-    @torch.inference_mode(False)
-    def ordinary(x):
-        return x * 4
-
-    f, x = compile(lambda x: (frozen(x), ordinary(x), x + 1)), vector().requires_grad_()
-    first = f(x)
-    with torch.no_grad():
-        return first, f(x)
+    f = compile(f)
+    return f(numbered(6)), f(numbered(6) + 1)

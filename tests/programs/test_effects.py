@@ -1,23 +1,13 @@
-"""What a call leaves behind: mutations in their order, identities, and state after an exception."""
+"""What a call leaves behind: mutations in their order, and identities."""
 
 import collections
-import random
 
 import torch
 
 from harness import case
+from harness.values import Box, numbered, vector
 
 CALLS = 0
-
-
-class Box:
-    def __init__(self, **fields):
-        for name, value in fields.items():
-            setattr(self, name, value)
-
-
-def vector():
-    return torch.tensor([1.0, -2.0, 3.0])
 
 
 @case(min_runs=2)
@@ -117,29 +107,6 @@ def test_escaping_closures_share_a_cell(compile):
     return read(), read_other()
 
 
-@case(whole=False)
-def test_half_used_generator_escapes(compile):
-    log = []
-
-    def steps(x):
-        for step in range(3):
-            log.append(step)
-            yield x + step
-
-    def f(x):
-        generator = steps(x * 2)
-        return next(generator), generator
-
-    first, generator = compile(f)(vector())
-    return first, list(log), generator.send(None), list(generator), log
-
-
-@case()
-def test_iterator_argument_is_advanced(compile):
-    f, items = compile(lambda it, x: x * next(it) + next(it)), iter([2, 3, 4, 5])
-    return f(items, vector()), list(items)
-
-
 @case(min_runs=3)
 def test_global_and_nonlocal_counters(compile):
     total = vector()
@@ -236,74 +203,6 @@ def test_tensor_gains_an_attribute_and_a_grad(compile):
     return compile(f)(p, vector()), p.grad, p.tag
 
 
-@case(min_runs=2)
-def test_random_streams_advance_as_usual(compile):
-    def f(x):
-        torch.rand(2)
-        return x + torch.rand(3) + random.randint(0, 100)
-
-    f = compile(f)
-    return f(vector()), f(vector()), torch.rand(1), random.random()
-
-
-@case(whole=False)
-def test_state_when_a_python_exception_escapes(compile):
-    def f(box, x):
-        box.log.append("before")
-        x.add_(1)
-        box.value = x * 2
-        raise KeyError("midway")
-
-    box, x = Box(log=[]), vector()
-    try:
-        compile(f)(box, x)
-    except KeyError as error:
-        return error, box, x
-
-
-@case(whole=False)
-def test_state_when_a_tensor_op_raises(compile):
-    def f(log, x, index):
-        log.append("before")
-        y = (x + 1)[index]
-        log.append("after")
-        return y
-
-    f, log, x = compile(f), [], vector()
-    f([], vector(), torch.tensor([0]))
-    try:
-        f(log, x, torch.tensor([7]))
-    except IndexError:
-        return log, x
-
-
-@case(whole=False)
-def test_input_is_mutated_once_when_a_later_op_is_caught(compile):
-    def f(x, index):
-        x.add_(1)
-        try:
-            return x[index]
-        except IndexError:
-            return x * 0
-
-    f, x = compile(f), vector()
-    return f(x, torch.tensor([0])), f(x, torch.tensor([7])), x
-
-
-@case(whole=False)
-def test_grad_mode_when_a_tensor_op_raises(compile):
-    def f(x, index):
-        with torch.no_grad():
-            return (x + 1)[index]
-
-    f = compile(f)
-    f(vector(), torch.tensor([0]))
-    try:
-        f(vector(), torch.tensor([7]))
-    except IndexError:
-        return torch.is_grad_enabled()
-
-
 @case(whole=False)
 def test_finalizer_runs_when_the_last_reference_goes(compile):
     log = []
@@ -320,3 +219,78 @@ def test_finalizer_runs_when_the_last_reference_goes(compile):
         return x
 
     return compile(f)(vector()), list(log)
+
+
+@case(min_runs=3)
+def test_layers_append_to_a_list_on_their_class(compile):
+    class Router(torch.nn.Module):
+        penalties = []
+
+        def forward(self, x):
+            Router.penalties.append(x.square().mean())
+            return x + 1
+
+    f = compile(torch.nn.Sequential(Router(), Router()))
+    seen = []
+    for step in range(3):
+        seen.append((f(numbered(2) + step), list(Router.penalties)))
+        Router.penalties.clear()
+    return seen
+
+
+@case(min_runs=12, max_graphs=2)
+def test_history_grows_on_every_call(compile):
+    history = []
+
+    def step(x):
+        loss = x.square().sum()
+        history.append(loss)
+        return x - 1
+
+    step, x = compile(step), numbered(2)
+    for _ in range(12):
+        x = step(x)
+    return x, history
+
+
+@case(min_runs=2)
+def test_sibling_closures_share_a_cell(compile):
+    level, readings = 1, []
+
+    def make_reader():
+        def read(x):
+            readings.append(level)
+            return x * level
+
+        return read
+
+    def raise_then(callback, x):
+        nonlocal level
+        level *= 3
+        return callback(x)
+
+    def f(x):
+        read = make_reader()
+        return read(x) + raise_then(read, x)
+
+    f = compile(f)
+    return f(numbered(2)), f(numbered(2)), level, readings
+
+
+@case()
+def test_text_is_formatted_before_the_object_changes(compile):
+    class Cursor:
+        def __init__(self):
+            self.at = 0
+
+        def __repr__(self):
+            return f"<at {self.at}>"
+
+    def f(cursor, trail, x):
+        before = f"{cursor} {trail}"
+        cursor.at += 2
+        trail.append(cursor.at)
+        return x[cursor.at :] * 2, before, f"{cursor} {trail}"
+
+    cursor, trail = Cursor(), [0]
+    return compile(f)(cursor, trail, numbered(4)), cursor, trail

@@ -3,19 +3,17 @@
 import builtins
 import gc
 import math
+import os
 import types
 
 import torch
 from torch import nn
 
 from harness import case
+from harness.values import numbered, vector
 
 SCALE = 2
 UNRELATED = 0
-
-
-def vector():
-    return torch.tensor([1.0, -2.0, 3.0])
 
 
 @case(min_runs=2)
@@ -144,6 +142,16 @@ def test_callee_defaults_replaced(compile):
     return seen, f(vector())
 
 
+@case(min_runs=4)
+def test_callbacks_differ_only_in_their_defaults(compile):
+    windows = [lambda t, start=start, *, gain=start + 2: t[start:] * gain for start in range(3)]
+    f, x = compile(lambda window, t: window(t).sum()), numbered(5)
+    seen = [f(window, x) for window in windows]
+    windows[0].__defaults__ = (4,)
+    seen.append(f(windows[0], x))
+    return seen
+
+
 @case(min_runs=3)
 def test_closure_cell_rebound(compile):
     def scaler(gain):
@@ -181,6 +189,40 @@ def test_global_shadows_a_builtin(compile):
     seen.append(f([1, 2], vector()))
     del globals()["len"]
     return seen, f([1, 2], vector())
+
+
+@case(min_runs=3)
+def test_global_starts_to_shadow_a_builtin(compile):
+    def f(x):
+        return x * max(2, 7)
+
+    f, x = compile(f), numbered(3)
+    seen = [f(x)]
+    globals()["max"] = min
+    try:
+        seen.append(f(x))
+    finally:
+        del globals()["max"]
+    seen.append(f(x))
+    return seen
+
+
+@case(min_runs=4)
+def test_environment_variable_picks_the_branch(compile):
+    def f(x):
+        return x.square() if os.getenv("CASE_ACTIVATION", "negate") == "square" else -x
+
+    f, x = compile(f), numbered(3)
+    os.environ.pop("CASE_ACTIVATION", None)
+    seen = [f(x)]
+    try:
+        for setting in ("square", "negate"):
+            os.environ["CASE_ACTIVATION"] = setting
+            seen.append(f(x))
+    finally:
+        del os.environ["CASE_ACTIVATION"]
+    seen.append(f(x))
+    return seen
 
 
 @case(min_runs=2)
@@ -230,6 +272,22 @@ def test_list_arguments_start_to_alias(compile):
 
     f, shared = compile(f), [0]
     return f([0], [0], vector()), f(shared, shared, vector()), shared
+
+
+@case(min_runs=3)
+def test_two_arguments_become_one_list(compile):
+    def route(kept, dropped, x):
+        kept.append(x.relu())
+        dropped.append(x.neg())
+        return x * len(kept)
+
+    route, x = compile(route), numbered(2)
+    seen = []
+    for shared in (False, True, False):
+        kept = []
+        dropped = kept if shared else []
+        seen.append((route(kept, dropped, x), kept, dropped))
+    return seen
 
 
 @case(min_runs=2)

@@ -4,10 +4,7 @@ import torch
 from torch import nn
 
 from harness import case
-
-
-def vector():
-    return torch.tensor([1.0, -2.0, 3.0])
+from harness.values import numbered, ramp, vector
 
 
 def leaf():
@@ -61,6 +58,19 @@ def test_hook_on_an_intermediate_changes_what_flows_back(compile):
 
     f, x = compile(f), leaf()
     return gradient(f(x, 1), x), gradient(f(x, 10), x)
+
+
+@case(min_runs=2)
+def test_tensor_hook_registered_inside_fires_in_backward(compile):
+    def f(x):
+        hidden = x * 2
+        hidden.register_hook(lambda grad: grad.clamp(max=1))
+        return hidden.square().sum()
+
+    f, x = compile(f), ramp(5, grad=True)
+    for _ in range(2):
+        f(x).backward()
+    return x.grad
 
 
 @case(whole=False, min_runs=2)
@@ -163,3 +173,21 @@ def test_forward_hook_added_inside_outlives_the_call(compile):
         handle.remove()
         seen.append(layer(vector()))
     return seen
+
+
+@case(min_runs=3)
+def test_forward_hook_comes_and_goes(compile):
+    net = torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.Tanh(), torch.nn.Linear(3, 1))
+    probes = {}
+
+    def probe(module, args, output):
+        probes["hidden"] = output.detach()
+        return output * 0.5
+
+    f, x = compile(net), numbered(2, 3)
+    seen = [f(x)]
+    handle = net[1].register_forward_hook(probe)
+    seen.append(f(x + 1))
+    handle.remove()
+    seen.append(f(x + 2))
+    return seen, probes

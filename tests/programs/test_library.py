@@ -1,6 +1,7 @@
 """Calls into libraries: what is traced through, what must really run, and what the user has marked."""
 
 import collections
+import contextvars
 import copy
 import functools
 import inspect
@@ -17,11 +18,7 @@ import typing
 import torch
 
 from harness import case
-
-
-def vector():
-    return torch.tensor([1.0, -2.0, 3.0])
-
+from harness.values import numbered, vector
 
 # Pure helpers are traced through.
 
@@ -91,6 +88,47 @@ def test_signature_decides_which_keywords_are_passed(compile):
 
     f = compile(f)
     return [f(g, vector()) for g in (plain, scaled, wrapped)]
+
+
+@case(min_runs=2)
+def test_settings_are_deep_copied_then_overridden(compile):
+    class Settings:
+        def __init__(self):
+            self.penalty, self.banned, self.limits = 2, [0], {"keep": 3}
+
+    def f(settings, scores):
+        local = copy.deepcopy(settings)
+        local.banned.append(1)
+        local.limits["keep"] -= 1
+        return scores[: local.limits["keep"]] * local.penalty + len(local.banned), local
+
+    f, settings = compile(f), Settings()
+    seen = [f(settings, numbered(4))]
+    settings.limits["keep"] = 5
+    seen.append(f(settings, numbered(4)))
+    return seen, settings
+
+
+@case(min_runs=2)
+def test_context_variable_is_set_read_and_reset(compile):
+    temperature = contextvars.ContextVar("temperature", default=1)
+
+    def soften(x):
+        return x / temperature.get()
+
+    def f(x):
+        token = temperature.set(4)
+        try:
+            inner = soften(x)
+        finally:
+            temperature.reset(token)
+        return inner + soften(x)
+
+    f = compile(f)
+    seen = [f(numbered(3))]
+    temperature.set(2)
+    seen.append(f(numbered(3)))
+    return seen, temperature.get()
 
 
 # Calls with effects, or with answers of their own, still happen.

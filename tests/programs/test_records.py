@@ -2,21 +2,19 @@
 
 import collections
 import dataclasses
+import typing
 
 import torch
 from torch.utils import _pytree as pytree
 from transformers.utils import ModelOutput
 
 from harness import case
+from harness.values import numbered, vector
 
 Span = collections.namedtuple("Span", "start stop step", defaults=[None, 1])
 Prediction = dataclasses.make_dataclass(
     "Prediction", [(name, object, None) for name in ("loss", "logits", "states")], bases=(ModelOutput,)
 )
-
-
-def vector():
-    return torch.tensor([1.0, -2.0, 3.0])
 
 
 def matrix():
@@ -84,6 +82,23 @@ def test_named_tuple_subclass_adds_methods_and_attributes(compile):
     f = compile(f)
     first = f(Gaussian(vector()), vector())
     return first, f(first[0], vector())
+
+
+@case(min_runs=2)
+def test_named_tuple_indexes_into_its_fields(compile):
+    class Rollout(typing.NamedTuple):
+        states: torch.Tensor
+        rewards: torch.Tensor
+
+        def __getitem__(self, rows):
+            return Rollout(self.states[rows], self.rewards[rows])
+
+    def f(batch):
+        head = batch[:2]
+        return head, batch.rewards.sum() + batch[0].states
+
+    f = compile(f)
+    return [f(Rollout(numbered(3, 2) + step, numbered(3))) for step in range(2)]
 
 
 # Results of tensor operations.
@@ -183,6 +198,48 @@ def test_dataclass_is_taken_apart_by_fields_and_asdict(compile):
     first = f(layer, vector())
     layer.size.width = 5
     return first, f(layer, vector()), layer
+
+
+@case(min_runs=2)
+def test_fresh_dataclass_is_copied_with_changes(compile):
+    @dataclasses.dataclass(frozen=True)
+    class Particle:
+        position: torch.Tensor
+        steps: int = 0
+        tags: list = dataclasses.field(default_factory=list)
+
+    def f(x):
+        start = Particle(x * 2)
+        moved = dataclasses.replace(start, position=start.position + 1, steps=start.steps + 1)
+        moved.tags.append("moved")
+        return start, moved
+
+    f = compile(f)
+    return f(numbered(2)), f(numbered(2) + 1)
+
+
+@case(min_runs=2)
+def test_output_is_both_dataclass_and_ordered_dict(compile):
+    class Record(collections.OrderedDict):
+        def __post_init__(self):
+            for field in dataclasses.fields(self):
+                if (value := getattr(self, field.name)) is not None:
+                    self[field.name] = value
+
+        def __getitem__(self, key):
+            return list(self.values())[key] if isinstance(key, int) else super().__getitem__(key)
+
+    @dataclasses.dataclass
+    class Scores(Record):
+        loss: torch.Tensor | None = None
+        logits: torch.Tensor | None = None
+
+    def f(x, training):
+        out = Scores(loss=x.mean() if training else None, logits=x * 2)
+        return out, out[0] + out["logits"], "loss" in out
+
+    f = compile(f)
+    return f(numbered(3), True), f(numbered(3), False)
 
 
 # Model outputs and trees.
