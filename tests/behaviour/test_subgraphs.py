@@ -174,7 +174,7 @@ def test_transforms_are_captured(name):
     same_as_eager(lambda compile: compile(TRANSFORMS[name])(ramp(2, 3)))
 
 
-@case(whole=False, min_runs=0)
+@case(whole=False)
 def test_a_compiled_function_is_right_under_transforms(compile):
     f = compile(curve)
     return f(ramp(3)), torch.vmap(f)(ramp(2, 3)), torch.func.jacrev(f)(ramp(3))

@@ -203,7 +203,7 @@ def test_changing_modes_alone_makes_no_graph():
     assert backend.graphs == 0
 
 
-@case(whole=False, min_runs=0)
+@case(whole=False)
 def test_a_dispatch_mode_sees_every_operator(compile):
     class Log(TorchDispatchMode):
         def __torch_dispatch__(self, func, types, args=(), kwargs=None):
