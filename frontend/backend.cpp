@@ -113,7 +113,6 @@ Result<CompiledGraph> compileGraph(Trace &tx, Rebuilder &out, PyObject *compiler
       graph.nodes(), [](const Node *node) { return node->purity != Purity::ModeChange; });
   if (!graph.nodes().empty() || !out.graphOutputs().empty()) {
     compiled.repeatable = graph.isRepeatable();
-    compiled.random = graph.usesRandomness();
     VT_TRY(compileOperations(tx, out, compiler, compiled));
   }
   guardAssumptions(graph.shapeEnv(), tx.guards());

@@ -14,7 +14,6 @@ struct CompiledGraph {
   PyRef module; // The torch.fx.GraphModule.
   std::size_t operations = 0;
   bool repeatable = true; // See Graph::isRepeatable().
-  bool random = false;
   double backendSeconds = 0;
 };
 

@@ -178,8 +178,4 @@ bool Graph::isRepeatable() const {
   });
 }
 
-bool Graph::usesRandomness() const {
-  return anyNode(nodes_, [](const Node &node) { return node.purity == Purity::Random; });
-}
-
 } // namespace vartrack

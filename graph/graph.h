@@ -174,7 +174,6 @@ public:
   llvm::ArrayRef<const Node *> nodes() const { return nodes_; } // The top level's calls.
   // Whether running the graph a second time, after it raised, can do no harm.
   bool isRepeatable() const;
-  bool usesRandomness() const;
 
   Arena &arena() const { return arena_; }
   ShapeEnv &shapeEnv() { return shapeEnv_; }

@@ -21,4 +21,7 @@ llvm::ArrayRef<InstructionRow> containerInstructions();
 llvm::ArrayRef<InstructionRow> patternInstructions();
 llvm::ArrayRef<InstructionRow> exceptionInstructions();
 
+// The slice between the two values on top of the stack.
+Var sliceOnTop(Interpreter &in);
+
 } // namespace vartrack

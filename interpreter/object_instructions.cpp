@@ -52,10 +52,6 @@ Status deleteItem(Interpreter &in, const Instruction &) {
   return in.deliver(2, setItem(in.tx(), in.peek(2), in.peek(), nullptr));
 }
 
-Var sliceOnTop(Interpreter &in) {
-  return SliceVariable::create(in.tx(), in.peek(2), in.peek(), in.tx().none());
-}
-
 Status loadSlice(Interpreter &in, const Instruction &) {
   return in.deliver(3, getItem(in.tx(), in.peek(3), sliceOnTop(in)));
 }
@@ -174,6 +170,10 @@ constexpr InstructionRow kRows[] = {
 };
 
 } // namespace
+
+Var sliceOnTop(Interpreter &in) {
+  return SliceVariable::create(in.tx(), in.peek(2), in.peek(), in.tx().none());
+}
 
 llvm::ArrayRef<InstructionRow> objectInstructions() { return kRows; }
 

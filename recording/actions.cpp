@@ -1,5 +1,6 @@
 #include "recording/actions.h"
 
+#include "interpreter/instructions.h"
 #include "recording/operations.h"
 #include "variables/containers/dict.h"
 #include "variables/containers/sequence.h"
@@ -60,11 +61,14 @@ Action actionOf(Interpreter &in, const Instruction &i) {
   case Op::GetItem: return {"getitem", top(2)};
   case Op::StoreItem: return {"setitem", {in.peek(2), in.peek(), in.peek(3)}};
   case Op::DeleteItem: return {"delitem", top(2)};
+  case Op::GetSlice: return {"getitem", {in.peek(3), sliceOnTop(in)}};
+  case Op::StoreSlice: return {"setitem", {in.peek(3), sliceOnTop(in), in.peek(4)}};
   case Op::Unary: return {operationName(static_cast<UnaryOp>(i.arg)), top(1)};
   case Op::Binary:
   case Op::InPlace:
     return {operationName(static_cast<BinaryOp>(i.arg), i.op == Op::InPlace), top(2)};
-  case Op::Compare: return {operationName(static_cast<CompareOp>(i.arg)), top(2)};
+  case Op::Compare:
+  case Op::CompareToBool: return {operationName(static_cast<CompareOp>(i.arg)), top(2)};
   case Op::Is: return {"is", top(2)};
   case Op::Contains: return {"contains", {in.peek(), in.peek(2)}};
   case Op::JumpIfTrue:

@@ -73,5 +73,5 @@ def warn_of_limit(event: LimitEvent) -> None:
         "vartrack: %s reached its recompile limit of %d, so calls that fit no compiled entry run eagerly. %s",
         _place(event),
         event["limit"],
-        section("The latest entry", map(GuardFailure.of, event["recompile"][-1:])),
+        section("The latest entry", map(GuardFailure.of, event["recompile"][:1])),
     )

@@ -4,6 +4,7 @@ import collections
 import functools
 import types
 
+import numpy as np
 import pytest
 import torch
 
@@ -19,7 +20,7 @@ def function(a: int, b=2, *, c=3) -> str:
 
 
 NAMES = dict(vars(collections), functools=functools, types=types, torch=torch, Plain=Plain, function=function)
-NAMES |= dict(PLAIN=Plain(), TABLE={"a": 1, "b": 2}, __name__=__name__)
+NAMES |= dict(np=np, PLAIN=Plain(), TABLE={"a": 1, "b": 2}, __name__=__name__)
 
 SNIPPETS = """
 d = deque([1, 2, 3]); d.insert(1, 9); d.insert(-9, 8); d.insert(99, 7); d
@@ -37,6 +38,11 @@ s = {1, 2}; s.isdisjoint([3]), s.isdisjoint({2}), s.isdisjoint(s), set().isdisjo
 s = {1, 2, 3}; s.intersection_update([1, 2], {2}); s.symmetric_difference_update([2, 5]); s
 s = {1, 2, 3}; s.difference_update([1], {2}); s.discard({1}); s.union([7], {8: 9}), {3} in s
 s = {1, 2}; s -= s; t = {1}; t ^= t; s, t, frozenset(t).copy(), {1, 2}.difference({1: 0})
+S = type("S", (set,), {"__iter__": lambda self: iter([1])}); s = S({2}); {1}.isdisjoint(s), s.isdisjoint(s)
+l = [0, 1]; r = np.arange(6).reshape(2, 3)[0, l]; a = np.array((l, l)); l[0] = 2; r.tolist(), a.tolist()
+l = [0, 1]; r = np.arange(6).reshape(2, 3)[0, l]; l[0] = 2; torch.from_numpy(r)
+torch.inference_mode()(lambda: torch._C._is_fwd_grad_enabled())()
+N = type("N", (str,), {}); [type(format(N(text), spec)).__name__ for text in ("", "ab") for spec in ("0", "3", ".1")]
 {1}.remove(2)
 set().pop()
 str(types.MappingProxyType({1: 2})), repr(types.MappingProxyType({1: 2})), repr(PLAIN), repr(function)

@@ -3,10 +3,13 @@
 PYTEST_DONT_REWRITE, since an assert statement here is part of its program.
 """
 
+import importlib
+
 import torch
 from torch import nn
 
-from harness import case
+import vartrack
+from harness import CountingBackend, case
 from harness.values import numbered
 
 
@@ -136,3 +139,23 @@ def test_float_argument_follows_a_schedule(compile):
     for index in range(12):
         weight = step(weight, numbered(3) + 1, 0.75 - index / 32)
     return weight
+
+
+def marked(mark, rows):
+    tensor = numbered(rows, 3)
+    getattr(importlib.import_module("torch._dynamo"), mark)(tensor, 0)
+    return tensor
+
+
+@case(min_runs=4, max_graphs=1)
+def test_a_size_marked_dynamic_varies_from_the_first_call(compile):
+    f = compile(lambda x: x.sum(0) / x.shape[0], dynamic=False)
+    return [f(marked("mark_dynamic", rows)) for rows in range(2, 6)]
+
+
+def test_a_size_marked_static_never_varies():
+    backend = CountingBackend()
+    f = vartrack.compile(lambda x: x.sum(0), backend=backend, dynamic=True)
+    for rows in range(2, 6):
+        assert torch.equal(f(marked("mark_static", rows)), numbered(rows, 3).sum(0))
+    assert backend.graphs == 4

@@ -137,6 +137,7 @@ def test_past_the_limit_new_variants_run_eagerly_with_one_warning(backend, caplo
         assert_close(fast(X, method), getattr(X, method)())
     assert (backend.graphs, backend.runs) == (3, 4)
     assert caplog.text.count("recompile limit of 3") == vartrack.stats().limits_reached == 1
+    assert "'tanh'" in caplog.text.partition("The latest entry")[2]
 
 
 def test_with_fullgraph_the_limit_is_an_error(backend):

@@ -235,3 +235,10 @@ def test_the_programs_own_error():
 
     with pytest.raises(KeyError, match="2"):
         symbolic_trace(f, {"x": meta(2, 2)})
+
+
+def test_a_parameter_fixed_to_nan_takes_only_nan():
+    traced = symbolic_trace(lambda x, k: x * k, {"x": meta(1)}, {"k": float("nan")})
+    assert traced(torch.ones(1), float("nan")).isnan()
+    with pytest.raises(ValueError, match="k was fixed to nan"):
+        traced(torch.ones(1), 2.0)

@@ -211,3 +211,15 @@ def test_other_threads_are_recorded_and_nothing_after_the_block(path):
         thread.join()
     compiled(lambda x: x + 2)(1)
     assert sum("region" in record for record in records_in(path)) == 1
+
+
+def test_slices_and_comparisons_are_operations_on_every_python(path):
+    def edit(items):
+        items[1:2] = [0]
+        return items[0:2] if items[0] < 5 else None
+
+    with vartrack.record(path):
+        compiled(edit)([1, 2, 3])
+    done = [record["do"] for record in records_in(path) if record.get("do") in ("setitem", "getitem", "lt")]
+    assert done == ["setitem", "getitem", "lt", "getitem"]
+    assert _cli.main(["replay", str(path)]) == 0

@@ -6,6 +6,7 @@
 #include "variables/builtins/parts.h"
 #include "variables/containers/iterator.h"
 #include "variables/containers/plain_data.h"
+#include "variables/numbers/number.h"
 #include "variables/prelude.h"
 
 namespace vartrack {
@@ -68,7 +69,10 @@ private:
 Outcome newSelection(Trace &tx, const Call &call) {
   const std::size_t poolCount = std::min<std::size_t>(call.size(), rowData<int>(call));
   const bool needsLength = llvm::StringRef(asType(call.callee)->tp_name).contains("combinations");
-  if (keyword(call, "iterable") || (needsLength && !call.find(1, "r")))
+  // CPython looks at the count before it consumes an iterable.
+  Var count = needsLength ? call.find(1, "r") : keyword(call, "repeat");
+  const bool isSound = count ? as<NumberVariable>(count) || constantInt(count) >= 0 : !needsLength;
+  if (keyword(call, "iterable") || !isSound)
     return notCovered(tx, call);
   VarList args(call.positional.begin(), call.positional.end());
   VarList items;

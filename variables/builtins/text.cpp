@@ -1,5 +1,6 @@
 #include "variables/builtins/text.h"
 
+#include "sources/follow.h"
 #include "variables/builtin.h"
 #include "variables/builtins/modelling.h"
 #include "variables/builtins/parts.h"
@@ -65,7 +66,12 @@ Outcome scalarFormat(Trace &tx, const Call &call) {
     return notCovered(tx, call);
   if (PyUnicode_GET_LENGTH(spec) == 0)
     return toStr(tx, call[0]);
-  return deriveScalar(tx, call.callee, {call[0]->payload(tx), tx.pinned(spec)});
+  Var text = VT_TRY(deriveScalar(tx, call.callee, {call[0]->payload(tx), tx.pinned(spec)}));
+  // A spec that changes nothing gives the very instance of a subclass of str.
+  PyObject *own = call[0]->payload(tx) != call[0] ? constantPayload(tx, call[0]) : nullptr;
+  const bool isSame = own && PyUnicode_Check(own) && PyUnicode_GET_LENGTH(own) > 0 &&
+                      sameConstant(constantValue(text), own);
+  return isSame ? call[0] : text;
 }
 
 Outcome stringJoin(Trace &tx, const Call &call) {

@@ -277,7 +277,13 @@ Outcome isSupersetRow(Trace &tx, const Call &call) {
 }
 
 Outcome isDisjointRow(Trace &tx, const Call &call) {
-  const auto [smaller, larger] = VT_TRY(bySize(tx, self(tx, call), call[1]));
+  SetVariable *set = self(tx, call);
+  if (setIn(tx, call[1]) == set)
+    return tx.boolean(VT_TRY(sizeOf(tx, set)) == 0);
+  // Here alone, an instance of a subclass is iterated as any other iterable is.
+  if (setIn(tx, call[1]) && !as<SetVariable>(call[1]))
+    return tx.boolean(VT_TRY(allAreIn(tx, VT_AWAIT(getIter(tx, call[1])), set, false)));
+  const auto [smaller, larger] = VT_TRY(bySize(tx, set, call[1]));
   return tx.boolean(VT_TRY(allAreIn(tx, smaller, larger, false)));
 }
 

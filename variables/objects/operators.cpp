@@ -243,8 +243,9 @@ Result<bool> sameOrEqual(Trace &tx, Var left, Var right) {
   if (left == right || (!reflexive && VT_TRY(identical(tx, left, right))))
     return true;
   // A float that varies could become a NaN, and be the other operand as well.
-  if (type == &PyFloat_Type && left->source() && as<NumberVariable>(left))
-    VT_TRY(truth(tx, VT_AWAIT(compare(tx, CompareOp::Equal, left, left))));
+  if (type == &PyFloat_Type && as<NumberVariable>(left) &&
+      !VT_TRY(truth(tx, VT_AWAIT(compare(tx, CompareOp::Equal, left, left)))))
+    return tx.unsupported(BreakReason::RuntimeValue, "the identity of a NaN made at run time");
   return truth(tx, VT_AWAIT(compare(tx, CompareOp::Equal, left, right)));
 }
 

@@ -53,6 +53,8 @@ Outcome callAccessor(Trace &tx, Var self, Member accessor, const char *role,
   if (Var function = llvm::cast<Object>(self)->member(tx, accessor))
     return call(tx, function, {args});
   Var name = VT_TRY(propertyName(tx, self));
+  if (name && !constantValue(name))
+    return tx.unsupported(BreakReason::OpaqueObject, "a property named by a {}", name->describe());
   PyObject *owner = constantValue(VT_AWAIT(getAttr(tx, typeOf(tx, args[0]), "__qualname__"_py)));
   return tx.raise(PyExc_AttributeError, "property {}of {} object has no {}",
                   name ? show(constantValue(name)) + " " : "", show(owner), role);

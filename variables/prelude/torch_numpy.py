@@ -1,6 +1,7 @@
 """Runs NumPy on example arrays while tracing, to learn the shapes and dtypes of its results."""
 
 import warnings
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -26,7 +27,8 @@ def example_of_tensor(dtype: torch.dtype, *extents: int) -> Any:
 
 
 def snapshot(value: Any) -> Any:
-    return [snapshot(item) for item in value] if type(value) is list else value
+    kind = type(value)
+    return kind([snapshot(item) for item in value]) if kind in (list, tuple, deque) else value
 
 
 def copy_to_tensor(data: Any, dtype: Any = None, device: Any = None) -> torch.Tensor:

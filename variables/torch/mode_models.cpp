@@ -40,6 +40,9 @@ struct BoundSetting {
 // `values` is the number of arguments that follow the device type.
 Result<Setting> settingOf(Trace &tx, const Call &call, std::size_t values) {
   auto [setting, perDevice] = *static_cast<const BoundSetting *>(call.data);
+  // Entering and leaving inference_mode switches this one too.
+  if (setting.getter == "_C._is_fwd_grad_enabled"_torch && modesOf(tx).hasEnteredInference())
+    return refuse(tx, Autograd, call.callee);
   // Without a device type, the functions that switch autocast mean CUDA.
   if (perDevice && call.size() == values && setting.getter == autocastEnabled(nullptr).getter)
     setting.key = "cuda"_py;

@@ -215,6 +215,10 @@ void TorchModes::enter(ModeScope::Kind kind, Var manager) {
   }
 }
 
+bool TorchModes::hasEnteredInference() const {
+  return llvm::any_of(scopes_, [](const ModeScope &s) { return ModeScope::setsInference(s.kind); });
+}
+
 Status TorchModes::exit(Var manager) {
   if (scopes_.empty() || scopes_.back().manager != manager)
     return tx_.unsupported(BreakReason::OpaqueObject, "leaving a mode that was entered earlier");

@@ -67,6 +67,7 @@ public:
 
   void enter(ModeScope::Kind kind, Var manager);
   Status exit(Var manager);
+  bool hasEnteredInference() const;
 
   // As GlobalModes::functionsDisabled.
   std::uint8_t functionsDisabled() const { return functionsDisabled_; }

@@ -105,7 +105,7 @@ Outcome ExampleCall::run(Var function, CallArgs args, ArraysAt arraysAt) {
   VarList operands;
   llvm::SmallVector<PyObject *, 2> names;
   const auto keep = [&](Var value) -> Status {
-    operands.push_back(value->realized()->kind() == VariableTracker::Kind::List
+    operands.push_back(as<SequenceVariable>(value)
                            ? VT_AWAIT(tx.callHelper("torch_numpy.snapshot", {{value}}))
                            : value);
     return done;

@@ -5,7 +5,7 @@ from typing import Any
 
 def check_fixed(name: str, given: Any, traced: Any) -> None:
     """Raises unless an argument has the value with which it was traced."""
-    if type(given) is not type(traced) or (given != traced and traced == traced):
+    if type(given) is not type(traced) or (given != traced and (given == given or traced == traced)):
         raise ValueError(f"{name} was fixed to {traced!r} while tracing, but is {given!r}")
 
 
