@@ -22,18 +22,36 @@ struct {
   bool everywhere = false;
 } forcedBreak;
 
-// Whether only this slot and its copies hold the value, and somebody would notice it die.
-bool diesWithSlot(PyObject *value, int copies) {
-  if (!value || Py_REFCNT(value) > 1 + copies || PyFunction_Check(value))
-    return false;
+bool deathWouldBeNoticed(PyObject *value) {
   if (!PyGen_CheckExact(value))
-    return cpython::deathIsObservable(value);
+    return !PyFunction_Check(value) && cpython::deathIsObservable(value);
   const cpython::GeneratorState state = cpython::generatorState(value);
   if (state != cpython::GeneratorState::Created)
-    return state == cpython::GeneratorState::Suspended;
+    return state != cpython::GeneratorState::Finished;
   // The region may start it, and leave it inside a handler's block.
   auto *code = reinterpret_cast<PyCodeObject *>(cpython::generatorImage(value).code);
   return !Code::of(code).handlers.empty();
+}
+
+// The values that only the frames hold, and that somebody would notice die.
+llvm::SmallVector<PyObject *, 4> mortalsIn(const RegionInputs &inputs) {
+  llvm::SmallDenseMap<PyObject *, Py_ssize_t, 32> references;
+  llvm::ArrayRef<PyObject *> rest = inputs.slots;
+  for (const FramePosition &position : inputs.frames) {
+    for (PyObject *value : rest.slice(kHeaderSlots, position.size))
+      ++references[value];
+    ++references[rest[kGenerator]];
+    // A frame object that the program holds has a copy of the locals.
+    for (PyObject *value :
+         rest.slice(kHeaderSlots, rest[kFrameObject] ? position.code->localCount : 0))
+      ++references[value];
+    rest = rest.drop_front(kHeaderSlots + position.size);
+  }
+  llvm::SmallVector<PyObject *, 4> mortals;
+  for (const auto &[value, count] : references)
+    if (value && Py_REFCNT(value) <= count && deathWouldBeNoticed(value))
+      mortals.push_back(value);
+  return mortals;
 }
 
 bool recursesDeeply(llvm::ArrayRef<Activation> stack) {
@@ -110,6 +128,8 @@ private:
   }
 
   Ending traceFrames() {
+    for (PyObject *value : mortalsIn(inputs_))
+      interpreter_.cutAfterDropping(value);
     std::size_t base = 0;
     for (const FramePosition &position : inputs_.frames) {
       restoreFrame(position, base, &position == &inputs_.frames.back());
@@ -130,11 +150,9 @@ private:
     frame->handled = header(kHandled, "exception");
     frame->object = header(kFrameObject, "object");
     frame->size = position.size;
-    const bool isHeld = inputs_.slots[base + kFrameObject] != nullptr;
     for (std::uint32_t i = 0; i < position.size; ++i) {
       const std::size_t index = base + kHeaderSlots + i;
       const bool isLocal = i < position.code->localCount;
-      const bool mortal = diesWithSlot(inputs_.slots[index], isLocal && isHeld ? 1 : 0);
       const std::string owner = innermost ? "L" : fmt::format("frame({}).L", title);
       Var value =
           slot(index,
@@ -142,8 +160,6 @@ private:
                                      show(cpython::localName(code, static_cast<int>(i))))
                        : fmt::format("frame({}).stack[{}]", title, i - position.code->localCount));
       frame->slots[i] = isLocal ? value : tx_.wrapIfPresent(value->real(), value->source());
-      if (mortal)
-        interpreter_.cutAfterDropping(inputs_.slots[index]);
     }
     auto *generator = position.code->isGenerator()
                           ? as<GeneratorVariable>(header(kGenerator, "generator"))

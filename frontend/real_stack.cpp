@@ -13,11 +13,12 @@ bool isStopIteration(PyObject *exception) {
   return PyErr_GivenExceptionMatches(exception, PyExc_StopIteration) != 0;
 }
 
-void dropFirstTracebackEntry(PyObject *exception) {
-  const PyRef first = PyRef::steal(PyException_GetTraceback(exception));
-  PyObject *rest =
-      first ? asObject(reinterpret_cast<PyTracebackObject *>(first.get())->tb_next) : nullptr;
-  PyException_SetTraceback(exception, rest ? rest : Py_None);
+// An exception that is only raised again has no entry for the frame that does so.
+void dropTracebackEntryOf(PyObject *code, PyObject *exception) {
+  const PyRef held = PyRef::steal(PyException_GetTraceback(exception));
+  const auto *first = reinterpret_cast<PyTracebackObject *>(held.get());
+  if (first && PyRef::steal(asObject(PyFrame_GetCode(first->tb_frame))).get() == code)
+    PyException_SetTraceback(exception, first->tb_next ? asObject(first->tb_next) : Py_None);
 }
 
 } // namespace
@@ -170,8 +171,8 @@ RealStack::Step RealStack::step(const StepCode &code) {
     }
   }
   if (ending == RealFrame::Ending::Raised) {
-    if (position.hidden && instruction.op != Op::Reraise)
-      dropFirstTracebackEntry(outcome.get());
+    if (position.hidden)
+      dropTracebackEntryOf(slots_[first + kCode], outcome.get());
     raise(std::move(outcome), true);
     return Step::Raised;
   }
@@ -219,7 +220,7 @@ void RealStack::finishFrame() {
 
   if (ending == RealFrame::Ending::Raised) {
     if (position.hidden)
-      dropFirstTracebackEntry(outcome.get());
+      dropTracebackEntryOf(slots_[base() + kCode], outcome.get());
     raise(leaveWithError(std::move(outcome)));
     return;
   }

@@ -5,6 +5,7 @@
 #include "variables/containers/set.h"
 #include "variables/containers/slice.h"
 #include "variables/containers/tuple.h"
+#include "variables/objects/attributes.h"
 #include "variables/trace.h"
 
 #include <llvm/ADT/STLExtras.h>
@@ -20,7 +21,9 @@ Outcome withoutResult(Trace &tx, Outcome outcome) {
   return tx.none();
 }
 
-Outcome getAttribute(Trace &tx, PyObject *name, CallArgs a) { return a[0]->var_getattr(tx, name); }
+Outcome getAttribute(Trace &tx, PyObject *name, CallArgs a) {
+  return getAttrWithBlame(tx, a[0], name);
+}
 
 Outcome setAttribute(Trace &tx, PyObject *name, CallArgs a) {
   return withoutResult(tx, setAttr(tx, a[0], name, a.size() > 1 ? a[1] : nullptr));

@@ -29,7 +29,7 @@ Outcome VariableTracker::var_getattr(Trace &tx, PyObject *name) {
 }
 
 Outcome VariableTracker::call_method(Trace &tx, PyObject *name, CallArgs args) {
-  return call(tx, VT_AWAIT(var_getattr(tx, name)), args);
+  return call(tx, VT_AWAIT(getAttrWithBlame(tx, this, name)), args);
 }
 
 Outcome VariableTracker::call_function(Trace &tx, CallArgs args) {

@@ -23,8 +23,13 @@ void ListVariable::append(Trace &tx, Var item) {
 }
 
 Status ListVariable::extend(Trace &tx, Var iterable) {
-  if (iterable->realized()->payload(tx) == this)
+  if (iterable->realized()->payload(tx) == this) {
+    // Whether the override is used depends on the release of Python.
+    if (Var method = lookupSpecial(tx, iterable, "__iter__"_py);
+        !method || method->real() != methodOf(&PyList_Type, "__iter__"_py))
+      return tx.unsupported(BreakReason::UnmodelledArguments, "a list is extended by itself");
     iterable = this;
+  }
   if (const auto items = itemsOfExactSequence(tx, iterable)) {
     VT_TRY(tx.checkLimits());
     for (Var item : VarList(items->begin(), items->end()))

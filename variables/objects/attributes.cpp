@@ -256,6 +256,15 @@ void blameAttribute(Trace &tx, Failure failure, Var object, PyObject *name) {
   error->setMember(tx, kObject, object);
 }
 
+Outcome getAttrWithBlame(Trace &tx, Var object, PyObject *name) {
+  const Outcome found = getAttr(tx, object, name);
+  if (found.request())
+    return tx.then(found, "objects.or_blame", {object, tx.pinned(name)});
+  if (found.failure())
+    blameAttribute(tx, found.failure(), object, name);
+  return found;
+}
+
 Outcome storeInObject(Trace &tx, Var object, PyObject *name, Var value) {
   Var descriptor = object->classOf(tx)->lookupLazily(tx, name);
   if (descriptor && isDataDescriptor(tx, descriptor))

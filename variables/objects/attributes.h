@@ -19,6 +19,8 @@ Failure missingAttribute(Trace &tx, Var object, PyObject *name);
 
 // Tells an AttributeError that does not know yet which read it came from.
 void blameAttribute(Trace &tx, Failure failure, Var object, PyObject *name);
+// getAttr() and then that. The interpreter does it while unwinding, which spares it a frame.
+Outcome getAttrWithBlame(Trace &tx, Var object, PyObject *name);
 
 // object.__getattribute__, type.__getattribute__, and those of modules, super and methods.
 MaybeOutcome findInObject(Trace &tx, Var object, PyObject *name);

@@ -13,7 +13,8 @@ namespace {
 
 Outcome getattrModel(Trace &tx, const Call &call) {
   PyObject *name = VT_TRY(attributeName(tx, call[1]));
-  return call.size() > 2 ? getAttrOr(tx, call[0], name, call[2]) : getAttr(tx, call[0], name);
+  return call.size() > 2 ? getAttrOr(tx, call[0], name, call[2])
+                         : getAttrWithBlame(tx, call[0], name);
 }
 
 Outcome hasattrModel(Trace &tx, const Call &call) {

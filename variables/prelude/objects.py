@@ -23,6 +23,15 @@ def discard(pending: Pending) -> None:
     pending()
 
 
+def or_blame(pending: Pending, owner: Any, name: str) -> Any:
+    try:
+        return pending()
+    except AttributeError as error:
+        if error.name is None and error.obj is None:
+            error.name, error.obj = name, owner
+        raise
+
+
 def or_default(pending: Pending, default: Any) -> Any:
     try:
         return pending()
