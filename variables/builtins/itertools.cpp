@@ -71,7 +71,9 @@ Outcome newSelection(Trace &tx, const Call &call) {
   const bool needsLength = llvm::StringRef(asType(call.callee)->tp_name).contains("combinations");
   // CPython looks at the count before it consumes an iterable.
   Var count = needsLength ? call.find(1, "r") : keyword(call, "repeat");
-  const bool isSound = count ? as<NumberVariable>(count) || constantInt(count) >= 0 : !needsLength;
+  const std::optional<std::int64_t> known = count ? constantInt(count) : std::nullopt;
+  const bool isSound =
+      count ? as<NumberVariable>(count) || (known && (needsLength || *known >= 0)) : !needsLength;
   if (keyword(call, "iterable") || !isSound)
     return notCovered(tx, call);
   VarList args(call.positional.begin(), call.positional.end());
