@@ -30,7 +30,7 @@ bool deathWouldBeNoticed(PyObject *value) {
     return state != cpython::GeneratorState::Finished;
   // The region may start it, and leave it inside a handler's block.
   auto *code = reinterpret_cast<PyCodeObject *>(cpython::generatorImage(value).code);
-  return !Code::of(code).handlers.empty();
+  return Code::of(code).mayActOnClose;
 }
 
 // The values that only the frames hold, and that somebody would notice die.

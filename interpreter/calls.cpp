@@ -73,7 +73,7 @@ Result<Var> Interpreter::beginCall(const Request &request) {
   if (code.isGenerator()) {
     frame->nextUnit = code.instructions[code.entry].firstUnit;
     auto *generator = tx_.make<GeneratorVariable>(tx_, frame);
-    if (!code.handlers.empty() && !function->isHidden())
+    if (code.mayActOnClose && !function->isHidden())
       generators_.push_back(generator);
     return generator;
   }

@@ -63,6 +63,8 @@ void Code::analyzeHandlers() {
     handler.maySwallow = !handler.isWith && reachesSwallow(*this, handler.target);
   }
   returnsOnlyFalse = givesOnlyFalse(instructions);
+  mayActOnClose = !handlers.empty() ||
+                  llvm::any_of(instructions, [](const Instruction &i) { return i.op == Op::Send; });
 }
 
 } // namespace vartrack

@@ -185,6 +185,8 @@ struct Code {
   std::uint32_t freeCount = 0;
   // Whether every return gives None or False, as an __exit__ that never swallows does.
   bool returnsOnlyFalse = false;
+  // Whether it has a handler or a `yield from`, through which closing its generator could show.
+  bool mayActOnClose = false;
 };
 
 // A copy of the code that runs one instruction and then yields, whatever comes of it.

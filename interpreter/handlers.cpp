@@ -42,6 +42,18 @@ bool closesUnnoticed(Trace &tx, const Frame &frame) {
   return true;
 }
 
+// Whether closing it would close an iterator in `yield from` that is not the generator's own.
+bool closesItsDelegate(Trace &tx, GeneratorVariable *generator, const Rebuilder &out) {
+  const Frame &frame = *generator->frame(tx);
+  const Code &code = Code::of(frame.code);
+  if (code.instructions[code.indexAt(frame.nextUnit) - 2].op != Op::Send)
+    return false;
+  Var delegate = frame.values().back()->realized();
+  if (delegate->kind() != VariableTracker::Kind::Generator)
+    return delegate->kind() >= VariableTracker::Kind::Object;
+  return delegate->source() || delegate->serial() < generator->serial() || out.isRebuilt(delegate);
+}
+
 } // namespace
 
 // An error of a graph that is not repeated is thrown where the region began, so a handler that
@@ -98,7 +110,7 @@ GeneratorVariable *Interpreter::abandonedGenerator(const Rebuilder &out) {
   for (GeneratorVariable *generator : generators_) {
     if (out.isRebuilt(generator) || generator->state(tx_) != GeneratorVariable::State::Suspended)
       continue;
-    if (!closesUnnoticed(tx_, *generator->frame(tx_)))
+    if (!closesUnnoticed(tx_, *generator->frame(tx_)) || closesItsDelegate(tx_, generator, out))
       return generator;
   }
   return nullptr;

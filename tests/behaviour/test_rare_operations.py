@@ -1,13 +1,21 @@
 """Operations of builtin types that programs seldom use, each against eager."""
 
 import collections
+import contextvars
+import copy
 import functools
+import importlib
+import os
+import random
 import types
+import weakref
 
 import numpy as np
 import pytest
 import torch
 
+import vartrack
+from harness import case
 from harness.snippets import snippet_same_as_eager
 
 
@@ -20,6 +28,7 @@ def function(a: int, b=2, *, c=3) -> str:
 
 
 NAMES = dict(vars(collections), functools=functools, types=types, torch=torch, Plain=Plain, function=function)
+NAMES |= {module.__name__: module for module in (contextvars, copy, importlib, os, random, weakref)}
 NAMES |= dict(np=np, PLAIN=Plain(), TABLE={"a": 1, "b": 2}, __name__=__name__)
 
 SNIPPETS = """
@@ -43,6 +52,9 @@ l = [0, 1]; r = np.arange(6).reshape(2, 3)[0, l]; a = np.array((l, l)); l[0] = 2
 l = [0, 1]; r = np.arange(6).reshape(2, 3)[0, l]; l[0] = 2; torch.from_numpy(r)
 torch.inference_mode()(lambda: torch._C._is_fwd_grad_enabled())()
 N = type("N", (str,), {}); [type(format(N(text), spec)).__name__ for text in ("", "ab") for spec in ("0", "3", ".1")]
+N = type("N", (str,), {}); [type(t).__name__ for t in (N("a").format(), N("a") % (), N("").format(), N("{{").format())]
+n = type("N", (str,), {"__str__": lambda s: s})("a"); [type(t).__name__ for t in ("%s" % n, "%s." % n, "%2s" % n)]
+n = type("N", (str,), {})("a"); [type(t).__name__ for t in ("{:1}".format(n), "{:1}{}".format(n, ""), f"{n:1}")]
 {1}.remove(2)
 set().pop()
 str(types.MappingProxyType({1: 2})), repr(types.MappingProxyType({1: 2})), repr(PLAIN), repr(function)
@@ -79,6 +91,64 @@ d = {}; d.update([1])
 hash((1, (2.5, "a"), frozenset([3]), range(4), None)), {range(2): 1}[range(0, 2)], {len: 1}[len]
 1.0 in range(3), range(3).index(2.0), range(3).count(1.5), "a" in range(3)
 "abc".split("b"), slice(1, 5).indices(3), "%(a)s" % {"a": [1, {2}]}, "{}".format({1: (2, slice(3))})
+slice(1) == slice(1), slice(1) < slice(2), slice(1) == 1
+slice(0, 1, 0).indices(3)
+a = [1, 2]; a *= 2; a.index(1, -3), a.index(2, -9, 9), a
+[1].index(1, "a")
+OrderedDict(a=1, b=2) == OrderedDict(b=2, a=1), OrderedDict(a=1, b=2) == OrderedDict(a=1, b=2), 1 in TABLE.items()
+d = OrderedDict(a=1, b=2); [d.move_to_end(k) for k in d]
+hash(PLAIN) == PLAIN.__hash__(), (1, 2).__hash__(), hash(type("T", (tuple,), {})((1, 2))), len({complex("nan")})
+hash(type("T", (), {"__hash__": lambda self: 2**70})()), hash(type("T", (), {"__hash__": lambda self: -1})())
+T = type("T", (), {"__hash__": lambda self: id(self)}); t = T(); {t: 1}[t], len({t, t, T()})
+i = iter({1, 2}); j = iter(deque([1, 2])); k = iter(range(3)); [(next(n), n.__length_hint__()) for n in (i, j, k)]
+i = reversed([1, 2]); next(i), i.__length_hint__(), list(i), i.__length_hint__()
+i = iter(type("T", (), {"__getitem__": lambda self, n: n})()); next(i), i.__length_hint__()
+p = types.MappingProxyType(TABLE); p == TABLE, p != p, p | {"c": 3}, {"c": 3} | p
+p = types.MappingProxyType(TABLE); p |= {}; p
+a = [1, 2, 3]; i = iter(a.pop, 2); list(i), list(i), a
+a = [1, 2, 3]; i = iter(a.pop, 1); next(i), print(end=""), list(i), print(end=""), list(i)
+list(iter(iter([1, 2]).__next__, 5)), types.SimpleNamespace() == 1
+iter(1, 2)
+len.__call__([1]), [1].count.__call__(1), [1].count.__module__, types.MethodType(function, 1).__call__()
+types.MethodType(function, None)
+object.__setattr__(Plain, "a", 1)
+s = type("S", (), {"__slots__": (), "f": 1})(); s.f = 2; 0
+s = slice(1); s.stop = 2; 0
+p = Plain(); del p.__class__; 0
+vars(property)["fget"].__get__(1)
+vars(list)["append"].__get__(1)
+vars(list)["append"].__get__(None, None)
+Plain.__flags__ & 512, type("T", (), {}).__doc__, type("T", (), {"__slots__": ()}).__flags__ & 512
+e = ValueError(); del e.args; 0
+e = ValueError(); del e.__cause__; 0
+type.__init__(Plain, 1, 2)
+g = (n for n in (1, 2)); next(g), g.gi_code.co_name, g.close(), g.gi_frame, g.close()
+g = (n for n in ()); list(g), g.throw(KeyError)
+(n for n in (1,)).throw(KeyError, (1, 2))
+(n for n in (1,)).throw(KeyError(), 1)
+(n for n in (1,)).throw(KeyError, None, 1)
+C = type("C", (dict,), {}); super(C).__get__(C(a=1)).get("a"), super(C, C()).__get__(1).__thisclass__.__name__
+globals()["TABLE"], int.from_bytes(b"ab", "big"), float.fromhex("0x1p3"), bytes.fromhex("61")
+importlib.import_module("os.path").__name__, importlib.import_module(".path", "os").__name__
+os.fspath("a"), os.fspath(b"a"), os.fspath(type("P", (), {"__fspath__": lambda self: "b"})())
+os.fspath(1)
+r = weakref.ref(PLAIN); r == weakref.ref(PLAIN), r != 1
+pow(type("T", (), {"__pow__": lambda self, *args: args})(), 2, 5), round(2.5, None)
+complex(type("T", (), {"__complex__": lambda self: 2j})()), complex(type("T", (), {"__float__": lambda self: 2.0})())
+bytes(type("T", (), {"__bytes__": lambda self: b"a"})()), None.__eq__(None), None.__lt__(1)
+copy.copy(type("T", (tuple,), {})((1, 2))) == (1, 2), (1, 2).__getnewargs__()
+f = functools.lru_cache(2, typed=True)(lambda n, m=0: n + m); f(1), f(1.0), f(1, m=1), tuple(f.cache_info())
+functools.partial()
+functools.cmp_to_key(min)(1) < 1
+b = bytearray(b"abc"); b[:1] = iter([1, 2]); b.join(iter([b"x", b"y"])), b
+type("G", (BaseExceptionGroup, Exception), {})("a", [KeyboardInterrupt()])
+"{0:{1:{2}}}".format(1, 2, 3)
+"{0[}".format(1)
+"{0.}".format(1)
+random.seed(0); print(end=""), random.getrandbits(8) + 1
+contextvars.ContextVar("v").get(1), torch.is_autocast_enabled(), torch._C._is_any_autocast_enabled()
+_x.sum().size(0)
+_x.view(1, 1, 1, 1, 1).is_contiguous(memory_format=torch.channels_last_3d), _x.storage_offset()
 list.append()
 list.append(1, 2)
 int.__add__()
@@ -92,3 +162,43 @@ len(1, 2)
 @pytest.mark.parametrize("snippet", SNIPPETS.strip().splitlines())
 def test_same_as_eager(snippet):
     snippet_same_as_eager(snippet, NAMES, whole=False)
+
+
+@case(min_runs=2)
+def test_a_traceback_gives_its_frames_globals_and_lets_them_be_cleared(compile):
+    def fail(held):
+        raise KeyError
+
+    def inspect(x):
+        try:
+            fail([1])
+        except KeyError as error:
+            frame = error.__traceback__.tb_next.tb_frame
+            frame.clear()
+            return x + 1, frame.f_globals["__name__"], error
+
+    results = [compile(inspect)(torch.ones(1)) for _ in range(2)]
+    return [(x, name, error.__traceback__.tb_next.tb_frame.f_locals) for x, name, error in results]
+
+
+@case(whole=False, min_runs=4)
+def test_a_full_cache_forgets_the_entry_that_was_used_longest_ago(compile):
+    square = functools.lru_cache(3)(lambda n: n * n)
+    f = compile(lambda x, keys: (x + 1, [square(key) for key in keys]))
+    calls = [(1, 2), (3, 1), (4, 1), (5, 3), (1, 6, 3), (2, 3)]
+    return [(f(torch.ones(1), keys), tuple(square.cache_info())) for keys in calls]
+
+
+def test_each_step_of_replay_prints_as_python():
+    def make(x, held):
+        class Made:
+            pass
+
+        try:
+            raise KeyError
+        except KeyError as error:
+            return x + 1, Made, vars(Made), lambda: x, (n for n in (1, 2)), id(held), error
+
+    text = str(vartrack.explain(make)(torch.ones(1), Plain()))
+    for step in ("type.__new__(", "define(", "FunctionType(", "generator(", "id(", "frame("):
+        assert step in text

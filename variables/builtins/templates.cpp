@@ -13,6 +13,21 @@ int conversionNamed(llvm::StringRef letter) {
   return index == llvm::StringRef::npos ? 0 : static_cast<int>(index) + 1;
 }
 
+// CPython hands on a lone piece as it is, even an instance of a subclass of str.
+Result<Var> assemble(Trace &tx, llvm::ArrayRef<Var> parts) {
+  if (parts.size() == 1 && exactType(tx, parts[0]) != &PyUnicode_Type &&
+      VT_TRY(truth(tx, plainString(tx, parts[0]))))
+    return parts[0];
+  return buildString(tx, parts);
+}
+
+// The template itself, if it has none of the characters that start or end a field.
+Var ifLiteral(Trace &tx, Var text, const char *special) {
+  const std::string_view content = textOf(constantPayload(tx, text));
+  return !content.empty() && content.find_first_of(special) == std::string_view::npos ? text
+                                                                                      : nullptr;
+}
+
 // Fills the fields of one call of str.format or str.format_map.
 class BraceFormatter {
 public:
@@ -26,13 +41,14 @@ public:
     const PyRef fields = callObject(parser, {text});
     VarList parts;
     while (PyObject *field = nextOf(fields.get())) {
-      parts.push_back(tx.pinned(PyTuple_GET_ITEM(field, 0)));
+      if (PyUnicode_GET_LENGTH(PyTuple_GET_ITEM(field, 0)) > 0)
+        parts.push_back(tx.pinned(PyTuple_GET_ITEM(field, 0)));
       if (PyTuple_GET_ITEM(field, 1) != Py_None)
         parts.push_back(VT_TRY(render(field, depthLeft)));
     }
     if (PyErr_Occurred())
       return tx.raisePending();
-    return buildString(tx, parts);
+    return assemble(tx, parts);
   }
 
 private:
@@ -104,12 +120,11 @@ private:
 
 constexpr int kDeepestSpec = 2;
 
-Outcome stringFormat(Trace &tx, const Call &call) {
-  return BraceFormatter(tx, call, nullptr).expand(constantPayload(tx, call[0]), kDeepestSpec);
-}
-
-Outcome stringFormatMap(Trace &tx, const Call &call) {
-  return BraceFormatter(tx, call, call[1]).expand(constantPayload(tx, call[0]), kDeepestSpec);
+template <bool TakesMapping> Outcome stringFormat(Trace &tx, const Call &call) {
+  if (Var whole = ifLiteral(tx, call[0], "{}"))
+    return whole;
+  return BraceFormatter(tx, call, TakesMapping ? call[1] : nullptr)
+      .expand(constantPayload(tx, call[0]), kDeepestSpec);
 }
 
 PyObject *interpolateForReal(PyObject *, PyObject *const *args, Py_ssize_t) {
@@ -138,14 +153,12 @@ public:
     isMapping_ = !isTuple && slots && slots->mp_subscript &&
                  !hasBuiltinType(tx, call_[1], &PyUnicode_Type) &&
                  lookupSpecial(tx, call_[1], "__getitem__"_py);
-    VarList parts = {literal()};
-    while (rest_.consume_front("%")) {
-      parts.push_back(rest_.consume_front("%") ? tx.string("%") : VT_TRY(field()));
-      parts.push_back(literal());
-    }
+    VarList parts;
+    while (!rest_.empty())
+      parts.push_back(VT_TRY(piece()));
     if (used_ < values_.size() && !isMapping_)
       return tx.raise(PyExc_TypeError, "not all arguments converted during string formatting");
-    return buildString(tx, parts);
+    return assemble(tx, parts);
   }
 
 private:
@@ -153,7 +166,13 @@ private:
     return std::exchange(rest_, rest_.substr(count)).take_front(count);
   }
 
-  Var literal() { return tx.string(take(rest_.find('%'))); }
+  Result<Var> piece() {
+    if (rest_.consume_front("%"))
+      return rest_.consume_front("%") ? tx.string("%") : field();
+    Var whole = ifLiteral(tx, call_[0], "%");
+    const llvm::StringRef literal = take(rest_.find('%'));
+    return whole ? whole : tx.string(literal);
+  }
 
   Result<Var> field() {
     Var value = std::string_view(rest_).starts_with("(") ? VT_TRY(valueByKey()) : nullptr;
@@ -182,7 +201,7 @@ private:
       return interpolate(value, flags, conversion);
     if (const int kind = conversionNamed(llvm::StringRef(&conversion, 1))) {
       Var text = VT_AWAIT(formatValue(tx, value, kind, nullptr));
-      return interpolate(plainString(tx, text), flags, 's');
+      return flags.empty() ? text : interpolate(plainString(tx, text), flags, 's');
     }
     if (hasBuiltinType(tx, value, &PyLong_Type) && isAmong("diouxX"))
       return interpolate(value->realized()->payload(tx), flags, conversion);
@@ -210,8 +229,8 @@ Outcome stringModulo(Trace &tx, const Call &call) { return PercentFormatter(tx, 
 } // namespace
 
 void addTemplateModels(ModelTable &table) {
-  table.addMethods(&PyUnicode_Type, {{"format", stringFormat, 1, kAnyNumber, true},
-                                     {"format_map", stringFormatMap, 2, 2},
+  table.addMethods(&PyUnicode_Type, {{"format", stringFormat<false>, 1, kAnyNumber, true},
+                                     {"format_map", stringFormat<true>, 2, 2},
                                      {"__mod__", stringModulo, 2, 2}});
 }
 
