@@ -22,10 +22,11 @@ Result<Var> assemble(Trace &tx, llvm::ArrayRef<Var> parts) {
 }
 
 // The template itself, if it has none of the characters that start or end a field.
-Var ifLiteral(Trace &tx, Var text, const char *special) {
-  const std::string_view content = textOf(constantPayload(tx, text));
-  return !content.empty() && content.find_first_of(special) == std::string_view::npos ? text
-                                                                                      : nullptr;
+Var ifLiteral(Trace &tx, Var text, std::string_view special) {
+  PyObject *content = constantPayload(tx, text);
+  const Py_ssize_t size = PyUnicode_GET_LENGTH(content);
+  const auto occurs = [&](char mark) { return PyUnicode_FindChar(content, mark, 0, size, 1) >= 0; };
+  return size > 0 && llvm::none_of(special, occurs) ? text : nullptr;
 }
 
 // Fills the fields of one call of str.format or str.format_map.
