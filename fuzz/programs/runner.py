@@ -20,7 +20,7 @@ import signal
 import sys
 import types
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -58,13 +58,27 @@ def limit_memory() -> None:
         resource.setrlimit(resource.RLIMIT_AS, (size + _MOST_NEW_BYTES, resource.getrlimit(resource.RLIMIT_AS)[1]))
 
 
+def _storages_and_versions(values: Iterable[Any]) -> list[tuple[int, int]]:
+    with torch._C.DisableTorchFunction():
+        return [(value.untyped_storage()._cdata, value._version) for value in values if torch.is_tensor(value)]
+
+
 def _pass_through(module: torch.fx.GraphModule, example_inputs: object) -> Callable[..., Any]:
+    """Runs the graph unchanged. Like a real backend, it relies on which inputs share the memory that is written."""
+    sharers: dict[int, list[bool]] = {}
+
     def run(*args: Any) -> Any:
+        before = _storages_and_versions(args)
         try:
-            return module.forward(*args)
+            result = module.forward(*args)
         except Exception as error:
             _graph_errors.append(error)
             raise
+        for index, (old, new) in enumerate(zip(before, _storages_and_versions(args), strict=True)):
+            shared = [storage == old[0] for storage, _ in before]
+            if old != new and sharers.setdefault(index, shared) != shared:
+                raise AssertionError("the graph's inputs share memory otherwise than when it was compiled")
+        return result
 
     return run
 
