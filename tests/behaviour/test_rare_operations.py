@@ -5,6 +5,7 @@ import contextvars
 import copy
 import functools
 import importlib
+import math
 import os
 import random
 import types
@@ -28,7 +29,7 @@ def function(a: int, b=2, *, c=3) -> str:
 
 
 NAMES = dict(vars(collections), functools=functools, types=types, torch=torch, Plain=Plain, function=function)
-NAMES |= {module.__name__: module for module in (contextvars, copy, importlib, os, random, weakref)}
+NAMES |= {module.__name__: module for module in (contextvars, copy, importlib, math, os, random, weakref)}
 NAMES |= dict(np=np, PLAIN=Plain(), TABLE={"a": 1, "b": 2}, __name__=__name__)
 
 SNIPPETS = """
@@ -55,6 +56,7 @@ N = type("N", (str,), {}); [type(format(N(text), spec)).__name__ for text in (""
 N = type("N", (str,), {}); [type(t).__name__ for t in (N("a").format(), N("a") % (), N("").format(), N("{{").format())]
 n = type("N", (str,), {"__str__": lambda s: s})("a"); [type(t).__name__ for t in ("%s" % n, "%s." % n, "%2s" % n)]
 n = type("N", (str,), {})("a"); [type(t).__name__ for t in ("{:1}".format(n), "{:1}{}".format(n, ""), f"{n:1}")]
+n = type("N", (str,), {"__str__": lambda s: s, "__format__": lambda s, spec: "f"})("a"); f"{n!s}", "{!s}".format(n)
 {1}.remove(2)
 set().pop()
 str(types.MappingProxyType({1: 2})), repr(types.MappingProxyType({1: 2})), repr(PLAIN), repr(function)
@@ -140,6 +142,7 @@ copy.copy(type("T", (tuple,), {})((1, 2))) == (1, 2), (1, 2).__getnewargs__()
 f = functools.lru_cache(2, typed=True)(lambda n, m=0: n + m); f(1), f(1.0), f(1, m=1), tuple(f.cache_info())
 functools.partial()
 functools.cmp_to_key(min)(1) < 1
+bytes([np.int64(1), 2]), bytearray(iter([np.int8(1), 2])), math.fsum([np.float32(1), np.int64(2), np.bool_(1), 4])
 b = bytearray(b"abc"); b[:1] = iter([1, 2]); b.join(iter([b"x", b"y"])), b
 type("G", (BaseExceptionGroup, Exception), {})("a", [KeyboardInterrupt()])
 "{0:{1:{2}}}".format(1, 2, 3)

@@ -132,6 +132,52 @@ def test_random_pipelines_carry_on_after_a_break():
         snippet_same_as_eager(snippet, NAMES, whole=False)
 
 
+class Cursor:
+    """An iterator with no __iter__."""
+
+    position = 0
+
+    def __next__(self):
+        if self.position == 5:
+            raise StopIteration
+        self.position += 1
+        return self.position, 0
+
+
+class Rewinding(Cursor):
+    def __iter__(self):
+        self.position = 0
+        return self
+
+
+class Table:
+    def __iter__(self):
+        return Cursor()
+
+
+@pytest.mark.parametrize("source", [Rewinding, Table])
+def test_an_iterator_is_not_asked_for_an_iterator_again(source):
+    names = dict(NAMES, source=source)
+    others = ["chain.from_iterable({})", "starmap(max, {})", "filterfalse(callable, {})", "compress(count(), {})"]
+    for tool in ITERATORS + others:
+        if not tool.startswith("tee"):  # Some versions of tee() do ask again.
+            snippet = f"it = {tool.format('source()')}; next(it), print(end=''), list(islice(it, 7))"
+            snippet_same_as_eager(snippet, names, whole=False)
+    snippet_same_as_eager("reduce(add, source()), countOf(source(), (2, 0)), indexOf(source(), (2, 0))", names)
+
+
+@pytest.mark.parametrize(
+    "snippet",
+    [
+        "it = iter([1]); list(product(it, repeat=0)), list(it)",
+        "re.sub('a', lambda m: 'b', 'aa', count=None)",
+        "re.compile('a').sub(lambda m: 'b', 'aa', type('I', (), {'__index__': lambda self: 1})())",
+    ],
+)
+def test_an_unusual_count(snippet):
+    snippet_same_as_eager(snippet, NAMES, whole=False)
+
+
 @case(min_runs=6)
 def test_lru_cache_keeps_its_contents_order_and_counts(compile):
     calls = []

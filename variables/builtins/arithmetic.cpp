@@ -149,7 +149,9 @@ Outcome mathProduct(Trace &tx, const Call &call) {
 }
 
 Outcome exactSum(Trace &tx, const Call &call) {
-  const auto isReal = [](PyObject *item) { return PyLong_Check(item) || PyFloat_Check(item); };
+  const auto isReal = [](PyObject *item) {
+    return PyIndex_Check(item) || PyType_GetSlot(Py_TYPE(item), Py_nb_float) != nullptr;
+  };
   return runPure(tx, call, {VT_TRY(drainWhile(tx, call[0], isReal))});
 }
 

@@ -7,7 +7,7 @@
 namespace vartrack {
 
 // Stops after the first item that the function will refuse, and so leaves an iterator where
-// CPython would.
+// CPython would. `accepts` must hold for every constant that the function takes, NumPy's included.
 inline Result<Var> drainWhile(Trace &tx, Var iterable, bool (*accepts)(PyObject *item)) {
   Var iterator = VT_AWAIT(getIter(tx, iterable));
   VarList items;
@@ -20,8 +20,8 @@ inline Result<Var> drainWhile(Trace &tx, Var iterable, bool (*accepts)(PyObject 
 }
 
 inline bool isByte(PyObject *item) {
-  int overflow = 0;
-  const long value = PyLong_Check(item) ? PyLong_AsLongAndOverflow(item, &overflow) : -1;
+  const Py_ssize_t value = PyNumber_AsSsize_t(item, nullptr);
+  PyErr_Clear();
   return value >= 0 && value <= UCHAR_MAX;
 }
 

@@ -69,11 +69,11 @@ private:
 Outcome newSelection(Trace &tx, const Call &call) {
   const std::size_t poolCount = std::min<std::size_t>(call.size(), rowData<int>(call));
   const bool needsLength = llvm::StringRef(asType(call.callee)->tp_name).contains("combinations");
-  // CPython looks at the count before it consumes an iterable.
+  // CPython looks at the count before it consumes an iterable, and consumes none for repeat=0.
   Var count = needsLength ? call.find(1, "r") : keyword(call, "repeat");
   const std::optional<std::int64_t> known = count ? constantInt(count) : std::nullopt;
   const bool isSound =
-      count ? as<NumberVariable>(count) || (known && (needsLength || *known >= 0)) : !needsLength;
+      count ? as<NumberVariable>(count) || (known && (needsLength || *known > 0)) : !needsLength;
   if (keyword(call, "iterable") || !isSound)
     return notCovered(tx, call);
   VarList args(call.positional.begin(), call.positional.end());

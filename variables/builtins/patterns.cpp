@@ -38,7 +38,11 @@ Outcome substitute(Trace &tx, const Call &call) {
     args[3] = args[3]->realized()->payload(tx);
   if (!replacement || !isCallable(tx, replacement))
     return runPure(tx, call, args);
-  return preludeFunction(tx, Call{{args, call.keywords}, call.callee, call.data});
+  const Call plain{{args, call.keywords}, call.callee, call.data};
+  Var count = plain.find(3, "count");
+  if (count && !hasBuiltinType(tx, count, &PyLong_Type))
+    return notCovered(tx, call);
+  return preludeFunction(tx, plain);
 }
 
 // A match reads its subject afresh, and that may be a bytearray which has changed.

@@ -7,7 +7,7 @@
 namespace vartrack {
 namespace {
 
-// formatValue()'s number for the conversion !s, !r or !a; 0 for any other.
+// convertValue()'s number for the conversion !s, !r or !a; 0 for any other.
 int conversionNamed(llvm::StringRef letter) {
   const std::size_t index = llvm::StringRef("sra").find(letter);
   return index == llvm::StringRef::npos ? 0 : static_cast<int>(index) + 1;
@@ -64,7 +64,7 @@ private:
       const int kind = conversionNamed(textOf(conversion));
       if (kind == 0)
         return notCovered(tx, call_);
-      value = VT_AWAIT(formatValue(tx, value, kind, nullptr));
+      value = VT_AWAIT(convertValue(tx, value, kind));
     }
     PyObject *spec = PyTuple_GET_ITEM(field, 2);
     const bool nested = textOf(spec).find('{') != std::string_view::npos;
@@ -201,7 +201,7 @@ private:
     if (isScalar(tx, value) && isAmong("sradiouxXeEfFgGc"))
       return interpolate(value, flags, conversion);
     if (const int kind = conversionNamed(llvm::StringRef(&conversion, 1))) {
-      Var text = VT_AWAIT(formatValue(tx, value, kind, nullptr));
+      Var text = VT_AWAIT(convertValue(tx, value, kind));
       return flags.empty() ? text : interpolate(plainString(tx, text), flags, 's');
     }
     if (hasBuiltinType(tx, value, &PyLong_Type) && isAmong("diouxX"))

@@ -1,6 +1,7 @@
 #include "variables/builtins/text.h"
 
 #include "sources/follow.h"
+#include "support/cpython_dialect.h"
 #include "variables/builtin.h"
 #include "variables/builtins/modelling.h"
 #include "variables/builtins/parts.h"
@@ -26,15 +27,6 @@ Outcome callForText(Trace &tx, Var value, PyObject *name, llvm::ArrayRef<Var> ar
   if (outcome.failure() || (outcome.value() && exactType(tx, outcome.value()) == &PyUnicode_Type))
     return outcome;
   return tx.then(outcome, "texts.checked", {tx.string(complaint)});
-}
-
-Outcome convert(Trace &tx, Var value, int conversion) {
-  switch (conversion) {
-  case 1: return toStr(tx, value);
-  case 2: return toRepr(tx, value);
-  case 3: return toAscii(tx, value);
-  default: return value;
-  }
 }
 
 Outcome builtinFormat(Trace &tx, const Call &call) {
@@ -117,11 +109,24 @@ Outcome toAscii(Trace &tx, Var value) {
   return tx.then(toRepr(tx, value), "texts.escaped");
 }
 
+Outcome convertValue(Trace &tx, Var value, int conversion) {
+  switch (conversion) {
+  case 1: return toStr(tx, value);
+  case 2: return toRepr(tx, value);
+  case 3: return toAscii(tx, value);
+  default: return value;
+  }
+}
+
 Outcome formatValue(Trace &tx, Var value, int conversion, Var spec) {
   static PyObject *const format = libraryObject("builtins", "format");
-  const Outcome converted = convert(tx, value, conversion);
-  if (conversion != 0 && !spec)
-    return converted;
+  const Outcome converted = convertValue(tx, value, conversion);
+  if (conversion != 0 && !spec) {
+    // A subclass of str is still to be formatted, which from 3.13 is the next instruction's job.
+    const bool isFinal = cpython::since(13) || converted.failure() ||
+                         (converted.value() && exactType(tx, converted.value()) == &PyUnicode_Type);
+    return isFinal ? converted : tx.then(converted, "texts.formatted");
+  }
   value = VT_AWAIT(converted);
   if (!spec && exactType(tx, value) == &PyUnicode_Type)
     return value;

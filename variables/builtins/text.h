@@ -10,7 +10,9 @@ namespace vartrack {
 Outcome toStr(Trace &tx, Var value);
 Outcome toRepr(Trace &tx, Var value);
 Outcome toAscii(Trace &tx, Var value);
-// One field of an f-string. `conversion` is 0, or 1 for !s, 2 for !r, 3 for !a. `spec` may be null.
+// `conversion` is 0, or 1 for !s, 2 for !r, 3 for !a.
+Outcome convertValue(Trace &tx, Var value, int conversion);
+// What one instruction does for a field of an f-string. `spec` may be null.
 Outcome formatValue(Trace &tx, Var value, int conversion, Var spec);
 // The parts, which are strs, one after the other.
 Result<Var> buildString(Trace &tx, llvm::ArrayRef<Var> parts);

@@ -20,6 +20,18 @@ def _never(item: Any) -> bool:
     return False
 
 
+class _Begun:
+    """Hands an iterator to a C constructor without calling its __iter__, which may be absent or rewind it."""
+
+    __slots__ = ("items",)
+
+    def __init__(self, items: Iterator[Any] | None) -> None:
+        self.items = iter(()) if items is None else items
+
+    def __iter__(self) -> Iterator[Any]:
+        return self.items
+
+
 class Count:
     __slots__ = ("step", "value")
 
@@ -85,7 +97,7 @@ class Cycle:
     def real(self) -> Any:
         if self.items is None:
             return itertools.cycle(self.lap[self.position :] + self.lap[: self.position])
-        return skipped(itertools.cycle(itertools.chain(self.seen, self.items)), len(self.seen))
+        return skipped(itertools.cycle(itertools.chain(self.seen, _Begun(self.items))), len(self.seen))
 
 
 class FlatChain:
@@ -109,8 +121,7 @@ class FlatChain:
         raise StopIteration
 
     def real(self) -> Any:
-        begun = () if self.active is None else (self.active,)
-        return itertools.chain.from_iterable(itertools.chain(begun, () if self.parts is None else self.parts))
+        return itertools.chain.from_iterable(itertools.chain((_Begun(self.active),), _Begun(self.parts)))
 
 
 def chain(*parts: Iterable[Any]) -> FlatChain:
@@ -135,7 +146,7 @@ class Accumulate:
         return value
 
     def real(self) -> Any:
-        items = itertools.chain(self.total, self.items)
+        items = itertools.chain(self.total, _Begun(self.items))
         return skipped(itertools.accumulate(items, self.function, initial=self.initial), len(self.total))
 
 
@@ -174,7 +185,7 @@ class Slice:
         if self.items is None:
             return itertools.islice((), 0)
         stop = None if self.stop is None else self.stop - self.taken
-        return itertools.islice(self.items, self.wanted - self.taken, stop, self.step)
+        return itertools.islice(_Begun(self.items), self.wanted - self.taken, stop, self.step)
 
 
 class _Filter:
@@ -198,7 +209,7 @@ class TakeWhile(_Filter):
         raise StopIteration
 
     def real(self) -> Any:
-        return itertools.takewhile(self.function, () if self.switched else self.items)
+        return itertools.takewhile(self.function, _Begun(None if self.switched else self.items))
 
 
 class DropWhile(_Filter):
@@ -212,7 +223,7 @@ class DropWhile(_Filter):
                 return item
 
     def real(self) -> Any:
-        return itertools.dropwhile(_never if self.switched else self.function, self.items)
+        return itertools.dropwhile(_never if self.switched else self.function, _Begun(self.items))
 
 
 class FilterFalse(_Filter):
@@ -225,7 +236,7 @@ class FilterFalse(_Filter):
                 return item
 
     def real(self) -> Any:
-        return itertools.filterfalse(self.function, self.items)
+        return itertools.filterfalse(self.function, _Begun(self.items))
 
 
 class StarMap(_Filter):
@@ -235,7 +246,7 @@ class StarMap(_Filter):
         return self.function(*tuple(next(self.items)))
 
     def real(self) -> Any:
-        return itertools.starmap(self.function, self.items)
+        return itertools.starmap(self.function, _Begun(self.items))
 
 
 class Compress:
@@ -251,7 +262,7 @@ class Compress:
                 return item
 
     def real(self) -> Any:
-        return itertools.compress(self.items, self.selectors)
+        return itertools.compress(_Begun(self.items), _Begun(self.selectors))
 
 
 class ZipLongest:
@@ -277,7 +288,7 @@ class ZipLongest:
         return tuple(row)
 
     def real(self) -> Any:
-        columns = [() if column is None or not self.active else column for column in self.columns]
+        columns = [_Begun(column if self.active else None) for column in self.columns]
         return itertools.zip_longest(*columns, fillvalue=self.filler)
 
 
@@ -302,7 +313,7 @@ class Pairwise:
         return pair
 
     def real(self) -> Any:
-        return itertools.pairwise(() if self.items is None else itertools.chain(self.last, self.items))
+        return itertools.pairwise(itertools.chain(self.last, _Begun(self.items)))
 
 
 class Batched:
@@ -329,7 +340,7 @@ class Batched:
 
     def real(self) -> Any:
         options = {"strict": True} if self.strict else {}
-        return _BATCHED(() if self.items is None else self.items, self.size, **options)
+        return _BATCHED(_Begun(self.items), self.size, **options)
 
 
 class GroupBy:

@@ -1,12 +1,24 @@
 """Builtins that fold an iterable into one value."""
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 _NOTHING_TO_COMPARE = "iterable argument is empty" if sys.version_info >= (3, 12) else "arg is an empty sequence"
 _COMPLEX_IS_COMPENSATED = sys.version_info >= (3, 14)
 _HASH_ERRORS_NAME_DICTS = sys.version_info >= (3, 14)
+
+
+class _Opened:
+    """Calls iter() at once, and then lets a loop run without calling the iterator's own __iter__."""
+
+    __slots__ = ("items",)
+
+    def __init__(self, iterable: Iterable[Any]) -> None:
+        self.items = iter(iterable)
+
+    def __iter__(self) -> Iterator[Any]:
+        return self.items
 
 
 def all_of(iterable: Iterable[Any]) -> bool:
@@ -77,7 +89,7 @@ def extreme(name: str, iterable: Iterable[Any], key: Callable[[Any], Any] | None
 
 def reduce(function: Callable[[Any, Any], Any], iterable: Iterable[Any], *initial: Any) -> Any:
     try:
-        items: Any = iter(iterable)
+        items: Any = _Opened(iterable)
     except TypeError:
         items = None
     if items is None:
@@ -101,7 +113,7 @@ def count_elements(counts: Any, iterable: Iterable[Any]) -> None:
 
 def _searched(iterable: Iterable[Any]) -> Iterable[Any]:
     try:
-        return iter(iterable)
+        return _Opened(iterable)
     except TypeError:
         pass
     raise TypeError(f"argument of type '{type(iterable).__name__}' is not iterable")

@@ -15,6 +15,10 @@ def escaped(pending: Callable[[], str]) -> str:
     return str.encode(pending(), "ascii", "backslashreplace").decode("ascii")
 
 
+def formatted(pending: Callable[[], str]) -> str:
+    return format(pending())
+
+
 def join(separator: str, parts: Iterable[str]) -> str:
     try:
         items: Any = iter(parts)
