@@ -55,7 +55,22 @@ Outcome builtinRound(Trace &tx, const Call &call) {
 }
 
 // A pure function of integers, which it takes through __index__.
+// Whether converting an argument could run code that CPython would not reach, for an earlier error.
+bool mayConvertInVain(Trace &tx, const Call &call, bool takesFloats) {
+  bool isInDoubt = !call.keywords.empty();
+  for (Var arg : call.positional) {
+    const bool isPlain = isScalar(tx, arg);
+    if (isInDoubt && !isPlain)
+      return true;
+    isInDoubt |= isPlain && !hasBuiltinType(tx, arg, &PyLong_Type) &&
+                 !(takesFloats && hasBuiltinType(tx, arg, &PyFloat_Type));
+  }
+  return false;
+}
+
 Outcome integerFunction(Trace &tx, const Call &call) {
+  if (mayConvertInVain(tx, call, false))
+    return notCovered(tx, call);
   VarList args;
   for (Var arg : call.positional)
     args.push_back(isScalar(tx, arg) ? arg : VT_TRY(toIndex(tx, arg)));
@@ -109,9 +124,14 @@ Result<Var> realNumber(Trace &tx, Var value) {
 }
 
 Outcome realFunction(Trace &tx, const Call &call) {
+  if (mayConvertInVain(tx, call, true))
+    return notCovered(tx, call);
   VarList args;
-  for (Var arg : call.positional)
+  for (Var arg : call.positional) {
     args.push_back(VT_TRY(realNumber(tx, arg)));
+    if (args.size() < call.size() && !isScalar(tx, args.back()))
+      return notCovered(tx, call);
+  }
   if (call.data && args.size() == 1)
     if (auto *number = as<NumberVariable>(args[0]))
       return numberFunction(tx, rowData<SymOp>(call), number);
@@ -156,13 +176,26 @@ Outcome exactSum(Trace &tx, const Call &call) {
 }
 
 void addMathModels(ModelTable &table) {
-  addEach(
-      table, "math",
-      "acos acosh asin asinh atan atan2 atanh cbrt copysign cosh degrees erf erfc exp2 expm1 "
-      "fabs fma fmod frexp gamma hypot isclose isfinite isinf isnan lgamma log1p modf nextafter "
-      "pow radians remainder sinh tan ulp",
-      realFunction);
-  addEach(table, "math", "comb factorial gcd isqrt lcm perm", integerFunction);
+  struct Family {
+    const char *names;
+    Model model;
+    int least, most;
+  };
+  // CPython counts the arguments before it converts one.
+  constexpr Family kFamilies[] = {
+      {"acos acosh asin asinh atan atanh cbrt cosh degrees erf erfc exp2 expm1 fabs frexp gamma "
+       "isfinite isinf isnan lgamma log1p modf radians sinh tan ulp",
+       realFunction, 1, 1},
+      {"atan2 copysign fmod isclose nextafter pow remainder", realFunction, 2, 2},
+      {"fma", realFunction, 3, 3},
+      {"hypot", realFunction, 0, kAnyNumber},
+      {"factorial isqrt", integerFunction, 1, 1},
+      {"comb", integerFunction, 2, 2},
+      {"perm", integerFunction, 1, 2},
+      {"gcd lcm", integerFunction, 0, kAnyNumber},
+  };
+  for (const Family &family : kFamilies)
+    addEach(table, "math", family.names, family.model, family.least, family.most);
   addEach(table, "math", "dist ldexp sumprod", pureFunction);
   table.addFunctions("math", {{"sqrt", realFunction, 1, 1, false, &kRowData<SymOp::Sqrt>},
                               {"exp", realFunction, 1, 1, false, &kRowData<SymOp::Exp>},

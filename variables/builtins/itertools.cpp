@@ -71,9 +71,10 @@ Outcome newSelection(Trace &tx, const Call &call) {
   const bool needsLength = llvm::StringRef(asType(call.callee)->tp_name).contains("combinations");
   // CPython looks at the count before it consumes an iterable, and consumes none for repeat=0.
   Var count = needsLength ? call.find(1, "r") : keyword(call, "repeat");
+  if (auto *number = as<NumberVariable>(count))
+    count = VT_TRY(number->specialize(tx));
   const std::optional<std::int64_t> known = count ? constantInt(count) : std::nullopt;
-  const bool isSound =
-      count ? as<NumberVariable>(count) || (known && (needsLength || *known > 0)) : !needsLength;
+  const bool isSound = count ? known && (needsLength || *known > 0) : !needsLength;
   if (keyword(call, "iterable") || !isSound)
     return notCovered(tx, call);
   VarList args(call.positional.begin(), call.positional.end());

@@ -130,12 +130,13 @@ PyObject *nativeFunction(PyMethodDef &definition) {
   return function;
 }
 
-void addEach(ModelTable &table, const char *module, llvm::StringRef names, Model model) {
+void addEach(ModelTable &table, const char *module, llvm::StringRef names, Model model, int least,
+             int most) {
   llvm::SmallVector<llvm::StringRef, 32> split;
   names.split(split, ' ');
   llvm::SmallVector<ModelRow, 32> rows;
   for (const llvm::StringRef name : split)
-    rows.push_back({textOf(intern(name)).data(), model, 0, kAnyNumber, true});
+    rows.push_back({textOf(intern(name)).data(), model, least, most, true});
   table.addFunctions(module, rows);
 }
 

@@ -57,7 +57,8 @@ template <class Function> PyCFunction asMethod(Function *function) {
 inline Outcome passThrough(Trace &, const Call &call) { return call[0]; }
 
 // Adds one model for each of the names, which are separated by spaces.
-void addEach(ModelTable &table, const char *module, llvm::StringRef names, Model model);
+void addEach(ModelTable &table, const char *module, llvm::StringRef names, Model model,
+             int least = 0, int most = kAnyNumber);
 
 // Small enumerators travel in a row's data.
 template <auto Value> inline constexpr auto kRowData = Value;

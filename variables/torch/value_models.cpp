@@ -1,6 +1,7 @@
 // torch's immutable values: torch.Size, dtypes, devices, layouts and the limits of number types.
 #include "guards/tensor_fields.h"
 #include "support/cpython.h"
+#include "variables/constant.h"
 #include "variables/containers/slice.h"
 #include "variables/containers/tuple.h"
 #include "variables/numbers/number.h"
@@ -54,10 +55,16 @@ Outcome repeatSize(Trace &tx, const Call &call) {
   return sizeFrom(tx, call, as<TupleVariable>(repeated)->items(tx));
 }
 
+bool fitsInSize(Var number) { return !constantValue(number) || constantInt(number); }
+
 Outcome sizeProduct(Trace &tx, const Call &call) {
   Var product = tx.integer(1);
-  for (Var item : payloadAs<TupleVariable>(tx, call[0])->items(tx))
+  for (Var item : payloadAs<TupleVariable>(tx, call[0])->items(tx)) {
     product = VT_AWAIT(binaryOp(tx, BinaryOp::Multiply, product, item));
+    // Torch multiplies in 64 bits.
+    if (!fitsInSize(item) || !fitsInSize(product))
+      return refuse(tx, BreakReason::UnmodelledArguments, call.callee);
+  }
   return product;
 }
 

@@ -231,7 +231,8 @@ def replay(region: Region, *, make_world: WorldMaker = World) -> Report:
     report = attempt.report
     if mismatch := _mismatch_in(attempt.run):
         finished = replace(region, steps=[*itertools.takewhile(_was_finished, region.steps)])
-        if _mismatch_in(_Replay(finished, make_world).run_on_cpython_alone):
+        changes_first = replace(finished, steps=sorted(finished.steps, key=lambda step: not step.change))
+        if any(_mismatch_in(_Replay(each, make_world).run_on_cpython_alone) for each in (finished, changes_first)):
             report.unrepeatable = mismatch
         else:
             report.mismatch = mismatch
