@@ -5,6 +5,7 @@ import dataclasses
 import enum
 import sys
 import types
+import weakref
 
 import pytest
 import torch
@@ -70,6 +71,68 @@ def test_ids_stay_keys_across_a_break(compile):
 
     f, shared = compile(f), []
     return f([], [], vector()), f(shared, shared, vector()), f([], [], vector())
+
+
+class Side(enum.Enum):
+    LEFT = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Holder:
+    held: object
+
+
+# Each has what is kept of one object, and a question about it and another.
+KEPT_ADDRESSES = {
+    "id in a set": (lambda x: {id(x)}, lambda kept, x: id(x) in kept),
+    "id in a copy of a set": (lambda x: {id(x)}, lambda kept, x: id(x) in set(kept)),
+    "id in a copy of a dict": (lambda x: {id(x): 1}, lambda kept, x: id(x) in dict(kept)),
+    "id in a tuple": (lambda x: {(id(x), 1): 1}, lambda kept, x: (id(x), 1) in kept),
+    "id among new ids": (id, lambda kept, x: kept in {id(x)}),
+    "beside an enum member": (lambda x: {(Side.LEFT, x): 1}, lambda kept, x: (Side.LEFT, x) in kept),
+    "in a dataclass": (lambda x: {Holder(x): 1}, lambda kept, x: Holder(x) in kept),
+    "weak key": (lambda x: weakref.WeakKeyDictionary({x: 1}), lambda kept, x: x in kept),
+    "weak member": (lambda x: weakref.WeakSet([x]), lambda kept, x: x in kept),
+}
+
+
+@pytest.mark.parametrize("kind", KEPT_ADDRESSES)
+def test_a_miss_by_address_does_not_stand_for_another_object(kind):
+    def story(compile):
+        keep, ask = KEPT_ADDRESSES[kind]
+        known, other = torch.nn.ReLU(), torch.nn.ReLU()
+        f, kept = compile(lambda kept, layer, x: x + ask(kept, layer)), keep(known)
+        return [f(kept, layer, vector()) for layer in (other, known, other)]
+
+    same_as_eager(story, whole=False)
+
+
+class LoadedOnIteration:
+    def __init__(self):
+        self.calls = []
+
+    def __iter__(self):
+        self.calls.append("iter")
+        self.left = [2, 1]
+        return self
+
+    def __next__(self):
+        if not self.left:
+            raise StopIteration
+        return self.left.pop()
+
+    def __len__(self):
+        self.calls.append("len")
+        return len(self.left)
+
+
+@pytest.mark.parametrize("collect", [list, tuple, sorted, lambda xs: [*xs], lambda xs: max(*xs)])
+def test_the_length_is_asked_for_once_iteration_has_begun(collect):
+    def story(compile):
+        items = LoadedOnIteration()
+        return compile(lambda x: (x + 1, collect(items)))(vector()), items.calls
+
+    same_as_eager(story)
 
 
 LOOPS = {

@@ -107,6 +107,7 @@ i = reversed([1, 2]); next(i), i.__length_hint__(), list(i), i.__length_hint__()
 i = iter(type("T", (), {"__getitem__": lambda self, n: n})()); next(i), i.__length_hint__()
 p = types.MappingProxyType(TABLE); p == TABLE, p != p, p | {"c": 3}, {"c": 3} | p
 p = types.MappingProxyType(TABLE); p |= {}; p
+d = type("D", (dict,), {"__iter__": lambda self: iter("a"), "keys": lambda self: "a"})(); d.copy(), d | {}
 a = [1, 2, 3]; i = iter(a.pop, 2); list(i), list(i), a
 a = [1, 2, 3]; i = iter(a.pop, 1); next(i), print(end=""), list(i), print(end=""), list(i)
 list(iter(iter([1, 2]).__next__, 5)), types.SimpleNamespace() == 1

@@ -173,7 +173,9 @@ Outcome clearRow(Trace &tx, const Call &call) {
 
 Result<DictVariable *> copyOf(Trace &tx, Var original) {
   DictVariable *copy = DictVariable::create(tx);
-  VT_TRY(copy->update(tx, original));
+  // An empty dict is not asked for its keys, whatever its class overrides.
+  if (plainlyIteratedDict(tx, original) || !payloadAs<DictVariable>(tx, original)->isEmpty(tx))
+    VT_TRY(copy->update(tx, original));
   return copy;
 }
 

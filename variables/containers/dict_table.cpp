@@ -27,9 +27,6 @@ constexpr Reader kKeys = {"tuple({0}.keys())", readColumn<Keys>};
 constexpr Reader kValues = {"tuple({0}.values())", readColumn<Values>};
 constexpr Reader kHashes = {"stored_hashes({0})", readColumn<Hashes>};
 
-PyObject *readId(PyObject *object, PyObject *) { return PyLong_FromVoidPtr(object); }
-constexpr Reader kId = {"id({0})", readId};
-
 llvm::ArrayRef<PyObject *> itemsOf(PyObject *tuple) {
   return {PySequence_Fast_ITEMS(tuple), static_cast<std::size_t>(PyTuple_GET_SIZE(tuple))};
 }
@@ -38,6 +35,7 @@ llvm::ArrayRef<PyObject *> itemsOf(PyObject *tuple) {
 
 DictEntry *DictTable::newEntry(Trace &tx, const Key &key) {
   DictEntry *entry = tx.arena().make<DictEntry>();
+  addresses_.meet(tx, key);
   entry->key = key;
   entry->originalKnown = indexed_;
   return entry;
@@ -80,11 +78,12 @@ void DictTable::probe(Trace &tx, DictEntry *entry) {
   // What the traced code made cannot be a key of a dict that is older.
   if (!object->real())
     return;
-  PyObject *real = id ? readNow(tx, kId, object->real()) : object->real();
+  PyObject *real =
+      id ? tx.arena().keep(PyRef::steal(PyLong_FromVoidPtr(object->real()))) : object->real();
   const Source *path = object->source() ? object->source() : sources.pinned(object->real());
   entry->original =
       tx.wrapIfPresent(cpython::dictItem(dict_, real, key.hash),
-                       sources.dictItemAt(source_, id ? sources.derived(path, kId) : path));
+                       sources.dictItemAt(source_, id ? sourceOfId(tx, object) : path));
 }
 
 Status DictTable::load(Trace &tx) {
@@ -162,6 +161,7 @@ Status DictTable::index(Trace &tx) {
     base_[i]->key =
         storedKey(tx, base_[i]->originalKey, PyLong_AsSsize_t(PyTuple_GET_ITEM(hashes, i)),
                   tx.sources().item(hashesSource, static_cast<Py_ssize_t>(i)));
+    addresses_.meet(tx, base_[i]->key);
     joinBase(i);
   }
   indexed_ = true;

@@ -110,6 +110,7 @@ private:
   Py_ssize_t growth_ = 0;
   // No present entry lies outside these positions.
   Py_ssize_t lowest_ = PY_SSIZE_T_MIN, highest_ = PY_SSIZE_T_MAX;
+  AddressWatch addresses_;
   std::optional<bool> inertKeys_;
   bool loaded_, indexed_;
 };

@@ -29,7 +29,7 @@ using Kind = VariableTracker::Kind;
 // hash() of a value that hashes by address is a number that only replay knows.
 struct AddressHashes {
   explicit AddressHashes(Trace &) {}
-  llvm::DenseMap<Var, Py_hash_t> standInOf;
+  llvm::DenseMap<Var, Key> standInOf;
   llvm::DenseMap<std::uint64_t, Var> numberOf;
 };
 
@@ -91,8 +91,29 @@ bool isNan(PyObject *constant) {
   return PyFloat_Check(constant) && std::isnan(PyFloat_AS_DOUBLE(constant));
 }
 
-bool anyByAddress(llvm::ArrayRef<Key> parts) {
-  return llvm::any_of(parts, [](const Key &part) { return part.byAddress; });
+PyObject *readId(PyObject *object, PyObject *) { return PyLong_FromVoidPtr(object); }
+constexpr Reader kId = {"id({0})", readId};
+
+// An int's hash is its value. Objects are aligned, and none lies in the lowest pages.
+bool couldBeId(PyObject *constant, Py_hash_t hash) {
+  constexpr Py_hash_t kLowestAddress = 1 << 22;
+  return PyLong_CheckExact(constant) && hash >= kLowestAddress && hash % alignof(PyObject) == 0;
+}
+
+// The key of a value whose hash is made from those of its parts.
+Key compound(Trace &tx, Var value, Py_hash_t hash, llvm::ArrayRef<Key> parts) {
+  Key key{value, hash};
+  VarList addressed;
+  for (const Key &part : parts) {
+    key.byAddress |= part.byAddress;
+    key.mayHideAddress |= part.mayHideAddress;
+    llvm::append_range(addressed, part.addressed);
+    if (part.byAddress && part.byIdentity && part.value->source())
+      addressed.push_back(part.value);
+  }
+  if (!addressed.empty())
+    key.addressed = tx.arena().copy<Var>(addressed);
+  return key;
 }
 
 class Hasher {
@@ -105,7 +126,9 @@ public:
       return ofConstant(value, VT_TRY(concreteValue(tx, value)));
     if (auto *id = llvm::dyn_cast<IdentityVariable>(value)) {
       tx.noteIdentity(id->subject());
-      return Key{value, cpython::idHash(addressOf(id->subject())), nullptr, true};
+      const Key subject{id->subject(), cpython::idHash(addressOf(id->subject())), nullptr, true,
+                        true};
+      return compound(tx, value, subject.hash, subject);
     }
     if (value->kind() == Kind::Tuple)
       return ofTuple(value);
@@ -155,7 +178,7 @@ private:
                           : tx.make<ConstantVariable>(constant, tx.sources().pinned(constant)));
       return Key{value, hash, nullptr, true};
     }
-    return Key{value, hash, constant};
+    return Key{value, hash, constant, false, false, couldBeId(constant, hash)};
   }
 
   Key ofObject(Var value, Py_hash_t hash) {
@@ -175,8 +198,9 @@ private:
       constants.push_back(parts.back().constant);
     }
     const bool isConstant = value->kind() == Kind::Tuple && !llvm::is_contained(constants, nullptr);
-    return Key{value, combineOrdered(parts),
-               isConstant ? tx.arena().keep(tupleOf(constants)) : nullptr, anyByAddress(parts)};
+    Key key = compound(tx, value, combineOrdered(parts), parts);
+    key.constant = isConstant ? tx.arena().keep(tupleOf(constants)) : nullptr;
+    return key;
   }
 
   Result<Key> ofSlice(SliceVariable *slice) {
@@ -184,7 +208,7 @@ private:
     llvm::SmallVector<Key, 3> parts;
     for (Var part : slice->parts())
       parts.push_back(VT_TRY(of(part)));
-    return Key{slice, combineOrdered(parts, false), nullptr, anyByAddress(parts)};
+    return compound(tx, slice, combineOrdered(parts, false), parts);
   }
 
   Result<Key> ofAlias(UserDefinedObjectVariable *alias) {
@@ -193,31 +217,35 @@ private:
     };
     const Key origin = VT_TRY(part("__origin__"_py));
     const Key args = VT_TRY(part("__args__"_py));
-    return Key{alias, origin.hash ^ args.hash, nullptr, origin.byAddress || args.byAddress};
+    return compound(tx, alias, origin.hash ^ args.hash, {origin, args});
   }
 
   Result<Key> ofFrozenSet(Var value) {
     const auto parts = VT_TRY(payloadAs<SetVariable>(tx, value)->table(tx))->keys();
-    return Key{value, combineUnordered(parts), nullptr, anyByAddress(parts)};
+    return compound(tx, value, combineUnordered(parts), parts);
   }
 
   Result<Key> ofMethod(MethodVariable *method) {
     Var receiver = method->receiver()->realized();
-    const Py_hash_t hash = ofObject(receiver, cpython::addressHash(addressOf(receiver))).hash ^
-                           VT_TRY(of(method->function())).hash;
-    return Key{method, hash == -1 ? -2 : hash, nullptr, true};
+    const Key self = ofObject(receiver, cpython::addressHash(addressOf(receiver)));
+    const Key function = VT_TRY(of(method->function()));
+    const Py_hash_t hash = self.hash ^ function.hash;
+    Key key = compound(tx, method, hash == -1 ? -2 : hash, {self, function});
+    key.byAddress = true;
+    return key;
   }
 
   // What a __hash__ returned for the value.
   Result<Key> ofResult(Var value, Var result) {
     result = result->realized();
     if (auto *id = llvm::dyn_cast<IdentityVariable>(result)) {
-      const Py_hash_t hash = VT_TRY(of(id)).hash;
-      return Key{value, hash, nullptr, true, id->subject() == value};
+      const Key part = VT_TRY(of(id));
+      return id->subject() == value ? Key{value, part.hash, nullptr, true, true}
+                                    : compound(tx, value, part.hash, part);
     }
     const auto &standIns = tx.state<AddressHashes>().standInOf;
     if (const auto found = standIns.find(result); found != standIns.end())
-      return Key{value, found->second, nullptr, true};
+      return compound(tx, value, found->second.hash, found->second);
     if (!hasBuiltinType(tx, result, &PyLong_Type))
       return tx.raise(PyExc_TypeError, "__hash__ method should return an integer");
     PyObject *integer = VT_TRY(concreteValue(tx, result->payload(tx)));
@@ -228,7 +256,7 @@ private:
       PyErr_Clear();
       hash = PyLong_Type.tp_hash(integer);
     }
-    return Key{value, hash};
+    return Key{.value = value, .hash = hash, .mayHideAddress = true};
   }
 
   Trace &tx;
@@ -241,11 +269,11 @@ Var numberForHash(Trace &tx, const Key &key, PyObject *function) {
     return tx.integer(key.hash);
   auto &hashes = tx.state<AddressHashes>();
   const std::uint64_t bucket = static_cast<std::uint64_t>(key.hash) >> 1;
-  if (Var known = hashes.numberOf.lookup(bucket); known && hashes.standInOf[known] == key.hash)
+  if (Var known = hashes.numberOf.lookup(bucket); known && hashes.standInOf[known].hash == key.hash)
     return known;
   Var number = unbackedNumber(tx, SymType::Int, tx.arena().make<HashCall>(function, key.value));
   tx.undo().onRollback([&hashes, bucket] { hashes.numberOf.erase(bucket); });
-  hashes.standInOf[number] = key.hash;
+  hashes.standInOf[number] = key;
   return hashes.numberOf[bucket] = number;
 }
 
@@ -257,6 +285,21 @@ Outcome hashMethodRow(Trace &tx, const Call &call) {
 Outcome hashRow(Trace &tx, const Call &call) { return hashOf(tx, call[0]); }
 
 } // namespace
+
+const Source *sourceOfId(Trace &tx, Var object) {
+  SourceTable &sources = tx.sources();
+  return sources.derived(object->source() ? object->source() : sources.pinned(object->real()), kId);
+}
+
+void AddressWatch::meet(Trace &tx, const Key &key) {
+  llvm::append_range(unguarded_, key.addressed);
+  metHidden_ |= key.mayHideAddress && !key.byAddress;
+  if (!metHidden_)
+    return;
+  for (Var object : unguarded_)
+    tx.guards().equals(sourceOfId(tx, object), readNow(tx, kId, object->real()));
+  unguarded_.clear();
+}
 
 Result<Var> hashOf(Trace &tx, Var value) {
   static PyObject *const hash = importFrom("builtins", "hash").release();
@@ -280,7 +323,7 @@ Key storedKey(Trace &tx, Var value, Py_hash_t hash, const Source *hashSource) {
     return *key;
   tx.guards().equals(hashSource, tx.arena().keep(PyRef::steal(PyLong_FromSsize_t(hash))));
   tx.noteIdentity(value->realized());
-  return {value->realized(), hash};
+  return {.value = value->realized(), .hash = hash, .mayHideAddress = true};
 }
 
 Result<bool> forEachStoredKey(Trace &tx, Var container, KeyVisitor visit) {

@@ -20,7 +20,26 @@ struct Key {
   bool byAddress = false;
   // It hashes by its address alone, and so equals only itself.
   bool byIdentity = false;
+  // The hash is a constant that may have come from an address before the region, as that of a
+  // saved id() has, or one that a __hash__ of the user's gave.
+  bool mayHideAddress = false;
+  // The objects with sources whose addresses went into the hash of a key that is not `byIdentity`.
+  llvm::ArrayRef<Var> addressed = {};
 };
+
+// Watches the keys that meet in one table. A key whose hash follows an address can miss a key that
+// hides one now and match it in a later call, so once both kinds have met, addresses are guarded.
+class AddressWatch {
+public:
+  void meet(Trace &tx, const Key &key);
+
+private:
+  llvm::SmallVector<Var, 0> unguarded_;
+  bool metHidden_ = false;
+};
+
+// The source of id(object), for an object that has a real one.
+const Source *sourceOfId(Trace &tx, Var object);
 
 // Traces a __hash__ written in Python, and raises TypeError for what is unhashable.
 Result<Key> keyOf(Trace &tx, Var value);

@@ -36,8 +36,7 @@ Status ListVariable::extend(Trace &tx, Var iterable) {
       append(tx, item);
     return done;
   }
-  Var iterator = VT_AWAIT(getIter(tx, iterable));
-  VT_TRY(askLengthHint(tx, iterable));
+  Var iterator = VT_AWAIT(getIter(tx, VT_TRY(askingLengthHint(tx, iterable))));
   while (Var item = VT_TRY(nextItem(tx, iterator))) {
     VT_TRY(tx.checkLimits());
     append(tx, item);
@@ -105,9 +104,9 @@ Outcome newRow(Trace &tx, const Call &call) {
 
 Outcome extendAndGive(Trace &tx, const Call &call, Var result) {
   if (call[1]->realized() != call[0] && iteratesInPython(tx, call[1])) {
-    VT_TRY(askLengthHint(tx, call[1]));
+    Var iterable = VT_TRY(askingLengthHint(tx, call[1]));
     Var append = tx.pinned(methodOf(&PyList_Type, "append"_py));
-    return tx.callHelper("containers.feed", {{append, call[0], call[1], result}});
+    return tx.callHelper("containers.feed", {{append, call[0], iterable, result}});
   }
   VT_TRY(self(tx, call)->extend(tx, call[1]));
   return result;

@@ -84,6 +84,7 @@ SetTable::SetTable(Trace &tx, PyObject *set, const Source *source) {
     Var member = source ? tx.wrap(real.key, column(kMembers)) : tx.pinned(real.key);
     state_.slots[i].key = tx.arena().make<Key>(storedKey(tx, member, real.hash, column(kHashes)));
     state_.byAddress |= state_.slots[i].key->byAddress;
+    addresses_.meet(tx, *state_.slots[i].key);
   }
   if (!source)
     return;
@@ -111,6 +112,7 @@ SetTable::Keys SetTable::keys() const {
 
 Result<SetTable::Found> SetTable::find(Trace &tx, const Key &key) const {
   const std::uint32_t version = state_.version;
+  addresses_.meet(tx, key);
   Slot *tombstone = nullptr;
   for (cpython::SetProbe probe(key.hash, mask());; probe.advance()) {
     Slot &slot = state_.slots[probe.slot()];
@@ -184,6 +186,13 @@ void SetTable::takeFrom(Trace &tx, const SetTable &other) {
   const State old = std::exchange(state_, other.state_);
   state_.version = old.version;
   state_.finger = old.finger;
+  meetMembers(tx);
+}
+
+void SetTable::meetMembers(Trace &tx) {
+  for (const Slot &slot : state_.slots)
+    if (slot.key)
+      addresses_.meet(tx, *slot.key);
 }
 
 void SetTable::insertDistinct(Slot slot) {
@@ -236,6 +245,7 @@ Status SetTable::merge(Trace &tx, const SetTable &other) {
   state_.used = state_.filled = other.size();
   state_.inserted = other.state_.inserted;
   state_.byAddress = other.state_.byAddress;
+  meetMembers(tx);
   return done;
 }
 

@@ -65,6 +65,7 @@ private:
   llvm::SmallVector<Slot *, 8> occupied() const;
   Result<Found> find(Trace &tx, const Key &key) const;
   void beginChange(Trace &tx);
+  void meetMembers(Trace &tx);
   void insertDistinct(Slot slot);
   void remove(Trace &tx, Slot &slot);
   void resize(Trace &tx, std::size_t members);
@@ -73,6 +74,7 @@ private:
   std::size_t grownSize() const { return size() * (size() > 50000 ? 2 : 4); }
 
   State state_;
+  mutable AddressWatch addresses_;
 };
 
 } // namespace vartrack

@@ -23,9 +23,9 @@ Outcome newRow(Trace &tx, const Call &call) {
         call[0]->real() == asObject(&PyTuple_Type))
       return iterable;
     if (cpython::kTupleAsksLengthHint)
-      VT_TRY(askLengthHint(tx, iterable));
+      iterable = VT_TRY(askingLengthHint(tx, iterable));
     if (iteratesInPython(tx, iterable))
-      return tx.callHelper("containers.new_tuple", {call.positional});
+      return tx.callHelper("containers.new_tuple", {{call[0], iterable}});
     items = VT_TRY(unpack(tx, iterable));
   }
   return instantiateTuple(tx, call[0], items);

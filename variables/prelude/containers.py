@@ -19,7 +19,7 @@ _DEFAULT_YIELDS = _default_yields()
 # Collecting the items of an iterable.
 
 
-def ask_length_hint(iterable: Any, hint_method: Any) -> None:
+def _ask_length_hint(iterable: Any, hint_method: Any) -> None:
     try:
         if hint_method is None:
             len(iterable)
@@ -33,6 +33,22 @@ def ask_length_hint(iterable: Any, hint_method: Any) -> None:
         raise TypeError(f"__length_hint__ must be an integer, not {type(hint).__name__}")
     if hint < 0:
         raise ValueError("__length_hint__() should return >= 0")
+
+
+class _Opened:
+    """Hands out an iterator without calling its `__iter__`, which might start it afresh."""
+
+    def __init__(self, iterator: Iterator[Any]) -> None:
+        self.iterator = iterator
+
+    def __iter__(self) -> Iterator[Any]:
+        return self.iterator
+
+
+def asking_length_hint(iterable: Any, hint_method: Any) -> Iterable[Any]:
+    iterator = iter(iterable)
+    _ask_length_hint(iterable, hint_method)
+    return _Opened(iterator)
 
 
 def feed(add: Callable[[Any, Any], None], target: Any, iterable: Iterable[Any], result: Any) -> Any:
