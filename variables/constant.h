@@ -26,6 +26,10 @@ protected:
 PyObject *constantValue(Var value);
 // The value of a constant int or bool that fits.
 std::optional<std::int64_t> constantInt(Var value);
+// For an int: whether it is a constant that C code could not take as a size.
+inline bool isBeyondMachineWord(Var integer) {
+  return constantValue(integer) && !constantInt(integer);
+}
 // The interned text of a str or of an instance of a subclass, else null.
 PyObject *constantName(Trace &tx, Var value);
 

@@ -182,6 +182,7 @@ setattr(int, "a", 1)
 (n for n in ()).send(1)
 (n for n in ()).throw(1)
 object.__new__(int)
+type(type("T", (), {"__abstractmethods__": {"a"}})()).__name__
 object().__init__(1)
 type(1, 2)
 type("Meta", (type,), {})()

@@ -16,9 +16,12 @@ Outcome search(Trace &tx, const Call &call) {
   Var low = call.find(2, "lo");
   Var high = call.find(3, "hi");
   const std::size_t known = 2 + (low != nullptr) + (high != nullptr) + !!keyword(call, "key");
-  if (call.size() + call.keywords.size() != known || (low && exactType(tx, low) != &PyLong_Type) ||
-      (high && !isNone(tx, high) && exactType(tx, high) != &PyLong_Type) ||
-      hasBuiltinType(tx, call[0], &PyDict_Type) || !lookupSpecial(tx, call[0], "__getitem__"_py))
+  const auto isBound = [&](Var bound) {
+    return exactType(tx, bound) == &PyLong_Type && !isBeyondMachineWord(bound);
+  };
+  if (call.size() + call.keywords.size() != known || (low && !isBound(low)) ||
+      (high && !isNone(tx, high) && !isBound(high)) || hasBuiltinType(tx, call[0], &PyDict_Type) ||
+      !lookupSpecial(tx, call[0], "__getitem__"_py))
     return notCovered(tx, call);
   return preludeFunction(tx, call);
 }

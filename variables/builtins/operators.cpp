@@ -49,8 +49,7 @@ Outcome store(Trace &tx, const Call &call) {
 }
 
 Outcome lengthHint(Trace &tx, const Call &call) {
-  if (call.size() == 2 && (exactType(tx, call[1]) != &PyLong_Type ||
-                           (as<ConstantVariable>(call[1]) && !constantInt(call[1]))))
+  if (call.size() == 2 && (exactType(tx, call[1]) != &PyLong_Type || isBeyondMachineWord(call[1])))
     return notCovered(tx, call);
   const bool sized = lookupSpecial(tx, call[0], "__len__"_py);
   Var method = sized ? nullptr : lookupSpecial(tx, call[0], "__length_hint__"_py);

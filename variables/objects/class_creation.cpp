@@ -113,6 +113,8 @@ Result<Namespace> namespaceOf(Trace &tx, DictVariable *dict) {
     PyObject *name = constantValue(key) ? constantName(tx, key) : nullptr;
     if (!name)
       return unusual(tx, "a key that is no name");
+    if (name == "__abstractmethods__"_py && VT_TRY(truth(tx, value)))
+      return unusual(tx, "__abstractmethods__ in its body");
     names[name] = value;
   }
   if (names.count("__module__"_py) == 0) {

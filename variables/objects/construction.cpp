@@ -27,12 +27,19 @@ Outcome newObject(Trace &tx, const Call &call) {
                     "object.__new__() takes exactly one argument (the type to instantiate)");
   if (hasExtraArguments(call) && !overrides(tx, cls, "__init__"_py))
     return tx.raise(PyExc_TypeError, "{}() takes no arguments", cls->messageName(tx));
-  if (!cls->isBuiltin() && cls->lookupLazily(tx, "__abstractmethods__"_py))
-    if (Var abstract = cls->ownEntry(tx, "__abstractmethods__"_py);
-        abstract && VT_TRY(truth(tx, abstract)))
-      return tx.callHelper("objects.refuse_abstract",
-                           {{tx.string(cls->messageName(tx)), abstract,
-                             tx.boolean(cpython::kAbstractErrorQuotesMethods)}});
+  Var abstract = !cls->isBuiltin() && cls->lookupLazily(tx, "__abstractmethods__"_py)
+                     ? cls->ownEntry(tx, "__abstractmethods__"_py)
+                     : nullptr;
+  const bool isAbstract = abstract && VT_TRY(truth(tx, abstract));
+  // Only an assignment makes a class abstract, and not the same name in its body.
+  if (!cls->isVirtual() &&
+      isAbstract != (PyType_HasFeature(cls->type(), Py_TPFLAGS_IS_ABSTRACT) != 0))
+    return tx.unsupported(BreakReason::OpaqueObject, "the __abstractmethods__ of {}",
+                          cls->describe());
+  if (isAbstract)
+    return tx.callHelper("objects.refuse_abstract",
+                         {{tx.string(cls->messageName(tx)), abstract,
+                           tx.boolean(cpython::kAbstractErrorQuotesMethods)}});
   return instantiate(tx, cls, &PyBaseObject_Type, nullptr);
 }
 

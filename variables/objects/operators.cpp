@@ -277,6 +277,7 @@ Result<bool> truth(Trace &tx, Var object) {
 }
 
 Result<Var> toIndex(Trace &tx, Var object) {
+  const bool isExact = typeOf(tx, object)->type() == &PyLong_Type;
   if (!hasBuiltinType(tx, object, &PyLong_Type)) {
     Var method = lookupSpecial(tx, object, "__index__"_py);
     if (!method)
@@ -295,6 +296,9 @@ Result<Var> toIndex(Trace &tx, Var object) {
     return tx.unsupported(BreakReason::RuntimeValue, "an address as an index");
   if (number->pythonType() == &PyBool_Type)
     return tx.integer(VT_TRY(truth(tx, number)) ? 1 : 0);
+  // An error about its size would name the type that it came from.
+  if (!isExact && isBeyondMachineWord(number))
+    return tx.unsupported(BreakReason::UnmodelledArguments, "an enormous index that is no int");
   return number;
 }
 

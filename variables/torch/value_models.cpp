@@ -55,14 +55,12 @@ Outcome repeatSize(Trace &tx, const Call &call) {
   return sizeFrom(tx, call, as<TupleVariable>(repeated)->items(tx));
 }
 
-bool fitsInSize(Var number) { return !constantValue(number) || constantInt(number); }
-
 Outcome sizeProduct(Trace &tx, const Call &call) {
   Var product = tx.integer(1);
   for (Var item : payloadAs<TupleVariable>(tx, call[0])->items(tx)) {
     product = VT_AWAIT(binaryOp(tx, BinaryOp::Multiply, product, item));
     // Torch multiplies in 64 bits.
-    if (!fitsInSize(item) || !fitsInSize(product))
+    if (isBeyondMachineWord(item) || isBeyondMachineWord(product))
       return refuse(tx, BreakReason::UnmodelledArguments, call.callee);
   }
   return product;
