@@ -40,6 +40,49 @@ def test_a_function_with_mixed_arguments_and_results(compile):
     return gradient(f), unrecorded, f(ramp(4))
 
 
+@case()
+def test_forward_gets_its_arguments_themselves(compile):
+    class Asks(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.x, x.seen = x, True
+            return x * getattr(x, "gain", 1), isinstance(x, nn.Parameter), x is weight, x.grad is None
+
+        @staticmethod
+        def backward(ctx, grad, *_):
+            return grad * getattr(ctx.x, "gain", 1) * weight
+
+    weight = nn.Parameter(ramp(4))
+    weight.gain, weight.grad = 3, ramp(4)
+    results = compile(lambda x: (*Asks.apply(x), x + 1))(weight)
+    results[0].sum().backward()
+    return results, weight.grad, weight.seen
+
+
+@case()
+def test_a_named_tuple_from_forward_becomes_a_tuple(compile):
+    class Largest(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return x.max(0)
+
+    return compile(lambda x: Largest.apply(x))(ramp(4))
+
+
+@case(whole=False)
+def test_backward_sees_the_strides_of_its_gradient(compile):
+    class Flattens(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return x * 2
+
+        @staticmethod
+        def backward(ctx, grad):
+            return grad * grad.is_contiguous() + grad.stride(0) + 5
+
+    return gradient(compile(lambda x: Flattens.apply(x + 1)))
+
+
 @case(whole=False)
 def test_a_backward_with_side_effects_runs_in_the_backward_pass(compile):
     class Counted(torch.autograd.Function):

@@ -41,6 +41,11 @@ def test_sizes_stay_sizes(compile):
 
 
 @case()
+def test_new_takes_a_size_for_a_shape_and_a_tuple_for_data(compile):
+    return compile(lambda x: (x.new(x.shape).zero_(), x.new(x.shape[:0]).zero_(), x.new(tuple(x.shape))))(ramp(2, 3))
+
+
+@case()
 def test_dtypes_devices_and_limits_are_constants(compile):
     def f(x):
         limits = torch.finfo(x.dtype).min, torch.finfo().eps, torch.iinfo(torch.int8).max
@@ -249,6 +254,57 @@ def test_a_subclass_sees_methods_properties_and_operators(compile):
     return list(seen), results
 
 
+class Tagged(torch.Tensor):
+    pass
+
+
+@case()
+def test_a_subclass_as_data_is_not_asked(compile):
+    def f(x, tagged):
+        return torch.as_tensor(tagged, dtype=torch.float64), torch.as_tensor(tagged) is tagged, tagged.new_tensor([1])
+
+    return compile(f)(ramp(3), ramp(3).as_subclass(Tagged))
+
+
+@case(whole=False)
+def test_the_operators_of_a_subclass_run_once(compile):
+    class Shifted(torch.Tensor):
+        __torch_function__ = torch._C._disabled_torch_function_impl
+
+        def __getitem__(self, index):
+            return super().__getitem__(index) + 1
+
+        def __radd__(self, other):
+            return super().__radd__(other) + 1
+
+        def __gt__(self, other):
+            return ~super().__gt__(other)
+
+        @property
+        def mT(self):
+            return super().mT + 1
+
+    return compile(lambda x: (x[0], 1 + x, x > 0, x.mT, x.as_subclass(Tagged)))(ramp(2, 3).as_subclass(Shifted))
+
+
+@case(whole=False)
+def test_a_subclass_keeps_its_history_where_grad_is_off(compile):
+    def f(x):
+        y = (x * 2).as_subclass(Tagged)
+        with torch.no_grad():
+            x.tolist()
+        return y
+
+    x = ramp(3, grad=True)
+    compile(f)(x).sum().backward()
+    return x.grad
+
+
+@case()
+def test_a_factor_that_is_a_tensor_scales_in_the_wider_dtype(compile):
+    return compile(lambda x, y, factor: x.add(y, alpha=factor))(ramp(3), torch.ones(3).half(), torch.tensor(2.0**20))
+
+
 @case(min_runs=2)
 def test_numpy_values_meet_tensors(compile):
     def f(x, table):
@@ -257,6 +313,11 @@ def test_numpy_values_meet_tensors(compile):
 
     f = compile(f)
     return f(ramp(3), np.ones((2, 3))), f(ramp(3), np.arange(6.0).reshape(2, 3))
+
+
+@case(whole=False)
+def test_numpy_bools_and_bytes_are_not_pythons(compile):
+    return compile(lambda x: (x * np.bool_(True), x[[np.uint8(1), np.uint8(0)]] + 1))(torch.arange(2))
 
 
 @case(whole=False)

@@ -47,4 +47,4 @@ def run_unrecorded(cls: Any, context: Context, /, *args: Any, **kwargs: Any) -> 
 
     with no_grad():
         output = run_forward(cls, context, *args, **kwargs)
-        return tuple([finish(item) for item in output]) if type(output) is tuple else finish(output)
+        return tuple([finish(item) for item in output]) if isinstance(output, tuple) else finish(output)

@@ -1,4 +1,4 @@
-"""Functions that nodes of a graph call."""
+"""Functions that nodes of a graph call, or that finish its results."""
 
 import builtins
 import threading
@@ -30,6 +30,12 @@ def exit_inference_mode() -> None:
 def abandon_inference_mode() -> None:
     if _scopes.open:
         exit_inference_mode()
+
+
+def as_subclass_with_grad(tensor: torch.Tensor, cls: type[torch.Tensor]) -> torch.Tensor:
+    """A result keeps its history, though the region may begin or end where none is recorded."""
+    with torch._C._InferenceMode(False):
+        return torch._C.TensorBase.as_subclass(tensor, cls)
 
 
 def apply_without_materializing(

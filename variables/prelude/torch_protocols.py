@@ -101,10 +101,12 @@ def initialize_lazy_module(module: Any, *sizes: int) -> bool:
     return True
 
 
-def _scaled(operand: Tensor, factor: Tensor | float) -> Tensor:
+def _scaled(first: Tensor, operand: Tensor, factor: Tensor | float) -> Tensor:
     """Only for a factor that eager takes as a number, and that cannot change the result's dtype."""
     if not operand.is_floating_point():
         raise TypeError
+    if operand.dtype != first.dtype:
+        operand = operand.to(torch.result_type(first, operand))
     if not isinstance(factor, Tensor):
         return operand * factor
     if factor.dim() != 0 or factor.requires_grad or factor.is_complex():
@@ -113,13 +115,13 @@ def _scaled(operand: Tensor, factor: Tensor | float) -> Tensor:
 
 
 def scale(function: Any, factor: Tensor | float, first: Tensor, second: Tensor, *rest: Tensor) -> Any:
-    return function(first, _scaled(second, factor), *rest)
+    return function(first, _scaled(first, second, factor), *rest)
 
 
 def scale_each(function: Any, factors: Any, first: Any, second: Any, *rest: Any) -> Any:
     if isinstance(factors, float) or (isinstance(factors, Tensor) and factors.dim() == 0):
         factors = [factors] * len(second)
-    return function(first, [_scaled(*pair) for pair in zip(second, factors, strict=True)], *rest)
+    return function(first, [_scaled(*each) for each in zip(first, second, factors, strict=True)], *rest)
 
 
 def group_tensors(lists: Any, with_indices: bool = False) -> Any:

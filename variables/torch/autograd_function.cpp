@@ -37,7 +37,14 @@ private:
     bool differentiable, dirty;
   };
 
+  // An argument, which its subgraph's parameter stands for while forward() is traced.
+  struct Input {
+    TensorVariable *tensor;
+    const Node *outer, *parameter;
+  };
+
   Status takeInputs(SubgraphTrial &forward);
+  Status releaseInputs();
   Status findOutputs();
   Result<bool> isMarked(PyObject *mark, Var tensor);
   Result<Subgraph *> traceBackward(std::uint32_t missing);
@@ -46,14 +53,14 @@ private:
   Result<const Node *> append(Subgraph *forward, llvm::ArrayRef<Subgraph *> backwards);
   Argument indicesOf(bool Output::*flag, bool value);
   Result<Var> results(const Node *node);
-  TensorVariable *outerInput(Var inner) const;
+  bool isInput(Var value) const;
 
   Trace &tx;
   Graph &graph_;
   Var cls_;
   CallArgs given_;
   Var context_;
-  VarList inner_; // The positional arguments, with parameters in place of tensors.
+  llvm::SmallVector<Input, 4> inputs_;
   llvm::SmallVector<Argument, 4> operands_;
   VarList returned_;
   bool returnsTuple_ = false;
@@ -62,26 +69,36 @@ private:
   llvm::SmallVector<Argument, 2> errors_;
 };
 
+// forward() gets the objects themselves, with their classes and attributes.
 Status Application::takeInputs(SubgraphTrial &forward) {
-  for (std::size_t index = 0; index < given_.size(); ++index) {
-    Var value = given_[index];
-    inner_.push_back(value);
+  for (Var value : given_.positional) {
     if (!hasBuiltinType(tx, value, asType("Tensor"_torch)))
       continue;
     // A tensor that is given twice is one object, with a gradient for each place.
-    const Node *node = VT_TRY(as<TensorVariable>(value)->use(tx));
+    auto *tensor = as<TensorVariable>(value);
+    const Node *node = VT_TRY(tensor->use(tx));
     operands_.emplace_back(node);
-    inner_.back() = forward.parameter(*node->meta.tensor);
-    for (std::size_t earlier = 0; earlier < index; ++earlier)
-      if (inner_[earlier] != given_[earlier] && given_[earlier]->realized() == value->realized())
-        inner_.back() = inner_[earlier];
+    const Node *parameter = VT_TRY(forward.parameter(*node->meta.tensor)->node(tx));
+    if (!isInput(tensor))
+      inputs_.push_back({tensor, node, parameter});
+  }
+  for (const Input &input : inputs_)
+    input.tensor->standFor(tx, input.parameter);
+  return done;
+}
+
+Status Application::releaseInputs() {
+  for (const Input &input : inputs_) {
+    if (VT_TRY(input.tensor->node(tx)) != input.parameter)
+      return tx.unsupported(BreakReason::Subgraph, "forward() changes an argument's metadata");
+    input.tensor->standFor(tx, input.outer);
   }
   return done;
 }
 
-TensorVariable *Application::outerInput(Var inner) const {
-  const auto found = llvm::find(inner_, inner);
-  return found == inner_.end() ? nullptr : as<TensorVariable>(given_[found - inner_.begin()]);
+bool Application::isInput(Var value) const {
+  auto *tensor = hasBuiltinType(tx, value, asType("Tensor"_torch)) ? value->realized() : nullptr;
+  return llvm::any_of(inputs_, [&](const Input &input) { return input.tensor == tensor; });
 }
 
 Result<bool> Application::isMarked(PyObject *mark, Var tensor) {
@@ -106,7 +123,7 @@ Status Application::findOutputs() {
         {tensor, node, differentiable, VT_TRY(isMarked("dirty_tensors"_py, tensor))});
   }
   const auto dirty = VT_TRY(unpack(tx, VT_AWAIT(getAttr(tx, context_, "dirty_tensors"_py))));
-  const auto isDirtyInput = [&](const Output &out) { return out.dirty && outerInput(out.inner); };
+  const auto isDirtyInput = [&](const Output &out) { return out.dirty && isInput(out.inner); };
   if (outputs_.empty() || std::cmp_not_equal(llvm::count_if(outputs_, isDirtyInput), dirty.size()))
     return tx.unsupported(BreakReason::Subgraph,
                           "forward() returns no tensor, or not those marked dirty");
@@ -154,7 +171,7 @@ Result<Subgraph *> Application::traceBackward(std::uint32_t missing) {
   const VarList gradients = VT_TRY(unpack(tx, returned));
   llvm::SmallVector<Argument, 4> results;
   for (std::size_t i = 0; i < std::max(gradients.size(), given_.size()); ++i) {
-    const bool isTensor = i < given_.size() && inner_[i] != given_[i];
+    const bool isTensor = i < given_.size() && isInput(given_[i]);
     auto *gradient = i < gradients.size() ? as<TensorVariable>(gradients[i]) : nullptr;
     if (gradient && isTensor)
       results.emplace_back(VT_TRY(gradient->use(tx)));
@@ -208,7 +225,7 @@ Result<Var> Application::results(const Node *node) {
   for (std::size_t index = 0; index < outputs_.size(); ++index) {
     const Output &output = outputs_[index];
     const Node *item = graph_.getItem(node, index);
-    TensorVariable *input = outerInput(output.inner);
+    TensorVariable *input = isInput(output.inner) ? output.inner : nullptr;
     TensorVariable *result = output.dirty ? input : TensorVariable::create(tx, item);
     if (output.dirty)
       input->rebind(tx, item);
@@ -224,7 +241,7 @@ Result<Var> Application::trace() {
   VT_TRY(forward.assume(gradSetting(), Py_False));
   VT_TRY(takeInputs(forward));
   VarList args = {cls_, context_};
-  args.append(inner_);
+  llvm::append_range(args, given_.positional);
   Var returned =
       VT_TRY(forward.run(tx.callHelper("torch_autograd.run_forward", {args, given_.keywords})));
   returnsTuple_ = hasBuiltinType(tx, returned, &PyTuple_Type);
@@ -240,6 +257,7 @@ Result<Var> Application::trace() {
   for (const Output &output : outputs_)
     outputs.emplace_back(output.node);
   Subgraph *body = VT_TRY(closeForward(tx, forward, outputs, backwards));
+  VT_TRY(releaseInputs());
   return results(VT_TRY(append(body, backwards)));
 }
 

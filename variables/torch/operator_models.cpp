@@ -11,6 +11,8 @@
 #include "variables/trace.h"
 #include "variables/user_defined_class.h"
 
+#include <llvm/ADT/StringSwitch.h>
+
 namespace vartrack {
 namespace {
 
@@ -178,6 +180,24 @@ bool isOperand(Trace &tx, Var value, bool takesNumbers) {
            derives(asType("SymInt"_torch)) || derives(asType("SymFloat"_torch))));
 }
 
+// A node of the operator module's function would reach a subclass's method, which has been traced.
+bool redefinesOperator(Trace &tx, Var operand, PyObject *function) {
+  auto *tensor = as<TensorVariable>(operand);
+  if (!tensor || isPlainTensorType(tensor->pythonType()))
+    return false;
+  const llvm::StringRef name = reinterpret_cast<PyCFunctionObject *>(function)->m_ml->ml_name;
+  const llvm::StringRef mirrored = llvm::StringSwitch<llvm::StringRef>(name)
+                                       .Case("lt", "gt")
+                                       .Case("gt", "lt")
+                                       .Case("le", "ge")
+                                       .Case("ge", "le")
+                                       .Default(name);
+  return llvm::any_of(kBinarySlots, [&](const Slot &slot) {
+    return (name == slot.function || mirrored == slot.function) &&
+           tensor->redefines(tx, intern(slot.name));
+  });
+}
+
 Outcome binarySlot(Trace &tx, const Call &call) {
   const auto &slot = *static_cast<const BoundSlot *>(call.data);
   if (!as<TensorVariable>(call[0]))
@@ -186,12 +206,18 @@ Outcome binarySlot(Trace &tx, const Call &call) {
     return tx.notImplemented();
   if (const std::optional<Outcome> overridden = callOverride(tx, slot.reportedAs, call))
     return tx.then(*overridden, "torch_protocols.decline_on_type_error");
+  if (redefinesOperator(tx, call[0], slot.function) ||
+      redefinesOperator(tx, call[1], slot.function))
+    return refuse(tx, TensorKind, call.callee);
   const Var operands[] = {call[slot.reflected], call[!slot.reflected]};
   return recordUserOperator(tx, {slot.function}, {operands});
 }
 
 // The row's data is the function of the operator module.
 Outcome plainSlot(Trace &tx, const Call &call) {
+  if (auto *tensor = as<TensorVariable>(call[0]);
+      tensor && tensor->redefines(tx, PyDescr_NAME(call.callee)))
+    return refuse(tx, TensorKind, call.callee);
   return recordUserOperator(tx, {static_cast<PyObject *>(const_cast<void *>(call.data))}, call);
 }
 
@@ -227,6 +253,12 @@ Outcome torchOperator(Trace &tx, const Call &call) {
       as<ArrayVariable>(call[0]))
     return awaitHelper(tx, copies ? "torch_numpy.copy_to_tensor" : "torch_numpy.share_with_tensor",
                        call);
+  // A node cannot tell a Size, which new() takes for a shape, from a tuple, which it takes for
+  // data.
+  if (call.callee == "Tensor.new"_torch && call.size() == 2 &&
+      hasBuiltinType(tx, call[1], asType("Size"_torch)))
+    return call.keywords.empty() ? callModel(tx, "Tensor.new_empty"_torch, call)
+                                 : refuse(tx, UnmodelledArguments, call.callee);
   Operator op{call.callee};
   if (isTensorMethod(call.callee)) {
     op.form = Operator::Form::Method;

@@ -30,6 +30,15 @@ void collectOverriders(Trace &tx, Var value, VarList &out, int depth = 0) {
   }
 }
 
+// These take any object for their data, so the parser looks for no override from there on.
+std::optional<std::size_t> argumentsBeforeData(PyObject *function) {
+  if (function == "tensor"_torch || function == "as_tensor"_torch || function == "asarray"_torch)
+    return 0;
+  if (function == "Tensor.new_tensor"_torch || function == "Tensor.new"_torch)
+    return 1;
+  return std::nullopt;
+}
+
 // Something that torch's parser treats as it would the value, and that runs no code of the user's.
 PyRef standInFor(Trace &tx, Var value, int depthLeft) {
   if (as<TensorVariable>(value) || overridesTorchFunction(tx, value))
@@ -97,10 +106,12 @@ bool overridesTorchFunction(Trace &tx, Var value) {
 
 std::optional<Outcome> callOverride(Trace &tx, PyObject *function, CallArgs args) {
   VarList overriders;
-  for (Var value : args.positional)
+  const std::optional<std::size_t> asked = argumentsBeforeData(function);
+  for (Var value : args.positional.take_front(asked.value_or(args.size())))
     collectOverriders(tx, value, overriders);
-  for (const Keyword &keyword : args.keywords)
-    collectOverriders(tx, keyword.value, overriders);
+  if (!asked)
+    for (const Keyword &keyword : args.keywords)
+      collectOverriders(tx, keyword.value, overriders);
   if (overriders.empty() && !modesOf(tx).hasActiveFunctionMode())
     return std::nullopt;
   if (const Status fits = checkSignature(tx, function, args); fits.failed())

@@ -4,8 +4,10 @@
 #include "guards/guard.h"
 #include "guards/tensor_fields.h"
 #include "side_effects/rebuilder.h"
+#include "support/cpython.h"
 #include "variables/constant.h"
 #include "variables/numbers/number.h"
+#include "variables/prelude.h"
 #include "variables/torch/inputs.h"
 #include "variables/torch/operators.h"
 #include "variables/trace.h"
@@ -76,6 +78,17 @@ void TensorVariable::changeMeta(Trace &tx, const TensorMeta *after) {
   rebind(tx, graph.callFunction({getItem, args, {}, Meta::ofTensor(after)}));
 }
 
+void TensorVariable::standFor(Trace &tx, const Node *parameter) {
+  tx.undo().assign(node_, parameter);
+}
+
+bool TensorVariable::redefines(Trace &tx, PyObject *name) {
+  if (!source() || isPlainTensorType(pythonType()))
+    return false;
+  Var found = classOf(tx)->lookup(tx, name);
+  return found && found->real() != cpython::typeLookup(asType("Tensor"_torch), name);
+}
+
 void TensorVariable::noteGradAccess(Trace &tx, bool writes) {
   const Py_hash_t key = PyObject_Hash("grad"_py);
   if (writes)
@@ -128,8 +141,12 @@ Result<ValueId> TensorVariable::allocate(Rebuilder &out) {
     return out.cannotRebuild(node_->owner ? "a tensor of a subgraph"
                                           : "a tensor that autograd must see");
   ValueId tensor = out.graphOutput(node_);
-  if (pythonType() != asType("Tensor"_torch))
-    tensor = out.call("_C.TensorBase.as_subclass"_torch, {tensor, VT_TRY(out.value(subclass_))});
+  if (pythonType() != asType("Tensor"_torch)) {
+    PyObject *convert = node_->meta.tensor->requiresGrad
+                            ? preludeObject("torch_graph.as_subclass_with_grad")
+                            : "_C.TensorBase.as_subclass"_torch;
+    tensor = out.call(convert, {tensor, VT_TRY(out.value(subclass_))});
+  }
   out.fillLater(this, tensor);
   return tensor;
 }

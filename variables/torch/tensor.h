@@ -37,6 +37,10 @@ public:
   // Follows an in-place change of metadata: `node` gives the same tensor, described anew.
   void rebind(Trace &tx, const Node *node);
   void changeMeta(Trace &tx, const TensorMeta *after);
+  // Has `parameter` give the tensor inside its subgraph, and the earlier node again afterwards.
+  void standFor(Trace &tx, const Node *parameter);
+  // Whether the graph gets it as an instance of a class that has its own attribute of this name.
+  bool redefines(Trace &tx, PyObject *name);
   // Views share their base's place in the autograd graph.
   void setViewOf(TensorVariable *tensor) { base_ = tensor->root(); }
   bool isKnownView() const { return base_ != nullptr; }

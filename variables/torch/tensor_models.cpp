@@ -98,6 +98,14 @@ Result<const TensorMeta *> metaOf(Trace &tx, const Call &call) {
   return tensor->meta(tx);
 }
 
+// For a question about strides. Those of a gradient are known only when it arrives.
+Status checkStridesAreKnown(Trace &tx, const Call &call) {
+  if (tx.state<GraphConduct>().anyStrides && VT_TRY(as<TensorVariable>(call[0])->node(tx))->owner)
+    return tx.unsupported(BreakReason::Subgraph,
+                          "the strides of a gradient or of a transformed tensor");
+  return done;
+}
+
 template <Query Ask> Outcome askMethod(Trace &tx, const Call &call) {
   return Ask(tx, *VT_TRY(metaOf(tx, call)));
 }
@@ -107,6 +115,8 @@ template <Query Ask> constexpr Model metaMethod = overridable<askMethod<Ask>>;
 // size() and stride(), of all dimensions or of one.
 template <Sizes TensorMeta::*Extents> Outcome extents(Trace &tx, const Call &call) {
   const TensorMeta &meta = *VT_TRY(metaOf(tx, call));
+  if (Extents == &TensorMeta::strides)
+    VT_TRY(checkStridesAreKnown(tx, call));
   Var given = call.find(1, "dim");
   if (call.size() + call.keywords.size() != (given ? 2U : 1U))
     return refuse(tx, UnmodelledArguments, call.callee);
@@ -142,6 +152,7 @@ Result<bool> isDenseIn(const TensorMeta &meta, llvm::ArrayRef<std::size_t> order
 
 Outcome isContiguous(Trace &tx, const Call &call) {
   const TensorMeta &meta = *VT_TRY(metaOf(tx, call));
+  VT_TRY(checkStridesAreKnown(tx, call));
   Var given = call.find(1, "memory_format");
   PyObject *format = given ? constantValue(given) : "contiguous_format"_torch;
   if (call.keywords.size() != (given ? 1U : 0U))
@@ -192,6 +203,8 @@ Outcome legacyType(Trace &tx, const Call &call) {
 // --- Views and autograd.
 
 Outcome viewProperty(Trace &tx, TensorVariable *tensor, PyObject *descriptor) {
+  if (tensor->redefines(tx, PyDescr_NAME(descriptor)))
+    return refuse(tx, TensorKind, descriptor);
   return recordOperator(tx, {descriptor, Operator::Form::Property, PyDescr_NAME(descriptor)},
                         {{Var(tensor)}});
 }
@@ -266,6 +279,9 @@ Outcome asSubclass(Trace &tx, const Call &call) {
   Var dispatch = cls->lookup(tx, "__torch_dispatch__"_py);
   if (!dispatch || dispatch->real() != "_C._disabled_torch_dispatch_impl"_torch ||
       cls->lookup(tx, "__del__"_py))
+    return refuse(tx, TensorKind, call.callee);
+  auto *tensor = as<TensorVariable>(call[0]);
+  if (!tensor || tensor->redefines(tx, "__getitem__"_py))
     return refuse(tx, TensorKind, call.callee);
   const Var whole[] = {call[0], tx.pinned(Py_Ellipsis)};
   static PyObject *const getItem = importFrom("operator", "getitem").release();
