@@ -103,6 +103,9 @@ std::optional<Device> deviceFrom(PyObject *object) {
   const auto *found = llvm::find(kDeviceNames, textOf(type.get()));
   if (found == std::end(kDeviceNames))
     return std::nullopt;
+  // A tensor that is made on "cpu:0" has no index.
+  if (static_cast<DeviceType>(found - kDeviceNames) == DeviceType::Cpu)
+    return Device{};
   return Device{static_cast<DeviceType>(found - kDeviceNames),
                 static_cast<std::int8_t>(index.get() == Py_None ? -1 : PyLong_AsLong(index.get()))};
 }

@@ -113,6 +113,10 @@ std::optional<Device> targetDevice(PyObject *object) {
   const std::optional<Device> device = deviceFrom(object);
   if (!device)
     return std::nullopt;
+  // A move to "cpu:0" copies.
+  if (device->type == DeviceType::Cpu &&
+      PyObject_RichCompareBool(object, deviceObject(*device), Py_EQ) != 1)
+    return std::nullopt;
   // Without an index, an accelerator means whichever one is current.
   const bool needsIndex = device->type != DeviceType::Cpu && device->type != DeviceType::Meta;
   return needsIndex == (device->index >= 0) ? device : std::nullopt;

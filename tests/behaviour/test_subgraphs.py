@@ -142,6 +142,19 @@ def test_hooks_run_in_order_and_see_their_closures_late(compile):
 
 
 @case(whole=False)
+def test_a_view_of_an_input_stays_one_with_a_hook(compile):
+    def f(x):
+        view = x[1:]
+        view.register_hook(lambda grad: grad * 2)
+        return view, view * 2
+
+    x = ramp(4, grad=True)
+    results = compile(f)(x)
+    x.detach().add_(1)
+    return results
+
+
+@case(whole=False)
 def test_a_hook_on_an_intermediate_can_be_removed(compile):
     def f(x):
         hidden = x * 2
@@ -178,6 +191,15 @@ def test_a_checkpoint_is_a_higher_order_operator(reentrant):
 
     torch.testing.assert_close(gradient(vartrack.compile(f, backend=backend, fullgraph=True)), gradient(f))
     assert torch.ops.higher_order.tag_activation_checkpoint in targets
+
+
+@case(whole=False)
+def test_a_reentrant_checkpoint_cuts_the_history_of_nested_results(compile):
+    def f(x):
+        outer, (inner,) = checkpoint(lambda y: (y * 2, [y * 3]), x + 1, use_reentrant=True)
+        return outer + inner
+
+    return gradient(compile(f))
 
 
 @case(whole=False)
@@ -221,6 +243,19 @@ def test_transforms_are_captured(name):
 def test_a_compiled_function_is_right_under_transforms(compile):
     f = compile(curve)
     return f(ramp(3)), torch.vmap(f)(ramp(2, 3)), torch.func.jacrev(f)(ramp(3))
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        torch.func.grad(lambda x: x.sum(), argnums=(0, -1)),
+        torch.func.grad(lambda x: (x.sum(),)),
+        torch.func.grad(lambda x: [x.sum(), x], has_aux=True),
+    ],
+)
+def test_a_wrong_use_of_grad_raises(wrong):
+    with pytest.raises(RuntimeError, match=r"argnums|grad_and_value"):
+        vartrack.compile(lambda x: wrong(x), backend="eager")(ramp(3))
 
 
 @case()

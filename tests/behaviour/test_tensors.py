@@ -46,6 +46,15 @@ def test_new_takes_a_size_for_a_shape_and_a_tuple_for_data(compile):
 
 
 @case()
+def test_a_tensor_on_the_cpu_has_no_index(compile):
+    def f(x):
+        moved = x.to(torch.device("cpu", 0))
+        return moved is x, moved.device, torch.zeros(2, device="cpu:0").get_device()
+
+    return compile(f)(ramp(3))
+
+
+@case()
 def test_dtypes_devices_and_limits_are_constants(compile):
     def f(x):
         limits = torch.finfo(x.dtype).min, torch.finfo().eps, torch.iinfo(torch.int8).max

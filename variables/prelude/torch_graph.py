@@ -35,7 +35,7 @@ def abandon_inference_mode() -> None:
 def as_subclass_with_grad(tensor: torch.Tensor, cls: type[torch.Tensor]) -> torch.Tensor:
     """A result keeps its history, though the region may begin or end where none is recorded."""
     with torch._C._InferenceMode(False):
-        return torch._C.TensorBase.as_subclass(tensor, cls)
+        return torch.Tensor.as_subclass(tensor, cls)
 
 
 def apply_without_materializing(

@@ -94,6 +94,8 @@ def vmap(func: Any, in_dims: Any, out_dims: Any, randomness: str, chunk_size: An
 def _differentiate(name: str, func: Any, argnums: Any, has_aux: bool, args: Any, kwargs: Any) -> Any:
     """The transform's flat results, and the layouts of the chosen arguments, the output and the extras."""
     positions = (argnums,) if isinstance(argnums, int) else argnums
+    if len({position % len(args) for position in positions}) != len(positions):
+        raise RuntimeError("argnums elements must be unique")
     leaves, layout = tree_flatten(args[argnums] if isinstance(argnums, int) else tuple([args[i] for i in argnums]))
 
     def body(*tensors: Tensor) -> Any:
@@ -102,6 +104,8 @@ def _differentiate(name: str, func: Any, argnums: Any, has_aux: bool, args: Any,
             inner[position] = chosen if isinstance(argnums, int) else chosen[order]
         result = func(*inner, **kwargs)
         output, extra = result if has_aux else (result, ())
+        if (has_aux and not isinstance(result, tuple)) or (name == "grad" and not isinstance(output, Tensor)):
+            raise RuntimeError("the function's result has another form than the transform takes")
         (outputs, output_layout), (extras, extra_layout) = tree_flatten(output), tree_flatten(extra)
         return [*outputs, *extras], len(outputs), (output_layout, extra_layout)
 

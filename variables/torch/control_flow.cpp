@@ -47,8 +47,9 @@ Result<Body> traceBody(Trace &tx, const char *name, llvm::function_ref<Outcome()
 // --- Checkpointing.
 
 // Finds the keywords that checkpoint() passes on. Breaks unless its own options leave the results
-// as those of a plain call.
-Status splitCheckpointCall(Trace &tx, const Call &call, llvm::SmallVectorImpl<Keyword> &passed) {
+// as those of a plain call. True for the reentrant kind.
+Result<bool> splitCheckpointCall(Trace &tx, const Call &call,
+                                 llvm::SmallVectorImpl<Keyword> &passed) {
   PyObject *reentrant = nullptr;
   for (const Keyword &keyword : call.keywords) {
     const std::string_view name = textOf(keyword.name);
@@ -61,19 +62,29 @@ Status splitCheckpointCall(Trace &tx, const Call &call, llvm::SmallVectorImpl<Ke
       passed.push_back(keyword);
   }
   if (reentrant == Py_False)
-    return done;
+    return false;
   // The reentrant kind gives no gradients at all unless an argument requires them.
   for (Var value : call.positional.drop_front())
     if (reentrant == Py_True && passed.empty() &&
         hasBuiltinType(tx, value, asType("Tensor"_torch)) &&
         VT_TRY(as<TensorVariable>(value)->meta(tx))->requiresGrad)
-      return done;
+      return true;
   return refuse(tx, BreakReason::UnmodelledArguments, call.callee);
+}
+
+// The reentrant kind cuts the history of a tensor that is not the result or an item of that tuple.
+Status checkResultsAreFlat(Trace &tx, const Body &body) {
+  auto *tuple = as<TupleVariable>(body.result);
+  const VarList items = tuple ? VT_TRY(unpack(tx, tuple)) : VarList{body.result};
+  for (const auto &[tensor, meta] : llvm::zip(body.tensors, body.metas))
+    if (meta.tensor->requiresGrad && !llvm::is_contained(items, tensor))
+      return tx.unsupported(BreakReason::Subgraph, "a reentrant checkpoint gives nested tensors");
+  return done;
 }
 
 Outcome checkpoint(Trace &tx, const Call &call) {
   llvm::SmallVector<Keyword, 2> keywords;
-  VT_TRY(splitCheckpointCall(tx, call, keywords));
+  const bool reentrant = VT_TRY(splitCheckpointCall(tx, call, keywords));
   const auto code = [&] {
     return vartrack::call(tx, call[0], {call.positional.drop_front(), keywords});
   };
@@ -81,6 +92,8 @@ Outcome checkpoint(Trace &tx, const Call &call) {
     return code();
 
   const Body body = VT_TRY(traceBody(tx, "checkpointed", code));
+  if (reentrant)
+    VT_TRY(checkResultsAreFlat(tx, body));
   llvm::SmallVector<Argument, 8> args = {body.subgraph};
   llvm::append_range(args, body.subgraph->freeValues);
   const bool mayDraw = llvm::any_of(body.subgraph->nodes, [](const Node *node) {

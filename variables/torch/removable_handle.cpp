@@ -6,6 +6,7 @@
 #include "variables/objects/function.h"
 #include "variables/objects/identity.h"
 #include "variables/torch/autograd_function.h"
+#include "variables/torch/inputs.h"
 #include "variables/torch/operators.h"
 #include "variables/torch/overrides.h"
 #include "variables/torch/parts.h"
@@ -114,6 +115,8 @@ Outcome hookIntermediate(Trace &tx, TensorVariable *tensor, Var hook) {
     // The copy no longer shares memory with the base, which only a write could show.
     tx.state<GraphConduct>().freeze(input->meta.tensor->storage);
     tx.state<GraphConduct>().freeze(copy->meta.tensor->storage);
+    if (tx.state<TensorInputs>().ownsStorage(input->meta.tensor->storage))
+      tensor->keepOutOfGraph();
   }
   // A second hook must run after this one, which wrapping the tensor again would not do.
   VT_TRY(tensor->use(tx));
