@@ -10,6 +10,7 @@
 #include "variables/containers/list.h"
 #include "variables/containers/mapping_proxy.h"
 #include "variables/containers/range.h"
+#include "variables/containers/set.h"
 #include "variables/containers/slice.h"
 #include "variables/containers/tuple.h"
 #include "variables/objects/class_writes.h"
@@ -105,9 +106,9 @@ Outcome dictViewRepr(Trace &tx, const Call &call) {
 Outcome setRepr(Trace &tx, const Call &call) {
   const std::string name(typeName(tx, call[0]));
   return reprOnce(tx, call[0], name + "(...)", [&]() -> Result<Var> {
-    const VarList items = VT_TRY(unpack(tx, call[0]));
-    if (items.empty())
+    if (VT_TRY(payloadAs<SetVariable>(tx, call[0])->isEmpty(tx)))
       return tx.string(name + "()");
+    const VarList items = VT_TRY(unpack(tx, call[0]));
     const bool bare = call[0]->pythonType() == &PySet_Type;
     return reprOfItems(tx, bare ? "{" : name + "({", items, bare ? "}" : "})");
   });

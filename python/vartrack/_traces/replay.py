@@ -226,13 +226,21 @@ def _mismatch_in(run: Callable[[], None]) -> Mismatch | None:
     return None
 
 
+def _differs_on_cpython_alone(region: Region, line: int, make_world: WorldMaker) -> bool:
+    """The heaps may have been compared at that line or at the end, and with the changes made early or late."""
+    finished = [*itertools.takewhile(_was_finished, region.steps)]
+    for steps in (finished, [step for step in finished if step.change or step.line <= line]):
+        for ordered in (steps, sorted(steps, key=lambda step: not step.change)):
+            if _mismatch_in(_Replay(replace(region, steps=ordered), make_world).run_on_cpython_alone):
+                return True
+    return False
+
+
 def replay(region: Region, *, make_world: WorldMaker = World) -> Report:
     attempt = _Replay(region, make_world)
     report = attempt.report
     if mismatch := _mismatch_in(attempt.run):
-        finished = replace(region, steps=[*itertools.takewhile(_was_finished, region.steps)])
-        changes_first = replace(finished, steps=sorted(finished.steps, key=lambda step: not step.change))
-        if any(_mismatch_in(_Replay(each, make_world).run_on_cpython_alone) for each in (finished, changes_first)):
+        if _differs_on_cpython_alone(region, mismatch.line, make_world):
             report.unrepeatable = mismatch
         else:
             report.mismatch = mismatch
