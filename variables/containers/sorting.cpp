@@ -72,7 +72,10 @@ Status sortItems(Trace &tx, VarList &items, Var keyFunction, bool reverse) {
 Result<bool> isFlagSet(Trace &tx, Var flag) {
   if (cpython::kSortTakesAnyFlag)
     return truth(tx, flag);
-  return VT_TRY(indexValue(tx, flag, PyExc_OverflowError)) != 0;
+  const Py_ssize_t value = VT_TRY(indexValue(tx, flag, nullptr));
+  if (!std::in_range<int>(value))
+    return tx.unsupported(BreakReason::UnmodelledArguments, "a flag that is beyond a C int");
+  return value != 0;
 }
 
 Status sortList(Trace &tx, ListVariable *list, const Call &call) {

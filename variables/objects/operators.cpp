@@ -109,6 +109,14 @@ Outcome onNumbers(Trace &tx, BinaryOp op, Var left, Var right) {
   return resultOf(tx, kBinary[static_cast<int>(op)].function(left->real(), right->real()));
 }
 
+// A class written in C can have an arithmetic slot and a sequence slot under one name, as
+// torch.Size has for `+`. No attribute leads to the second, which CPython tries last.
+bool hasSequenceSlot(BinaryOp op, const UserDefinedClassVariable *cls) {
+  const PySequenceMethods *slots = cls->type()->tp_as_sequence;
+  return slots && ((op == BinaryOp::Add && slots->sq_concat) ||
+                   (op == BinaryOp::Multiply && slots->sq_repeat));
+}
+
 Failure unsupportedOperands(Trace &tx, BinaryOp op, Var left, Var right, bool inPlace) {
   // For `print >> file`, some Pythons add advice.
   if (op == BinaryOp::RightShift && typeOf(tx, left)->type() == &PyCFunction_Type)
@@ -148,6 +156,9 @@ Outcome dispatch(Trace &tx, BinaryOp op, Var left, Var right, bool inPlace) {
   if (Var result = VT_TRY(firstImplemented(tx, attempts)))
     return result;
 
+  if (ofSequence.self != left && hasSequenceSlot(op, leftType))
+    return tx.unsupported(BreakReason::OpaqueObject,
+                          "a sequence's own concatenation or repetition");
   // `*=` repeats the right operand only if the left has no table of sequence slots at all.
   if (inPlace && ofSequence.method && ofSequence.self != left && leftType->type()->tp_as_sequence)
     ofSequence = {};
