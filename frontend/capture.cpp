@@ -1,5 +1,6 @@
 #include "frontend/capture.h"
 
+#include "frontend/mortals.h"
 #include "guards/tensor_fields.h"
 #include "interpreter/interpreter.h"
 #include "recording/recorder.h"
@@ -21,38 +22,6 @@ struct {
   std::uint32_t step = 0;
   bool everywhere = false;
 } forcedBreak;
-
-bool deathWouldBeNoticed(PyObject *value) {
-  if (!PyGen_CheckExact(value))
-    return !PyFunction_Check(value) && cpython::deathIsObservable(value);
-  const cpython::GeneratorState state = cpython::generatorState(value);
-  if (state != cpython::GeneratorState::Created)
-    return state != cpython::GeneratorState::Finished;
-  // The region may start it, and leave it inside a handler's block.
-  auto *code = reinterpret_cast<PyCodeObject *>(cpython::generatorImage(value).code);
-  return Code::of(code).mayActOnClose;
-}
-
-// The values that only the frames hold, and that somebody would notice die.
-llvm::SmallVector<PyObject *, 4> mortalsIn(const RegionInputs &inputs) {
-  llvm::SmallDenseMap<PyObject *, Py_ssize_t, 32> references;
-  llvm::ArrayRef<PyObject *> rest = inputs.slots;
-  for (const FramePosition &position : inputs.frames) {
-    for (PyObject *value : rest.slice(kHeaderSlots, position.size))
-      ++references[value];
-    ++references[rest[kGenerator]];
-    // A frame object that the program holds has a copy of the locals.
-    for (PyObject *value :
-         rest.slice(kHeaderSlots, rest[kFrameObject] ? position.code->localCount : 0))
-      ++references[value];
-    rest = rest.drop_front(kHeaderSlots + position.size);
-  }
-  llvm::SmallVector<PyObject *, 4> mortals;
-  for (const auto &[value, count] : references)
-    if (value && Py_REFCNT(value) <= count && deathWouldBeNoticed(value))
-      mortals.push_back(value);
-  return mortals;
-}
 
 bool recursesDeeply(llvm::ArrayRef<Activation> stack) {
   llvm::SmallDenseMap<const Instruction *, std::size_t, 32> visits;
@@ -128,7 +97,7 @@ private:
   }
 
   Ending traceFrames() {
-    for (PyObject *value : mortalsIn(inputs_))
+    for (PyObject *value : mortalsIn(inputs_.frames, inputs_.slots))
       interpreter_.cutAfterDropping(value);
     std::size_t base = 0;
     for (const FramePosition &position : inputs_.frames) {

@@ -1,6 +1,7 @@
 // frontend/driver.cpp: the call path. One loop runs region after region, in constant space.
 #include "frontend/cache.h"
 
+#include "support/cpython_handling.h"
 #include "support/cpython_stdlib.h"
 #include "support/stack_limit.h"
 
@@ -71,6 +72,7 @@ private:
       return std::nullopt;
     Region::Exit exit = region.exit;
     {
+      std::optional<cpython::Handling> handling; // For what dies with the replay.
       // It ends before the next instruction runs, so that only the frames hold their values.
       Replay replay(region.plan);
       if (!region.program.check(inputs_.slots, replay.loadRegisters()))
@@ -79,6 +81,7 @@ private:
       if (exit != Region::Exit::CPython) {
         promote(point, index, region);
         exit = runPlan(region, replay);
+        handling.emplace(stack_.handled());
       }
     }
     if (error_)

@@ -4,6 +4,7 @@ frontend_sources = files(
   'capture.cpp',
   'compile_lock.cpp',
   'driver.cpp',
+  'mortals.cpp',
   'real_stack.cpp',
   'standalone_trace.cpp',
 )

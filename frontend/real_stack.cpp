@@ -1,6 +1,7 @@
 #include "frontend/real_stack.h"
 
 #include "side_effects/plan.h"
+#include "support/cpython_handling.h"
 
 #include <llvm/ADT/STLExtras.h>
 
@@ -19,6 +20,21 @@ void dropTracebackEntryOf(PyObject *code, PyObject *exception) {
   const auto *first = reinterpret_cast<PyTracebackObject *>(held.get());
   if (first && PyRef::steal(asObject(PyFrame_GetCode(first->tb_frame))).get() == code)
     PyException_SetTraceback(exception, first->tb_next ? asObject(first->tb_next) : Py_None);
+}
+
+// What the innermost of the frames in the first `slotCount` slots is handling, or null.
+PyObject *handledIn(llvm::ArrayRef<FramePosition> frames, std::size_t slotCount,
+                    llvm::function_ref<PyObject *(std::size_t)> slotAt) {
+  PyObject *innermost = nullptr;
+  std::size_t base = 0;
+  for (const FramePosition &position : frames) {
+    if (base >= slotCount)
+      break;
+    if (PyObject *handled = slotAt(base + kHandled); handled && handled != Py_None)
+      innermost = handled;
+    base += kHeaderSlots + position.size;
+  }
+  return innermost;
 }
 
 } // namespace
@@ -55,7 +71,12 @@ private:
   llvm::SmallVector<std::pair<RealFrame, std::size_t>, 8> frames_;
 };
 
+PyObject *RealStack::handledBelow(std::size_t slot) const {
+  return handledIn(frames_, slot, [&](std::size_t i) { return slots_[i]; });
+}
+
 void RealStack::truncate(std::size_t size) {
+  const cpython::Handling handling(handledBelow(size));
   while (slots_.size() > size)
     Py_XDECREF(slots_.pop_back_val());
 }
@@ -71,6 +92,8 @@ void RealStack::push(PyObject *newReference) {
 }
 
 void RealStack::assign(llvm::ArrayRef<FramePosition> frames, const Replay &replay) {
+  const cpython::Handling handling(
+      handledIn(frames, replay.resultCount(), [&](std::size_t i) { return replay.result(i); }));
   // The replay holds whatever is still needed, so this only frees what the region dropped.
   truncate(0);
   frames_.assign(frames.begin(), frames.end());

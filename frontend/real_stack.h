@@ -47,6 +47,8 @@ public:
 
   llvm::ArrayRef<FramePosition> frames() const { return frames_; }
   llvm::ArrayRef<PyObject *> slots() const { return slots_; }
+  // The exception that a finalizer would find being handled if the frames were real, or null.
+  PyObject *handled() const { return handledBelow(slots_.size()); }
   // Takes the state in which a region ended.
   void assign(llvm::ArrayRef<FramePosition> frames, const Replay &replay);
 
@@ -75,6 +77,7 @@ private:
   void keepIdentity(std::size_t base, const cpython::RealFrame &frame);
   void readBack(std::size_t base, const cpython::FrameImage &image);
   cpython::RealFrame handOver(PyObject *code, int unit, std::uint32_t keptStack);
+  PyObject *handledBelow(std::size_t slot) const;
   void truncate(std::size_t size);
   void resizeFrame(std::uint32_t size);
   void push(PyObject *newReference);
