@@ -6,6 +6,7 @@
 #include "variables/containers/rows.h"
 #include "variables/containers/slice.h"
 #include "variables/containers/tuple.h"
+#include "variables/numbers/machine_word.h"
 #include "variables/numbers/number.h"
 
 namespace vartrack {
@@ -99,9 +100,12 @@ Outcome reversedRow(Trace &tx, const Call &call) {
 }
 
 Outcome lengthRow(Trace &tx, const Call &call) {
-  if (isSymbolic(self(call)))
-    return tx.callHelper("containers.range_length", {self(call)->parts()});
-  return pureFunction(tx, call);
+  if (!isSymbolic(self(call)))
+    return pureFunction(tx, call);
+  Var count = VT_AWAIT(tx.callHelper("containers.range_length", {self(call)->parts()}));
+  if (VT_TRY(isTooLongForC(tx, count)))
+    return tx.raise(PyExc_OverflowError, "Python int too large to convert to C ssize_t");
+  return count;
 }
 
 Outcome getItemRow(Trace &tx, const Call &call) {

@@ -3,6 +3,7 @@
 #include "variables/constant.h"
 #include "variables/containers/index_iterator.h"
 #include "variables/containers/iterator.h"
+#include "variables/numbers/machine_word.h"
 #include "variables/objects/attributes.h"
 #include "variables/objects/generator.h"
 #include "variables/protocols.h"
@@ -93,7 +94,7 @@ Result<Var> length(Trace &tx, Var container) {
   result = VT_TRY(toIndex(tx, result));
   if (VT_TRY(truth(tx, VT_AWAIT(compare(tx, CompareOp::Less, result, tx.integer(0))))))
     return tx.raise(PyExc_ValueError, "__len__() should return >= 0");
-  if (constantValue(result) && !constantInt(result))
+  if (VT_TRY(isTooLongForC(tx, result)))
     return tx.raise(PyExc_OverflowError, "cannot fit 'int' into an index-sized integer");
   return result;
 }
