@@ -117,7 +117,7 @@ class BackendCall:
     def _prepare(self) -> None:
         """Gives every input its fake. Torch's backends draw random numbers, which the program must not notice."""
         mode, mirror = self._examples.mode, self._examples.mirror
-        with undisturbed(mirror):
+        with torch._C.DisableTorchFunction(), undisturbed(mirror):
             self._cleanups.callback(random.setstate, random.getstate())
             self._cleanups.callback(torch.default_generator.set_state, torch.default_generator.get_state())
             for argument, form in zip(self._arguments, self._forms, strict=True):

@@ -18,9 +18,12 @@ if TYPE_CHECKING:
 
 @contextlib.contextmanager
 def undisturbed(mirror: "Mirror | None") -> Iterator[None]:
-    """Switches off the modes that would see, or change, the making of a fake."""
+    """Switches off the dispatch modes that would see, or change, the making of a fake.
+
+    Callers switch off __torch_function__ themselves: an interrupt can leave a generator unfinished.
+    """
     quiet = mirror.shape_env.suppress_guards() if mirror else contextlib.nullcontext()
-    with torch._C.DisableTorchFunction(), _disable_current_modes(), quiet:
+    with _disable_current_modes(), quiet:
         yield
 
 
@@ -33,7 +36,7 @@ class Converter:
         self._numbers: dict[int, int] = {}
 
     def value(self, form: Form) -> Any:
-        with undisturbed(self._mirror):
+        with torch._C.DisableTorchFunction(), undisturbed(self._mirror):
             return self.make(form)
 
     def make(self, form: Form) -> Any:
@@ -179,5 +182,5 @@ class Examples:
     def values(self, forms: Sequence[Form]) -> list[Any]:
         self.start_use()
         converter = Converter(self.mode, self.mirror)
-        with undisturbed(self.mirror):
+        with torch._C.DisableTorchFunction(), undisturbed(self.mirror):
             return [converter.make(form) for form in forms]

@@ -98,7 +98,6 @@ def _storage_of(tensor: torch.Tensor) -> int:
 def _unobserved() -> Iterator[None]:
     logger = logging.getLogger(fake_tensor.__name__)
     with contextlib.ExitStack() as stack:
-        stack.enter_context(torch._C.DisableTorchFunction())
         stack.enter_context(_disable_current_modes())
         stack.enter_context(warnings.catch_warnings(action="ignore"))
         suspend_hooks = torch._C._autograd._saved_tensors_hooks_set_tracing
@@ -149,7 +148,7 @@ def run(
     """Calls the operator. `tensors` are the distinct fakes among its arguments."""
     call = operator.__get__ if isinstance(operator, types.GetSetDescriptorType) else operator
     watcher = _Watcher()
-    with _unobserved():
+    with torch._C.DisableTorchFunction(), _unobserved():
         required_grad = [tensor.requires_grad for tensor in tensors]
         try:
             with _under(modes), fake_mode, torch._C._EnablePythonDispatcher(), watcher:
