@@ -43,6 +43,7 @@ struct Rebuilder::State {
   llvm::DenseMap<const void *, ValueId> values; // By rebuildable, source, constant or node.
   std::vector<std::pair<Rebuildable *, ValueId>> unfilled;
   llvm::DenseMap<std::uint32_t, std::size_t> waiting; // By id: the place in `unfilled`.
+  llvm::SmallVector<ValueId, 4> filling;              // Those whose fill() is under way.
   std::vector<const Node *> outputs;
   std::vector<bool> early; // By step: whether it runs before the graph.
   Rebuildable *culprit = nullptr;
@@ -76,7 +77,10 @@ struct Rebuilder::State {
       if (!value)
         continue;
       waiting.erase(static_cast<std::uint32_t>(id));
-      if (const Status status = value->fill(out, id); status.failed())
+      filling.push_back(id);
+      const Status status = value->fill(out, id);
+      filling.pop_back();
+      if (status.failed())
         return blame(value, status.failure());
     }
     --depth;
@@ -151,6 +155,13 @@ Result<ValueId> Rebuilder::completeValue(Rebuildable *wanted) {
       waiting != s.waiting.end() && waiting->second < first)
     fillLater(std::exchange(s.unfilled[waiting->second].first, nullptr), id);
   VT_TRY(s.fillFrom(*this, first));
+  return id;
+}
+
+Result<ValueId> Rebuilder::readableValue(Rebuildable *wanted) {
+  const ValueId id = VT_TRY(completeValue(wanted));
+  if (llvm::is_contained(state_->filling, id))
+    return cannotRebuild("an object that is made from a container which holds it");
   return id;
 }
 

@@ -32,6 +32,8 @@ public:
   Result<ValueId> value(Rebuildable *value);
   // The same, with its contents in place by the next step, as a key needs before it is hashed.
   Result<ValueId> completeValue(Rebuildable *value);
+  // The same for a step that reads all the contents, as iter() does. Fails if they lead back here.
+  Result<ValueId> readableValue(Rebuildable *value);
   template <class T> Result<llvm::SmallVector<ValueId, 4>> values(llvm::ArrayRef<T *> items) {
     llvm::SmallVector<ValueId, 4> ids;
     for (T *item : items)

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import enum
+import itertools
 import sys
 import types
 import weakref
@@ -224,6 +225,29 @@ def test_subclasses_keep_their_overrides_and_attributes(compile):
 
     f, given = compile(f), Stack()
     return f(given, vector()), f(given, vector()), given
+
+
+SELF_ITERATING = {
+    "attribute of a dict": "c = collections.Counter('abc'); c.own = it = iter(c)",
+    "attribute of a set": "c = type('Set', (set,), {})([1, 2]); c.own = it = iter(c)",
+    "attribute of a deque": "c = type('Deque', (collections.deque,), {})('abc'); c.own = it = reversed(c)",
+    "value of a dict": "c = dict(a=1, b=2, c=3); c['b'] = it = iter(c)",
+    "item of a deque": "c = collections.deque([1, []]); c[1].append(it := iter(c))",
+    "item of a list": "c = [1, 2]; c.append(it := itertools.islice(c, 2))",
+    "inside an adapter": "c = dict(a=1, b=2); c['a'] = it = enumerate(c)",
+}
+
+
+@pytest.mark.parametrize("result", ["c, it", "it, c"])
+@pytest.mark.parametrize("kind", SELF_ITERATING)
+def test_a_container_holds_its_own_iterator(kind, result):
+    def story(compile):
+        scope = {"collections": collections, "itertools": itertools}
+        exec(f"def f(x):\n {SELF_ITERATING[kind]}\n return x + 1, {result}", scope)
+        _, *parts = compile(scope["f"])(vector())
+        return [[type(item).__name__ for item in part] for part in parts]
+
+    same_as_eager(story, whole=False)
 
 
 @case()

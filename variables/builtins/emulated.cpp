@@ -15,7 +15,7 @@ Result<ValueId> EmulatedVariable::allocate(Rebuilder &out) {
   if (!rebuildable_)
     return VariableTracker::allocate(out);
   return out.call(cpython::typeLookup(engine_->pythonType(), "real"_py),
-                  {VT_TRY(out.completeValue(engine_))});
+                  {VT_TRY(out.readableValue(engine_))});
 }
 
 Result<Var> makeEngine(Trace &tx, PyTypeObject *type, llvm::StringRef maker, CallArgs args) {

@@ -73,7 +73,7 @@ protected:
     if (!cursor_.ended && dict_->keysVersion() != (dict_->source() ? 0 : version_))
       return out.cannotRebuild("an iterator over a dict whose keys change");
     const ValueId dict = cursor_.ended ? out.call(asObject(dict_->pythonType()), {})
-                                       : VT_TRY(out.completeValue(dict_));
+                                       : VT_TRY(out.readableValue(dict_));
     PyTypeObject *viewType = dict_->isOrdered() ? typesOf(part_).orderedView : typesOf(part_).view;
     PyObject *iterate = methodOf(viewType, step_ < 0 ? "__reversed__"_py : "__iter__"_py);
     const ValueId iterator = out.call(iterate, {emitView(out, dict_, dict, part_)});

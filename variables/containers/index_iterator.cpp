@@ -134,7 +134,7 @@ protected:
       return out.cannotRebuild("an iterator over a deque that changes");
     PyObject *iterate =
         methodOf(deque_->pythonType(), backwards_ ? "__reversed__"_py : "__iter__"_py);
-    return emitSkip(out, out.call(iterate, {VT_TRY(out.completeValue(deque_))}), taken_);
+    return emitSkip(out, out.call(iterate, {VT_TRY(out.readableValue(deque_))}), taken_);
   }
 
 private:

@@ -57,7 +57,7 @@ protected:
     const bool sameOrder = set_->source() ? !set_->isWritten() : table_.isFaithful() || taken_ == 0;
     if (!sameOrder || table_.version() != version_)
       return out.cannotRebuild("an iterator over a set whose order is not fixed");
-    return emitSkip(out, out.call(iterate, {VT_TRY(out.completeValue(set_))}),
+    return emitSkip(out, out.call(iterate, {VT_TRY(out.readableValue(set_))}),
                     static_cast<Py_ssize_t>(taken_));
   }
 

@@ -55,7 +55,7 @@ Result<PyObject *> ArrayVariable::example(Trace &tx) {
 Result<ValueId> ArrayVariable::allocate(Rebuilder &out) {
   llvm::SmallVector<ValueId, 4> args;
   for (Var argument : args_)
-    args.push_back(VT_TRY(out.completeValue(argument)));
+    args.push_back(VT_TRY(out.readableValue(argument)));
   return out.call(function_->real(), args, keywordNames_);
 }
 
