@@ -138,3 +138,13 @@ def test_check_on_a_random_number_is_made_on_every_call():
         return [outcome(f, torch.ones(8)) for _ in range(20)]
 
     same_as_eager(story, whole=False, min_runs=10, max_graphs=1)
+
+
+@case(whole=False)
+def test_random_length_is_checked_against_what_c_can_hold(compile):
+    class Sized:
+        def __len__(self):
+            return random.randint(0, 1) * 2**62 * 2
+
+    f = compile(lambda x: (x + 1, len(Sized())))
+    return [outcome(f, torch.ones(2)) for _ in range(10)]

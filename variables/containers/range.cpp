@@ -6,7 +6,6 @@
 #include "variables/containers/rows.h"
 #include "variables/containers/slice.h"
 #include "variables/containers/tuple.h"
-#include "variables/numbers/machine_word.h"
 #include "variables/numbers/number.h"
 
 namespace vartrack {

@@ -5,6 +5,7 @@
 #include "graph/graph.h"
 #include "graph/sym_node.h"
 #include "support/cpython_library_dialect.h"
+#include "variables/constant.h"
 #include "variables/containers/tuple.h"
 #include "variables/costs.h"
 #include "variables/numbers/number.h"
@@ -199,6 +200,15 @@ Result<bool> numberCheck(Trace &tx, NumberVariable *condition) {
     return holds;
   graphOf(tx).assertAtRunTime(condition->sym());
   return true;
+}
+
+Result<bool> isTooLongForC(Trace &tx, Var length) {
+  auto *number = as<NumberVariable>(length);
+  if (!number)
+    return isBeyondMachineWord(length);
+  if (number->sym().node()->isSizeLike)
+    return false;
+  return truth(tx, VT_AWAIT(compare(tx, CompareOp::Greater, number, tx.integer(PY_SSIZE_T_MAX))));
 }
 
 } // namespace vartrack

@@ -58,6 +58,8 @@ Outcome numberBinaryOp(Trace &tx, BinaryOp op, Var left, Var right);
 Outcome numberUnaryOp(Trace &tx, UnaryOp op, Var operand);
 Outcome numberCompare(Trace &tx, CompareOp op, Var left, Var right);
 Result<bool> numberTruth(Trace &tx, NumberVariable *number);
+// For an int that is not negative. A symbolic one is guarded, unless it is made from sizes.
+Result<bool> isTooLongForC(Trace &tx, Var length);
 // min() or max() of two, for SymOp::Min or Max. Operands as above.
 Outcome numberMinMax(Trace &tx, SymOp op, Var left, Var right);
 // float(), int(), round() or a function of math: an op from SymOp::ToFloat on.

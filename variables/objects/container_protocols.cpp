@@ -3,7 +3,7 @@
 #include "variables/constant.h"
 #include "variables/containers/index_iterator.h"
 #include "variables/containers/iterator.h"
-#include "variables/numbers/machine_word.h"
+#include "variables/numbers/number.h"
 #include "variables/objects/attributes.h"
 #include "variables/objects/generator.h"
 #include "variables/protocols.h"
