@@ -40,7 +40,7 @@ public:
       holder_ = owned_[next++];
       if (deathWouldBeNoticed(holder_))
         found.insert(holder_);
-      else if (PyObject_IS_GC(holder_))
+      else if (PyObject_IS_GC(holder_) && followed_ < kMostReferencesFollowed)
         Py_TYPE(holder_)->tp_traverse(holder_, follow, this);
     }
     for (std::size_t next = 0; next < found.size();)
