@@ -27,7 +27,8 @@ REMARK = "wording"
 
 _LONGEST_INPUT = 16_000
 _MOST_FAILURES = 20
-_SECONDS_FOR_AN_INPUT = 60
+_SECONDS_FOR_AN_INPUT = 60  # Of processor time.
+_CLOCK_SECONDS_FOR_AN_INPUT = 180  # libFuzzer goes by the clock, and may share its core.
 _SECONDS_TO_SHRINK = 30
 _SANITIZER_OPTIONS = "max_allocation_size_mb=128:quarantine_size_mb=64:malloc_context_size=0"
 
@@ -98,7 +99,7 @@ def _guided(host: str, name: str, job: Job, folder: Path) -> int:
             seconds = round(deadline - time.monotonic())
             options = dict(
                 seed=job.seed + restart, max_total_time=max(seconds, 1), max_len=_LONGEST_INPUT, len_control=0,
-                timeout=_SECONDS_FOR_AN_INPUT, report_slow_units=_SECONDS_FOR_AN_INPUT, rss_limit_mb=6000,
+                timeout=_CLOCK_SECONDS_FOR_AN_INPUT, report_slow_units=_CLOCK_SECONDS_FOR_AN_INPUT, rss_limit_mb=6000,
                 detect_leaks=0, reload=0, print_funcs=0, print_final_stats=1, artifact_prefix=f"{folder}/",
                 # Unoptimised code has so many features that weighing them would take longer than running it.
                 entropic=0, use_counters=0,
