@@ -142,10 +142,14 @@ BreakReason reasonNamed(std::string_view id) {
 // An error in making the fakes is no fault of the program's, and so a break. An interrupt, or a
 // torch that vartrack does not fit, must reach the user.
 Failure failureFromError(Arena &arena) {
-  if (!PyErr_ExceptionMatches(PyExc_Exception) ||
-      std::string_view(asType(PyErr_Occurred())->tp_name) == "IncompatibleTorch")
+  PyRef error = fetchError();
+  const PyRef test = importFrom("vartrack._torch.interrupts", "is_interrupt");
+  const PyRef isInterrupt = test ? callObject(test.get(), {error.get()}) : PyRef();
+  if (isInterrupt.get() != Py_False ||
+      std::string_view(Py_TYPE(error.get())->tp_name) == "IncompatibleTorch") {
+    restoreError(std::move(error));
     return Failure::fatal(arena);
-  const PyRef error = fetchError();
+  }
   return Failure::graphBreak(arena, BreakReason::TensorOperation,
                              fmt::format("FakeTensor raised {}", Py_TYPE(error.get())->tp_name));
 }

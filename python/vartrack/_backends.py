@@ -10,6 +10,7 @@ from vartrack._torch.backend_call import BackendCall, Input, find_backend, induc
 from vartrack._torch.fake import Examples
 from vartrack._torch.forms import Form
 from vartrack._torch.fx import first_user_line
+from vartrack._torch.interrupts import is_interrupt
 
 Backend = Callable[..., Any]
 
@@ -56,6 +57,8 @@ class Compiler:
         try:
             compiled = call.run(self._backend, self._settings)
         except Exception as error:
+            if is_interrupt(error):
+                raise
             pins = call.float_pins(error)
             if pins or call.has_hidden_hints():
                 return None, pins

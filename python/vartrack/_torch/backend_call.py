@@ -17,6 +17,7 @@ from torch.fx import GraphModule
 from vartrack._torch import private
 from vartrack._torch.fake import Converter, Examples, undisturbed
 from vartrack._torch.forms import Form, LeafForm, TensorForm
+from vartrack._torch.interrupts import keeping_modes
 from vartrack._torch.plain import float_tensor
 
 # The real object, unless it is a number, and the form of its value.
@@ -96,13 +97,15 @@ class BackendCall:
             return float_tensor(0.5 if value is None else value)
         return torch.SymInt(_PendingSymNode(lambda: examples.number(leaf).node))
 
+    @keeping_modes
     def run(self, backend: Callable[..., Any], settings: dict[str, Any]) -> Any:
         try:
             with self._cleanups, self._context():
                 self._cleanups.callback(torch._C._set_grad_enabled, torch.is_grad_enabled())
                 return backend(self._module, list(self._arguments), **settings)
         finally:
-            self._arguments, self._fakes = [], []
+            # The hook would keep the real inputs alive.
+            self._arguments, self._fakes, self._examples.on_first_use = [], [], None
 
     @contextlib.contextmanager
     def _context(self) -> Iterator[None]:
@@ -111,8 +114,7 @@ class BackendCall:
             try:
                 yield
             finally:
-                # Leaving the context reads the mode, and the hook would keep the real inputs alive.
-                context.examples = self._examples.on_first_use = None
+                context.examples = None  # Leaving the context reads the mode.
 
     def _prepare(self) -> None:
         """Gives every input its fake. Torch's backends draw random numbers, which the program must not notice."""

@@ -11,6 +11,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from vartrack._torch import fx
 from vartrack._torch.forms import Form, LeafForm, TensorForm
+from vartrack._torch.interrupts import InterruptibleFakeMode, keeping_modes
 
 if TYPE_CHECKING:
     from vartrack._torch.sizes import Mirror
@@ -35,6 +36,7 @@ class Converter:
         self._storages: dict[int, torch.UntypedStorage] = {}
         self._numbers: dict[int, int] = {}
 
+    @keeping_modes
     def value(self, form: Form) -> Any:
         with torch._C.DisableTorchFunction(), undisturbed(self._mirror):
             return self.make(form)
@@ -135,7 +137,8 @@ def converter_for_trace(shared: dict[bool, Any], has_symbols: bool, facts: tuple
     """A converter for one operator. `shared` keeps the mode and the symbols from one operator to the next."""
     if has_symbols not in shared:
         mirror = _new_mirror(allow_data=False) if has_symbols else None
-        shared[has_symbols] = FakeTensorMode(shape_env=mirror.shape_env if mirror else None, static_shapes=True), mirror
+        shape_env = mirror.shape_env if mirror else None
+        shared[has_symbols] = InterruptibleFakeMode(shape_env=shape_env, static_shapes=True), mirror
     mode, mirror = shared[has_symbols]
     if facts:
         mirror.assume(facts)
@@ -179,6 +182,7 @@ class Examples:
     def is_in_use(self) -> bool:
         return "mirror" in vars(self)
 
+    @keeping_modes
     def values(self, forms: Sequence[Form]) -> list[Any]:
         self.start_use()
         converter = Converter(self.mode, self.mirror)

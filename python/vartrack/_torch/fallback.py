@@ -14,10 +14,11 @@ import torch
 from torch._subclasses import fake_tensor
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
+from vartrack._torch.interrupts import AUTOCAST_DEVICES, is_interrupt, keeping_modes
+
 # Whether gradients are on, whether inference mode is, the default dtype, and autocast's dtype by device type.
 Modes = tuple[bool, bool, torch.dtype, dict[str, torch.dtype]]
 
-_AUTOCAST_DEVICES = ("cpu", "cuda", "mps", "xpu")
 _OWN_NAMESPACES = ("aten", "prim", "prims")
 _BUILTIN_CALLABLES = (
     types.BuiltinFunctionType,
@@ -118,7 +119,7 @@ def _under(modes: Modes) -> Iterator[None]:
         # Autocast's cache would keep the fakes.
         stack.callback(torch.set_autocast_cache_enabled, torch.is_autocast_cache_enabled())
         torch.set_autocast_cache_enabled(False)
-        for device in _AUTOCAST_DEVICES:
+        for device in AUTOCAST_DEVICES:
             stack.callback(torch.set_autocast_enabled, device, torch.is_autocast_enabled(device))
             torch.set_autocast_enabled(device, device in autocast)
             if device in autocast:
@@ -137,6 +138,7 @@ def _is_lasting(operator: Any) -> bool:
     return isinstance(operator, _BUILTIN_CALLABLES) and "attention" not in operator.__name__
 
 
+@keeping_modes
 def run(
     fake_mode: Any,
     modes: Modes,
@@ -154,6 +156,8 @@ def run(
             with _under(modes), fake_mode, torch._C._EnablePythonDispatcher(), watcher:
                 value = call(*args, **kwargs)
         except Exception as error:
+            if is_interrupt(error):
+                raise
             return _refusal(error)
         written = tuple(_storage_of(tensor) in watcher.written for tensor in tensors)
         reshaped = tuple(

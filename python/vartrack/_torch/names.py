@@ -10,14 +10,16 @@ ALWAYS = {
         _EnablePythonDispatcher _EnableTorchFunction _InferenceMode _NodeBase._prepend _NodeBase._update_args_kwargs
         _TorchDispatchModeKey.FUNCTIONAL _autograd._saved_tensors_hooks_set_tracing _functions.DelayedError
         _get_dispatch_mode _pop_torch_function_stack _push_on_torch_function_stack _set_conj _set_grad_enabled _set_neg
-        TensorBase._cdata TensorBase._make_subclass _dispatch_keys DispatchKey.Python
+        TensorBase._cdata TensorBase._make_subclass _dispatch_keys DispatchKey.Python _PreserveDispatchKeyGuard
+        _len_torch_dispatch_stack _pop_torch_dispatch_stack _push_on_torch_dispatch_stack _only_lift_cpu_tensors
+        _set_only_lift_cpu_tensors _unset_dispatch_mode _TorchDispatchModeKey.FAKE
     """,
     "torch": "_assert_async _check ops.aten._assert_scalar.default._schema",
     "torch._functorch.vmap": "_process_batched_inputs",
-    "torch._guards": "TracingContext tracing",
+    "torch._guards": "TracingContext tracing _TLS",
     "torch._ops": "OpOverload OpOverloadPacket _OpNamespace",
     "torch._subclasses": "fake_tensor",
-    "torch._subclasses.fake_tensor": "FakeTensor FakeTensorConverter.set_tensor_memo FakeTensorMode",
+    "torch._subclasses.fake_tensor": "FakeTensor FakeTensorConverter.set_tensor_memo FakeTensorMode log",
     "torch.autograd.forward_ad": "_current_level",
     "torch.autograd.function": "_is_setup_context_defined",
     "torch.fx": """
@@ -25,7 +27,9 @@ ALWAYS = {
         Graph()._graph_namespace._used_names Graph()._len Graph()._root Graph()._tracer_extras
     """,
     "torch.utils._device": "DeviceContext",
-    "torch.utils._python_dispatch": "TorchDispatchMode._should_skip_dynamo _disable_current_modes",
+    "torch.utils._python_dispatch": """
+        TorchDispatchMode._should_skip_dynamo _disable_current_modes _get_current_dispatch_mode_stack
+    """,
     "torch.utils._pytree": "_broadcast_to_and_flatten tree_flatten tree_unflatten",
 }
 

@@ -1,0 +1,96 @@
+"""Keeps torch's modes whole when a signal handler raises inside the Python code that enters or leaves one."""
+
+import functools
+import signal
+import traceback
+import warnings
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+import torch
+from torch import _guards
+from torch._subclasses import fake_tensor
+from torch.utils import _python_dispatch as dispatch
+
+Arguments = ParamSpec("Arguments")
+Returned = TypeVar("Returned")
+
+# How to read a setting, and how to write it.
+Setting = tuple[Callable[[], Any], Callable[[Any], object]]
+
+AUTOCAST_DEVICES = ("cpu", "cuda", "mps", "xpu")
+
+
+def _attribute(owner: object, name: str) -> Setting:
+    return functools.partial(getattr, owner, name, None), functools.partial(setattr, owner, name)
+
+
+def _autocast_dtype(device: str) -> Setting:
+    return functools.partial(torch.get_autocast_dtype, device), functools.partial(torch.set_autocast_dtype, device)
+
+
+def _set_dispatch_modes(modes: list[Any]) -> None:
+    while torch._C._len_torch_dispatch_stack():
+        torch._C._pop_torch_dispatch_stack(None)
+    for mode in modes:
+        torch._C._push_on_torch_dispatch_stack(mode)
+
+
+# Whatever lives in the dispatcher's key sets, as autocast's switch does, is kept by a guard of torch's.
+_SETTINGS: tuple[Setting, ...] = (
+    (dispatch._get_current_dispatch_mode_stack, _set_dispatch_modes),
+    (torch.is_grad_enabled, torch._C._set_grad_enabled),
+    (torch.get_default_dtype, torch.set_default_dtype),
+    (torch.is_autocast_cache_enabled, torch.set_autocast_cache_enabled),
+    (torch._C._only_lift_cpu_tensors, torch._C._set_only_lift_cpu_tensors),
+    (lambda: False, torch._C._autograd._saved_tensors_hooks_set_tracing),  # Has no getter; only compilers set it.
+    *map(_autocast_dtype, AUTOCAST_DEVICES),
+    *(_attribute(dispatch, name) for name in vars(dispatch) if name.startswith("_is_in_")),
+    _attribute(_guards._TLS, "tracing_context"),
+    _attribute(fake_tensor.log, "disabled"),
+    _attribute(warnings, "filters"),
+)
+
+
+class InterruptibleFakeMode(fake_tensor.FakeTensorMode):
+    """Torch aborts the process if an error leaves the fake mode on when an operator returns to C++."""
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        try:
+            return super().__torch_dispatch__(func, types, args, kwargs or {})
+        except BaseException:
+            torch._C._unset_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE)
+            raise
+
+
+def is_interrupt(error: BaseException) -> bool:
+    """Whether the error is meant for the program, and says nothing of the code that it passed through."""
+    if not isinstance(error, Exception):
+        return True
+    handlers = [signal.getsignal(number) for number in signal.valid_signals()]
+    codes = {getattr(getattr(handler, "func", handler), "__code__", None) for handler in handlers}
+    return any(frame.f_code in codes for frame, _ in traceback.walk_tb(error.__traceback__))
+
+
+def keeping_modes(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+    """After an interrupt in the function, the modes are as they were before it."""
+
+    @functools.wraps(function)
+    def kept(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:
+        before = [read() for read, _ in _SETTINGS]
+        with torch._C._PreserveDispatchKeyGuard():
+            try:
+                return function(*args, **kwargs)
+            except BaseException as error:
+                if is_interrupt(error):
+                    # A context manager that was cut short would otherwise finish when the traceback goes.
+                    traceback.clear_frames(error.__traceback__)
+                    for (_, write), value in zip(_SETTINGS, before, strict=True):
+                        write(value)
+                raise
+
+    return kept
