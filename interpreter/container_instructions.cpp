@@ -3,6 +3,7 @@
 
 #include "support/cpython_dialect.h"
 #include "variables/builtins/text.h"
+#include "variables/containers/collecting.h"
 #include "variables/containers/dict.h"
 #include "variables/containers/iterator.h"
 #include "variables/containers/list.h"
@@ -136,11 +137,13 @@ Status pushReversed(Interpreter &in, llvm::ArrayRef<Var> items) {
   return in.next();
 }
 
-// Up to `most` items of the value on top of the stack.
-Result<VarList> take(Interpreter &in, std::size_t most) {
+enum class Rest { Left, Collected };
+
+// Up to `most` items of the value on top of the stack, and then the rest if that is wanted.
+Result<VarList> take(Interpreter &in, std::size_t most, Rest rest = Rest::Left) {
   Trace &tx = in.tx();
   if (const auto known = itemsOfExactSequence(tx, in.peek()))
-    return VarList(known->begin(), known->take_front(most).end());
+    return VarList(known->begin(), (rest == Rest::Left ? known->take_front(most) : *known).end());
   if (!isIterable(tx, in.peek()))
     return tx.raise(PyExc_TypeError, "cannot unpack non-iterable {} object",
                     typeName(tx, in.peek()));
@@ -148,6 +151,8 @@ Result<VarList> take(Interpreter &in, std::size_t most) {
   VarList items;
   while (Var item = items.size() < most ? VT_TRY(nextItem(tx, iterator)) : nullptr)
     items.push_back(item);
+  if (rest == Rest::Collected && items.size() == most)
+    llvm::append_range(items, VT_TRY(collectAsList(tx, iterator)));
   return items;
 }
 
@@ -169,7 +174,7 @@ Status unpackExactly(Interpreter &in, const Instruction &i) {
 Status unpackWithStar(Interpreter &in, const Instruction &i) {
   const std::size_t before = i.arg & 0xFF;
   const std::size_t after = i.arg >> 8;
-  const VarList all = VT_TRY(take(in, SIZE_MAX));
+  const VarList all = VT_TRY(take(in, before, Rest::Collected));
   if (all.size() < before + after)
     return in.tx().raise(PyExc_ValueError,
                          "not enough values to unpack (expected at least {}, got {})",

@@ -1,9 +1,9 @@
 // interpreter/object_instructions.cpp: attributes, items, operators and calls.
 #include "interpreter/instructions.h"
 
-#include "support/cpython_library_dialect.h"
 #include "variables/builtin.h"
 #include "variables/constant.h"
+#include "variables/containers/collecting.h"
 #include "variables/containers/dict.h"
 #include "variables/containers/sequence_methods.h"
 #include "variables/containers/slice.h"
@@ -110,9 +110,7 @@ Status callUnpacked(Interpreter &in, const Instruction &i) {
   Var positional = in.peek(1 + dicts);
   if (!isIterable(tx, positional))
     return tx.unsupported(BreakReason::UnmodelledArguments, "* on what is not iterable");
-  if (cpython::kTupleAsksLengthHint)
-    positional = VT_TRY(askingLengthHint(tx, positional));
-  const VarList args = VT_TRY(unpack(tx, positional));
+  const VarList args = VT_TRY(collectAsTuple(tx, positional));
   llvm::SmallVector<Keyword, 8> keywords;
   if (dicts != 0 && in.peek())
     for (const auto &[key, value] : VT_TRY(as<DictVariable>(in.peek())->items(tx))) {

@@ -15,6 +15,7 @@ constexpr bool kModularPowerReflects = since(14);
 
 constexpr bool kSortTakesAnyFlag = since(12);
 constexpr bool kOrderedDictShowsDict = since(12);
+constexpr bool kSubsetTestStopsEarly = since(12);
 constexpr bool kNamespaceTakesMapping = since(13);
 constexpr bool kTupleAsksLengthHint = !since(14);
 constexpr bool kMapCanBeStrict = since(14);

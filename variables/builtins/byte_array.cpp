@@ -5,6 +5,7 @@
 #include "variables/builtins/emulated.h"
 #include "variables/builtins/modelling.h"
 #include "variables/builtins/parts.h"
+#include "variables/containers/collecting.h"
 #include "variables/containers/list.h"
 #include "variables/containers/plain_data.h"
 #include "variables/costs.h"
@@ -49,7 +50,9 @@ Result<PyRef> realArgument(Trace &tx, const Call &call, Var value) {
       value->realized()->kind() != VariableTracker::Kind::Generator)
     return reify(tx, value);
   if (PyDescr_NAME(call.callee) == "join"_py)
-    return reify(tx, ListVariable::create(tx, VT_TRY(unpack(tx, value))));
+    return reify(tx, ListVariable::create(tx, VT_TRY(collectThroughIterator(tx, value))));
+  if (PyDescr_NAME(call.callee) == "extend"_py)
+    value = VT_TRY(askingLengthHint(tx, value));
   return reify(tx, iteratesOverLast(call) ? VT_TRY(drainWhile(tx, value, isByte)) : value);
 }
 

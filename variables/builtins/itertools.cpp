@@ -4,6 +4,7 @@
 #include "variables/builtins/emulated.h"
 #include "variables/builtins/modelling.h"
 #include "variables/builtins/parts.h"
+#include "variables/containers/collecting.h"
 #include "variables/containers/iterator.h"
 #include "variables/containers/plain_data.h"
 #include "variables/numbers/number.h"
@@ -86,7 +87,7 @@ Outcome newSelection(Trace &tx, const Call &call) {
       continue;
     }
     const auto first = static_cast<Py_ssize_t>(items.size());
-    const VarList pool = VT_TRY(unpack(tx, args[i]));
+    const VarList pool = VT_TRY(collectAsTuple(tx, args[i]));
     llvm::append_range(items, pool);
     args[i] = newTuple(tx, pool);
     values.push_back(tx.arena().keep(PyRef::steal(PyObject_CallFunction(

@@ -5,6 +5,7 @@
 #include "variables/builtins/modelling.h"
 #include "variables/builtins/parts.h"
 #include "variables/builtins/text.h"
+#include "variables/containers/collecting.h"
 #include "variables/containers/list.h"
 #include "variables/containers/plain_data.h"
 #include "variables/numbers/number.h"
@@ -97,7 +98,9 @@ Outcome convertToBytes(Trace &tx, const Call &call) {
   if (onlyIterable && lookupSpecial(tx, call[0], "__iter__"_py) &&
       !lookupSpecial(tx, call[0], "__index__"_py) &&
       !hasBuiltinType(tx, call[0], &PyUnicode_Type)) {
-    auto items = drainWhile(tx, call[0], isByte);
+    Result<Var> items = askingLengthHint(tx, call[0]);
+    if (!items.failed())
+      items = drainWhile(tx, *items, isByte);
     if (items.failed() && tx.matches(items.failure(), PyExc_TypeError))
       return notCovered(tx, call); // CPython may word it anew.
     return runPure(tx, call, {VT_TRY(items)});

@@ -5,6 +5,7 @@
 #include "variables/builtin.h"
 #include "variables/builtins/modelling.h"
 #include "variables/builtins/parts.h"
+#include "variables/containers/collecting.h"
 #include "variables/containers/iterator.h"
 #include "variables/user_defined_class.h"
 
@@ -72,7 +73,7 @@ Outcome stringJoin(Trace &tx, const Call &call) {
     return tx.raise(PyExc_TypeError, "can only join an iterable");
   if (iteratesInPython(tx, call[1]) || lookupSpecial(tx, call[1], "__iter__"_py) == tx.none())
     return helper(tx, "texts.join", {separator, call[1]});
-  const VarList parts = VT_TRY(unpack(tx, call[1]));
+  const VarList parts = VT_TRY(collectThroughIterator(tx, call[1]));
   for (std::size_t i = 0; i < parts.size(); ++i)
     if (!hasBuiltinType(tx, parts[i], &PyUnicode_Type))
       return tx.raise(PyExc_TypeError, "sequence item {}: expected str instance, {} found", i,

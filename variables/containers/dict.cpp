@@ -4,6 +4,7 @@
 #include "side_effects/rebuilder.h"
 #include "support/cpython_containers.h"
 #include "variables/builtins/modelling.h"
+#include "variables/containers/collecting.h"
 #include "variables/containers/dict_table.h"
 #include "variables/containers/rows.h"
 #include "variables/containers/varying_key.h"
@@ -357,7 +358,7 @@ Status DictVariable::merge(Trace &tx, DictVariable *other) {
 Status DictVariable::update(Trace &tx, Var mapping) {
   if (DictVariable *other = plainlyIteratedDict(tx, mapping))
     return merge(tx, other);
-  for (Var key : VT_TRY(unpack(tx, VT_AWAIT(callMethod(tx, mapping, "keys"_py)))))
+  for (Var key : VT_TRY(collectThroughIterator(tx, VT_AWAIT(callMethod(tx, mapping, "keys"_py)))))
     VT_TRY(store(tx, key, VT_AWAIT(getItem(tx, mapping, key))));
   return done;
 }

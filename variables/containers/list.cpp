@@ -1,6 +1,7 @@
 #include "variables/containers/list.h"
 
 #include "side_effects/rebuilder.h"
+#include "variables/containers/collecting.h"
 #include "variables/containers/iterator.h"
 #include "variables/containers/rows.h"
 #include "variables/containers/sequence_methods.h"
@@ -201,7 +202,7 @@ Result<VarList> itemsToAssign(Trace &tx, Var value, bool extended) {
   Result<Var> iterator = tx.await(getIter(tx, value));
   if (iterator.failed() && tx.matches(iterator.failure(), PyExc_TypeError))
     return refuseToAssign(tx, extended);
-  return unpack(tx, VT_TRY(iterator));
+  return collectAsList(tx, VT_TRY(iterator));
 }
 
 // A null value deletes.

@@ -1,5 +1,6 @@
 library_sources += files(
   'adapters.cpp',
+  'collecting.cpp',
   'deque.cpp',
   'dict.cpp',
   'dict_methods.cpp',

@@ -3,6 +3,7 @@
 #include "guards/guard.h"
 #include "support/cpython.h"
 #include "support/cpython_containers.h"
+#include "variables/containers/collecting.h"
 #include "variables/containers/rows.h"
 #include "variables/containers/tuple.h"
 #include "variables/user_defined_class.h"
@@ -33,7 +34,7 @@ Var makeStructSequence(Trace &tx, PyTypeObject *type, llvm::ArrayRef<Var> fields
 Outcome newStructSequenceRow(Trace &tx, const Call &call) {
   auto *cls = as<UserDefinedClassVariable>(call[0]);
   const auto shape = cls ? cpython::structSequenceShape(cls->type()) : std::nullopt;
-  const VarList fields = VT_TRY(unpack(tx, call[1]));
+  const VarList fields = VT_TRY(collectThroughIterator(tx, call[1]));
   if (!shape || fields.size() < shape->items || fields.size() > shape->size)
     return tx.unsupported(BreakReason::UnmodelledArguments, "{} cannot take {} items",
                           call[0]->describe(), fields.size());

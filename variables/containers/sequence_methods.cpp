@@ -218,18 +218,6 @@ Result<VarList> repeatItems(Trace &tx, SequenceVariable *sequence, Var count) {
   return repeated;
 }
 
-Result<Var> askingLengthHint(Trace &tx, Var iterable) {
-  if (iterable->realized()->kind() != Kind::Object)
-    return iterable;
-  Var measure = lookupSpecial(tx, iterable, "__len__"_py);
-  Var method = measure ? measure : lookupSpecial(tx, iterable, "__length_hint__"_py);
-  if (!method || method->kind() == Kind::Builtin)
-    return iterable;
-  Var hint =
-      measure ? tx.none() : VT_AWAIT(bindDescriptor(tx, method, iterable, typeOf(tx, iterable)));
-  return tx.await(tx.callHelper("containers.asking_length_hint", {{iterable, hint}}));
-}
-
 void addSequenceRows(ModelTable &table, PyTypeObject *type) {
   table.addMethods(type, kRows);
   addComparisonRows(table, type, compareRow);

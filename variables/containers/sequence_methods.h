@@ -26,8 +26,4 @@ Failure raiseNotIn(Trace &tx, Var value, const char *container, const char *meth
 // The items of `sequence * count`.
 Result<VarList> repeatItems(Trace &tx, SequenceVariable *sequence, Var count);
 
-// What to collect the items from. For an object of the user's with a __len__ or __length_hint__,
-// this calls __iter__ and then that method, as CPython does: it may raise, or have effects.
-Result<Var> askingLengthHint(Trace &tx, Var iterable);
-
 } // namespace vartrack

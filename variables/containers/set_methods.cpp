@@ -1,5 +1,6 @@
 // The methods of set and frozenset. Each builds its result by the steps that CPython takes,
 // because those decide its order, and which of two equal members it keeps.
+#include "support/cpython_library_dialect.h"
 #include "variables/containers/dict.h"
 #include "variables/containers/dict_table.h"
 #include "variables/containers/iterator.h"
@@ -267,8 +268,12 @@ Result<bool> isSubset(Trace &tx, SetVariable *set, SetVariable *other) {
 
 Outcome isSubsetRow(Trace &tx, const Call &call) {
   SetVariable *other = setIn(tx, call[1]);
-  if (!other)
+  if (!other && cpython::kSubsetTestStopsEarly) {
     other = VT_TRY(intersection(tx, self(tx, call), call[1]));
+  } else if (!other) {
+    other = SetVariable::create(tx, &PySet_Type);
+    VT_TRY(other->update(tx, call[1]));
+  }
   return tx.boolean(VT_TRY(isSubset(tx, self(tx, call), other)));
 }
 

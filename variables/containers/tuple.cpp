@@ -2,6 +2,7 @@
 
 #include "side_effects/rebuilder.h"
 #include "support/cpython_library_dialect.h"
+#include "variables/containers/collecting.h"
 #include "variables/containers/iterator.h"
 #include "variables/containers/named_tuple.h"
 #include "variables/containers/rows.h"

@@ -2,6 +2,7 @@
 #include "support/cpython.h"
 #include "support/cpython_dialect.h"
 #include "variables/constant.h"
+#include "variables/containers/collecting.h"
 #include "variables/containers/tuple.h"
 #include "variables/objects/construction.h"
 #include "variables/objects/exception.h"
@@ -89,7 +90,7 @@ Outcome initSyntaxError(Trace &tx, const Call &call) {
     return tx.none();
   PyObject *const names[] = {"filename"_py, "lineno"_py,     "offset"_py,
                              "text"_py,     "end_lineno"_py, "end_offset"_py};
-  const VarList location = VT_TRY(unpack(tx, call[2]));
+  const VarList location = VT_TRY(collectAsTuple(tx, call[2]));
   if (location.size() != 4 && location.size() != std::size(names))
     return tx.unsupported(BreakReason::UnmodelledArguments,
                           "a SyntaxError with a malformed location");
@@ -108,7 +109,7 @@ Status setArgs(Trace &tx, Var self, PyObject *, Var value) {
   if (!value)
     return tx.raise(PyExc_TypeError, "args may not be deleted");
   exceptionOf(self)->setMember(tx, Exception::kArgs,
-                               TupleVariable::create(tx, VT_TRY(unpack(tx, value))));
+                               TupleVariable::create(tx, VT_TRY(collectAsTuple(tx, value))));
   return done;
 }
 

@@ -403,6 +403,7 @@ def tee(iterable: Iterable[Any], count: int = 2, /) -> list[Tee]:
     items = iter(iterable)
     if hasattr(items, "__copy__"):
         raise TypeError
+    items = iter(items)  # CPython asks twice, which an iterator of the user's can tell.
     seen: list[Any] = []
     return [Tee(items, seen) for _ in range(count)]
 

@@ -1,6 +1,7 @@
 #include "variables/torch/overrides.h"
 
 #include "variables/constant.h"
+#include "variables/containers/collecting.h"
 #include "variables/containers/dict.h"
 #include "variables/containers/list.h"
 #include "variables/containers/tuple.h"
@@ -90,7 +91,7 @@ Outcome hasTorchFunctionVariadic(Trace &tx, const Call &call) {
 }
 
 Outcome hasTorchFunction(Trace &tx, const Call &call) {
-  return anyOverrides(tx, VT_TRY(unpack(tx, call[0])));
+  return anyOverrides(tx, VT_TRY(collectThroughIterator(tx, call[0])));
 }
 
 } // namespace

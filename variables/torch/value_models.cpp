@@ -2,6 +2,7 @@
 #include "guards/tensor_fields.h"
 #include "support/cpython.h"
 #include "variables/constant.h"
+#include "variables/containers/collecting.h"
 #include "variables/containers/slice.h"
 #include "variables/containers/tuple.h"
 #include "variables/numbers/number.h"
@@ -22,7 +23,7 @@ Result<Var> sizeFrom(Trace &tx, const Call &call, llvm::ArrayRef<Var> items) {
 }
 
 Outcome newSize(Trace &tx, const Call &call) {
-  return sizeFrom(tx, call, call.size() ? VT_TRY(unpack(tx, call[0])) : VarList());
+  return sizeFrom(tx, call, call.size() ? VT_TRY(collectAsTuple(tx, call[0])) : VarList());
 }
 
 Outcome sizeItem(Trace &tx, const Call &call) {
