@@ -7,6 +7,7 @@
 #include "variables/containers/dict.h"
 #include "variables/containers/sequence_methods.h"
 #include "variables/containers/slice.h"
+#include "variables/objects/attributes.h"
 #include "variables/objects/function.h"
 #include "variables/protocols.h"
 
@@ -15,13 +16,19 @@
 namespace vartrack {
 namespace {
 
+bool hasOrdinaryLookup(Trace &tx, Var object) {
+  Var lookup = lookupSpecial(tx, object, "__getattribute__"_py);
+  return lookup && wrappedSlot(lookup) == reinterpret_cast<void *>(PyObject_GenericGetAttr) &&
+         !lookupSpecial(tx, object, "__getattr__"_py);
+}
+
 Status loadAttr(Interpreter &in, const Instruction &i) {
   const std::uint32_t firstSerial = in.tx().nextSerial();
   const Outcome found = getAttr(in.tx(), in.peek(), i.operand);
-  // CPython binds no method that is about to be called, which only shows in such a one's errors.
+  // An ordinary lookup binds no method that is about to be called, which shows in its errors.
   auto *method = llvm::dyn_cast_or_null<MethodVariable>(found.value());
   if (i.completion == Completion::Push || !method || method->serial() < firstSerial ||
-      !method->isNamedAfterReceiver())
+      !method->wordsItsOwnErrors() || !hasOrdinaryLookup(in.tx(), in.peek()))
     return in.deliver(1, found);
   in.peek() = method->function();
   return in.produce(0, method->receiver());

@@ -29,6 +29,18 @@ private:
   bool asPythonMethod_;
 };
 
+int conventionOf(Var descriptor) {
+  return reinterpret_cast<PyMethodDescrObject *>(descriptor->real())->d_method->ml_flags &
+         ~METH_COEXIST;
+}
+
+// What CPython checks before the method's own code runs.
+bool fitsConvention(int convention, CallArgs args) {
+  return (args.keywords.empty() || (convention & METH_KEYWORDS) != 0) &&
+         (convention != METH_NOARGS || args.size() == 0) &&
+         (convention != METH_O || args.size() == 1);
+}
+
 } // namespace
 
 Outcome BuiltinVariable::call_function(Trace &tx, CallArgs args) {
@@ -41,16 +53,18 @@ std::string BuiltinVariable::describe() const { return show(real()); }
 
 Outcome MethodVariable::call_function(Trace &tx, CallArgs args) {
   VT_TRY(tx.checkLimits());
-  const Outcome outcome = callWithFirst(tx, function_, receiver_, args);
-  if (outcome.failure() && tx.matches(outcome.failure(), PyExc_TypeError) && isNamedAfterReceiver())
+  if (wordsItsOwnErrors() && !fitsConvention(conventionOf(function_), args))
     return tx.unsupported(BreakReason::UnmodelledArguments, "{} with these arguments", describe());
-  return outcome;
+  return callWithFirst(tx, function_, receiver_, args);
 }
 
-bool MethodVariable::isNamedAfterReceiver() const {
-  return pythonType() == &PyCFunction_Type &&
-         function_->realized()->pythonType() == &PyMethodDescr_Type &&
-         !cpython::isImmutableType(receiver_->realized()->pythonType());
+bool MethodVariable::wordsItsOwnErrors() const {
+  if (pythonType() != &PyCFunction_Type ||
+      function_->realized()->pythonType() != &PyMethodDescr_Type)
+    return false;
+  PyTypeObject *type = receiver_->realized()->pythonType();
+  return type != PyDescr_TYPE(function_->real()) || PyType_IsSubtype(type, &PyType_Type) ||
+         conventionOf(function_) == METH_VARARGS;
 }
 
 std::string MethodVariable::describe() const {

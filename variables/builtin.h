@@ -27,8 +27,9 @@ public:
 
   Var function() const { return function_; }
   Var receiver() const { return receiver_; }
-  // A method written in C, bound to an instance of a subclass, names that subclass in its errors.
-  bool isNamedAfterReceiver() const;
+  // Once bound, a method written in C may refuse arguments under another name, such as a
+  // subclass's.
+  bool wordsItsOwnErrors() const;
 
   Outcome call_function(Trace &tx, CallArgs args) override;
   std::string describe() const override;

@@ -1,5 +1,6 @@
 """Misuses of the object model give the running Python's own errors, word for word."""
 
+import collections  # noqa: F401
 import types  # noqa: F401
 
 import pytest
@@ -158,6 +159,20 @@ type("Row", (list,), {})().count(*(1, 2))
 type("Row", (list,), {})().count(1, 2)
 count = type("Row", (list,), {})().count; count(1, 2)
 type("Row", (list,), {})().count(print(end=""), 2)
+get = collections.defaultdict().get; get(x=1)
+get = collections.OrderedDict().get; get(x=1)
+collections.defaultdict().get(x=1)
+collections.defaultdict().get(*(), x=1)
+collections.defaultdict.fromkeys(x=1)
+bits = True.bit_length; bits(1)
+True.bit_length(1)
+note = KeyError().add_note; note()
+int.mro(1)
+count = "a".count; count(x=1)
+"a".count(x=1)
+Plain.mro(1)
+type("Row", (list,), {"__getattr__": takes})().count(1, 2)
+row = type("Row", (list,), {})(); super(type(row), row).count(1, 2)
 object.__getattribute__(Plain, "b")
 p = property(); p.__set_name__(None, [1]); p.__get__(Plain())
 object.__getattribute__(types, "b")
