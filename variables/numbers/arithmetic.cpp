@@ -131,6 +131,12 @@ Outcome divisionAndRemainder(Trace &tx, Var left, Var right) {
   return TupleVariable::create(tx, {quotient, remainder});
 }
 
+Result<Var> choose(Trace &tx, const NumberVariable::Choice &choice) {
+  const CompareOp beats = choice.op == SymOp::Min ? CompareOp::Less : CompareOp::Greater;
+  const bool isRight = VT_TRY(truth(tx, VT_AWAIT(compare(tx, beats, choice.right, choice.left))));
+  return isRight ? choice.right : choice.left;
+}
+
 } // namespace
 
 Outcome numberBinaryOp(Trace &tx, BinaryOp op, Var left, Var right) {
@@ -158,7 +164,9 @@ Outcome numberUnaryOp(Trace &tx, UnaryOp op, Var operand) {
   switch (op) {
   case UnaryOp::Negative: return symbolic(tx, SymOp::Negate, {operand});
   case UnaryOp::Absolute: return symbolic(tx, SymOp::Absolute, {operand});
-  case UnaryOp::Positive: return ofFloat ? operand : symbolic(tx, SymOp::Truncate, {operand});
+  case UnaryOp::Positive:
+    return operand->pythonType() == &PyBool_Type ? symbolic(tx, SymOp::Truncate, {operand})
+                                                 : operand;
   case UnaryOp::Invert: break;
   }
   if (ofFloat)
@@ -184,14 +192,31 @@ Result<bool> numberTruth(Trace &tx, NumberVariable *number) {
 }
 
 Outcome numberMinMax(Trace &tx, SymOp op, Var left, Var right) {
-  if (left->pythonType() == right->pythonType() && left->pythonType() != &PyBool_Type)
-    return symbolic(tx, op, {left, right});
-  const Sym a = *symOf(tx, left), b = *symOf(tx, right);
-  return VT_TRY(decide(op == SymOp::Min ? b.lt(a) : b.gt(a))) ? right : left;
+  const NumberVariable::Choice choice{op, left, right};
+  if (left->pythonType() != right->pythonType() || left->pythonType() == &PyBool_Type)
+    return VT_TRY(choose(tx, choice));
+  Var result = VT_AWAIT(symbolic(tx, op, {left, right}));
+  for (Var operand : {left, right})
+    if (symOf(tx, operand) == symOf(tx, result))
+      return operand;
+  auto *number = as<NumberVariable>(result);
+  return number ? tx.make<NumberVariable>(number->sym(), choice) : VT_TRY(choose(tx, choice));
+}
+
+Result<Var> chosenOperand(Trace &tx, Var realized) {
+  for (auto *number = as<NumberVariable>(realized); number && number->choice();
+       number = as<NumberVariable>(realized))
+    realized = VT_TRY(choose(tx, *number->choice()));
+  return realized;
 }
 
 Outcome numberFunction(Trace &tx, SymOp op, NumberVariable *number) {
-  return symbolic(tx, op, {number});
+  const bool rounds = llvm::is_contained<std::initializer_list<SymOp>>(
+      {SymOp::Truncate, SymOp::Floor, SymOp::Ceil, SymOp::Round}, op);
+  const bool givesItBack = number->pythonType() == &PyFloat_Type
+                               ? op == SymOp::ToFloat
+                               : number->pythonType() == &PyLong_Type && rounds;
+  return givesItBack ? number : symbolic(tx, op, {number});
 }
 
 Result<bool> numberCheck(Trace &tx, NumberVariable *condition) {

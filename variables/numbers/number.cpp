@@ -97,6 +97,8 @@ Var wrapNumber(Trace &tx, PyObject *value, const Source *source) {
 NumberVariable::NumberVariable(Sym sym, PyObject *real, const Source *source)
     : VariableTracker(Kind::Number, pythonTypeOf(sym), real, source), sym_(sym) {}
 
+NumberVariable::NumberVariable(Sym sym, Choice choice) : NumberVariable(sym) { choice_ = choice; }
+
 PyObject *NumberVariable::hint() const { return envOf(sym_).hintOf(sym_); }
 
 Result<Var> NumberVariable::specialize(Trace &tx) {
@@ -111,6 +113,9 @@ std::string NumberVariable::describe() const {
 }
 
 Result<ValueId> NumberVariable::allocate(Rebuilder &out) {
+  if (choice_)
+    return out.call(functionOf(choice_->op),
+                    {VT_TRY(out.value(choice_->left)), VT_TRY(out.value(choice_->right))});
   const Sym sym = settled(sym_);
   if (isLiteral(sym))
     return out.constant(valueOf(sym).toObject(sym_.type()).get());

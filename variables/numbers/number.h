@@ -16,10 +16,18 @@ ShapeEnv &shapeEnvOf(Trace &tx);
 
 class NumberVariable final : public VariableTracker {
 public:
+  // min() and max() give back one of their operands: that very object, which shows in a NaN.
+  struct Choice {
+    SymOp op;
+    Var left, right;
+  };
+
   explicit NumberVariable(Sym sym, PyObject *real = nullptr, const Source *source = nullptr);
+  NumberVariable(Sym sym, Choice choice);
   static bool classof(const VariableTracker *v) { return v->kind() == Kind::Number; }
 
   Sym sym() const { return sym_; }
+  const std::optional<Choice> &choice() const { return choice_; }
   // The value in this call, which is not guarded; null if unbacked.
   PyObject *hint() const;
   // A constant, guarded to the present value. Breaks with RuntimeValue if unbacked.
@@ -32,6 +40,7 @@ protected:
 
 private:
   Sym sym_;
+  std::optional<Choice> choice_;
 };
 
 // A constant if the value is known, else a NumberVariable. A static Sym gives an int.
@@ -62,6 +71,8 @@ Result<bool> numberTruth(Trace &tx, NumberVariable *number);
 Result<bool> isTooLongForC(Trace &tx, Var length);
 // min() or max() of two, for SymOp::Min or Max. Operands as above.
 Outcome numberMinMax(Trace &tx, SymOp op, Var left, Var right);
+// The operand that min() or max() gave back, decided by a guard. Any other value stays as it is.
+Result<Var> chosenOperand(Trace &tx, Var realized);
 // float(), int(), round() or a function of math: an op from SymOp::ToFloat on.
 Outcome numberFunction(Trace &tx, SymOp op, NumberVariable *number);
 // torch._check(condition), for a bool. False if it fails in this call; an unbacked one is

@@ -1,6 +1,7 @@
 // variables/objects/reflection.cpp: the builtins that ask about objects in general.
 #include "variables/builtins/frames.h"
 #include "variables/containers/dict.h"
+#include "variables/numbers/number.h"
 #include "variables/objects/attributes.h"
 #include "variables/objects/function.h"
 #include "variables/objects/identity.h"
@@ -57,7 +58,9 @@ Outcome globalsModel(Trace &tx, const Call &) {
 Outcome isinstanceModel(Trace &tx, const Call &call) { return isInstance(tx, call[0], call[1]); }
 Outcome issubclassModel(Trace &tx, const Call &call) { return isSubclass(tx, call[0], call[1]); }
 Outcome callableModel(Trace &tx, const Call &call) { return tx.boolean(isCallable(tx, call[0])); }
-Outcome idModel(Trace &tx, const Call &call) { return IdentityVariable::of(tx, call[0]); }
+Outcome idModel(Trace &tx, const Call &call) {
+  return IdentityVariable::of(tx, VT_TRY(chosenOperand(tx, call[0]->realized())));
+}
 
 constexpr ModelRow kRows[] = {
     {"getattr", getattrModel, 2, 3},

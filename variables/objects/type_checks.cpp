@@ -99,18 +99,23 @@ Result<bool> identical(Trace &tx, Var left, Var right) {
     return isNone(tx, left == tx.none() ? right : left);
   if (typeOf(tx, left) != typeOf(tx, right))
     return false;
-  Var sides[] = {left->realized(), right->realized()};
+  if (left->realized() == right->realized())
+    return true;
+  Var sides[] = {VT_TRY(chosenOperand(tx, left->realized())),
+                 VT_TRY(chosenOperand(tx, right->realized()))};
   if (sides[0] == sides[1])
     return true;
+  // A number that was computed is a new object, unless its value is one that CPython shares.
   for (Var &side : sides)
-    if (auto *number = llvm::dyn_cast<NumberVariable>(side))
+    if (auto *number = llvm::dyn_cast<NumberVariable>(side); number && !number->real())
       side = VT_TRY(number->specialize(tx));
   if (!sides[0]->real() || !sides[1]->real())
     return isEmptyTuple(tx, sides[0]) && isEmptyTuple(tx, sides[1]);
 
   const bool same = sides[0]->real() == sides[1]->real();
-  const bool decidedByValue =
-      llvm::isa<ConstantVariable>(sides[0]) && !sameConstant(sides[0]->real(), sides[1]->real());
+  const bool decidedByValue = llvm::isa<ConstantVariable>(sides[0]) &&
+                              !llvm::isa<NumberVariable>(sides[1]) &&
+                              !sameConstant(sides[0]->real(), sides[1]->real());
   if (decidedByValue || (!sides[0]->source() && !sides[1]->source()))
     return same;
   const auto pathOf = [&](Var side) {
