@@ -8,6 +8,7 @@
 #include "graph/scalar.h"
 #include "guards/sizes.h"
 #include "models/torch/backward_steps.h"
+#include "models/torch/differentiation.h"
 #include "models/torch/state.h"
 #include "side_effects/rebuilder.h"
 #include "torch_abi/private_names.h"
@@ -259,6 +260,7 @@ Status compileOperations(Trace &tx, Rebuilder &out, PyObject *compiler, std::uin
   const ExportedGraph &exported = handoff.exported();
   compiled.callable =
       VT_TRY(withEagerGradients(tx, compiled.callable, exported, out.graphOutputs()));
+  compiled.callable = VT_TRY(withFreedHistories(tx, compiled.callable, exported.inputs));
   compiled.callable = VT_TRY(withBackwardSteps(tx, compiled.callable));
   compiled.module = exported.module;
   std::vector<Rebuildable *> origins;

@@ -41,13 +41,11 @@ bool mayBeFused(PyObject *compiled, PyObject *module) {
 Result<PyRef> withEagerGradients(Trace &tx, PyRef compiled, const ExportedGraph &exported,
                                  llvm::ArrayRef<const Node *> outputs) {
   // A view can come to require grad after its node was made.
-  const auto hasGrad = [](const Node *node) {
-    return node->meta.tensor && node->meta.tensor->requiresGrad;
-  };
-  const bool recordsHistory =
-      llvm::any_of(outputs, hasGrad) || llvm::any_of(graphOf(tx).nodes(), [&](const Node *call) {
-        return hasGrad(call) && !call->meta.tensor->isLeaf;
-      });
+
+  const bool recordsHistory = llvm::any_of(outputs, requiresGrad) ||
+                              llvm::any_of(graphOf(tx).nodes(), [&](const Node *call) {
+                                return requiresGrad(call) && !call->meta.tensor->isLeaf;
+                              });
   if (!recordsHistory || !mayBeFused(compiled.get(), exported.module.get()))
     return compiled;
 

@@ -49,8 +49,6 @@ bool isEmptyList(const Argument &argument) {
   return argument.sequence() && argument.sequence()->items().empty();
 }
 
-bool requiresGrad(const Node *node) { return node->meta.tensor && node->meta.tensor->requiresGrad; }
-
 // Of a call that writes. One that gives nothing, as an assignment to items does, may be taken to.
 bool changesHistory(const Node &call) {
   if (call.meta.tensor)
@@ -112,6 +110,10 @@ private:
       obstruct(place_, "AOTAutograd computes multilabel_margin_loss wrongly");
     if (name == "lstm" && torchHasFault("miscompiles lstm"_py))
       obstruct(place_, "this release of AOTAutograd computes lstm wrongly");
+    // It would be unrolled, or else use oneDNN's kernel without what its backward pass needs.
+    if (name == "lstm" && !tx_.options.fullgraph && !call.meta.items.empty() &&
+        call.meta.items[0].tensor->requiresGrad)
+      obstruct(place_, "AOTAutograd cannot differentiate the fused kernels of lstm");
     // Functionalization takes the list for one that it does not own.
     if (!call.writes.empty() && name.contains("fused_") && llvm::any_of(call.args, isEmptyList))
       obstruct(place_, "a fused update with an empty list of tensors");

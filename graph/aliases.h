@@ -19,6 +19,10 @@ const Node *argumentWith(const Node &call, StorageId storage);
 // Whether this tensor, or one that it is a view of, is given by a call that matches.
 bool comesThrough(const Node &tensor, llvm::function_ref<bool(const Node &)> matches);
 
+inline bool requiresGrad(const Node *node) {
+  return node->meta.tensor && node->meta.tensor->requiresGrad;
+}
+
 // One past the last element, from the start of the storage.
 Sym endOf(const TensorMeta &tensor);
 

@@ -55,7 +55,8 @@ const Node *witnessOf(Graph &graph, const Node *call) {
   return written && written->meta.tensor ? written : nullptr;
 }
 
-// Without history, so that no gradient is made up for it.
+} // namespace
+
 const Node *detached(Graph &graph, const Node *tensor) {
   TensorMeta meta = *tensor->meta.tensor;
   meta.requiresGrad = false;
@@ -63,8 +64,6 @@ const Node *detached(Graph &graph, const Node *tensor) {
   return graph.callMethod(
       {"detach"_py, {Argument(tensor)}, {}, Meta::ofTensor(graph.keep(std::move(meta)))});
 }
-
-} // namespace
 
 std::vector<const Node *> keepUnusedCalls(Graph &graph, llvm::ArrayRef<const Node *> outputs) {
   Marks nodes, storages;

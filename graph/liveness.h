@@ -9,4 +9,7 @@ namespace vartrack {
 // random numbers or may raise has a result that is used.
 std::vector<const Node *> keepUnusedCalls(Graph &graph, llvm::ArrayRef<const Node *> outputs);
 
+// Appends a node that gives the tensor without history, so that no gradient is made up for it.
+const Node *detached(Graph &graph, const Node *tensor);
+
 } // namespace vartrack

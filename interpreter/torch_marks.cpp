@@ -82,6 +82,17 @@ PyObject *updateUnder(PyObject *wrapper) {
   return hides ? entryOf(wrapper, "__wrapped__"_py) : nullptr;
 }
 
+// So does Optimizer.zero_grad, which only assigns to .grad or zeroes it.
+PyObject *zeroGradUnder(PyObject *wrapper) {
+  PyObject *inner = entryOf(wrapper, "__wrapped__"_py);
+  const bool hides =
+      inner && PyFunction_Check(inner) && codeOfFunction(inner)->co_name == "zero_grad"_py &&
+      std::string_view(libraryModuleOf(codeOfFunction(inner))) == "torch.optim.optimizer" &&
+      std::string_view(libraryModuleOf(codeOfFunction(wrapper))) ==
+          torch_private::kLazyDisableModule;
+  return hides ? inner : nullptr;
+}
+
 // What nested_compile_region calls. It raises under a tracer that has not replaced it.
 bool isRegionPlaceholder(PyObject *function) {
   PyCodeObject *code = codeOfFunction(function);
@@ -95,8 +106,9 @@ std::optional<Decision> markInAttributes(PyObject *function) {
                     libraryObject("operator", "call")};
   if (PyObject *method = moduleMethodUnder(function))
     return Decision{Treatment::Substitute, "Dynamo wrapped it for its own tracer", method};
-  if (PyObject *update = updateUnder(function))
-    return Decision{Treatment::Substitute, "it only hides a function from Dynamo", update};
+  for (PyObject *hidden : {updateUnder(function), zeroGradUnder(function)})
+    if (hidden)
+      return Decision{Treatment::Substitute, "it only hides a function from Dynamo", hidden};
   if (entryOf(function, torch_private::disableMark()) == Py_True) {
     if (PyObject *method = optimizerMethodUnder(function))
       return Decision{Treatment::Substitute, "Dynamo disabled it for its own tracer", method};

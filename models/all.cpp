@@ -16,7 +16,8 @@ static void addTorchModels(ModelTable &table) {
          addOverrideModels, addModeModels, addValueModels, addLibraryModels, addSettingModels,
          addDeviceModels, addTritonModels, addOptimizerModels, addProfilerModels,
          addAutogradFunctionModels, addCheckpointModels, addControlFlowModels, addTransformModels,
-         addFlexAttentionModels, addLazyModuleModels, addHookModels, addNumpyModels);
+         addFlexAttentionModels, addLazyModuleModels, addHookModels, addLeafModels,
+         addDifferentiationModels, addNumpyModels);
 }
 
 void addAllModels(ModelTable &table) {

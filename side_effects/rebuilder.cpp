@@ -237,6 +237,10 @@ ValueId Rebuilder::graphOutput(const Node *node) {
   return known->second;
 }
 
+void Rebuilder::replaceGraphOutput(std::size_t place, const Node *node) {
+  state_->outputs[place] = node;
+}
+
 ValueId Rebuilder::tuple(llvm::ArrayRef<ValueId> items) {
   return state_->emit(Plan::Code::Tuple, items);
 }

@@ -71,6 +71,7 @@ public:
 
   // The nodes that the graph must return, in order. Final once everything else is rebuilt.
   llvm::ArrayRef<const Node *> graphOutputs() const;
+  void replaceGraphOutput(std::size_t place, const Node *node);
   // Emits steps, to run before the graph, for its arguments. They may not use its outputs.
   Status setGraphInputs(llvm::ArrayRef<Rebuildable *> inputs);
 

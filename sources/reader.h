@@ -10,7 +10,7 @@ namespace vartrack {
 
 // clang-format off
 enum class ReaderId : std::uint8_t {
-  AdapterCount, AdapterFunction, AdapterInner, AdapterStrict, AddressText, ArrayLayout,
+  AdapterCount, AdapterFunction, AdapterInner, AdapterStrict, AddressText, Answer, ArrayLayout,
   AttentionOrder, Attribute, AutocastNesting, ByteArrayContents, ByteArrayExported, CacheHasOlder,
   CacheResult, CacheRoom, CacheSettings, Call, CollectionKind, ConstructorArguments,
   ContextAssigned, ContextValue, DequeItems, DequeMaxlen, DescriptorBehind, DictHashes, DictKeys,

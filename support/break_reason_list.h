@@ -42,8 +42,9 @@ VT_REASON(TensorOperation, "tensor-operation",
           "For a custom operator, register a fake implementation.")
 VT_REASON(OperationFails, "operation-fails", "A torch operation rejects these arguments.",
           "Check the shapes and dtypes in the error that eager PyTorch raises.")
-VT_REASON(Autograd, "autograd", "The code runs or inspects the autograd engine.",
-          "Call backward() outside the compiled function.")
+VT_REASON(Autograd, "autograd",
+          "The code uses autograd in a way that a graph would hide or change.",
+          "Do this outside the compiled function.")
 VT_REASON(Subgraph, "subgraph", "A function that torch calls back cannot become a subgraph.",
           "Keep graph breaks and changes to outside state out of that function.")
 VT_REASON(MutationUnderHandler, "mutation-under-handler",

@@ -14,6 +14,8 @@ inline constexpr auto enterFunctionsOff = required<"_C.DisableTorchFunction.__en
 inline constexpr auto enterSubclassesOff = required<"_C.DisableTorchFunctionSubclass.__enter__">;
 inline constexpr auto tensorBase = required<"_C.TensorBase">;
 inline constexpr auto asSubclass = required<"_C.TensorBase.as_subclass">;
+inline constexpr auto setData = required<"_C.TensorBase.data.__set__">;
+
 inline constexpr auto setGrad = required<"_C.TensorBase.grad.__set__">;
 inline constexpr auto stopRecomputation = required<"utils.checkpoint._StopRecomputationError">;
 inline constexpr auto strideMethod = required<"_C.TensorBase.stride">;
@@ -87,6 +89,7 @@ inline constexpr char kDynamoPackage[] = "torch._dynamo";
 inline constexpr char kRulesModule[] = "torch._dynamo.trace_rules";
 inline constexpr char kDynamoUtilsModule[] = "torch._dynamo.utils";
 inline constexpr char kSubstitutesModule[] = "torch._dynamo.variables.functions";
+inline constexpr char kLazyDisableModule[] = "torch._compile";
 inline constexpr char kNestedRegionModule[] = "torch._higher_order_ops.invoke_subgraph";
 inline constexpr char kTensorModule[] = "torch._tensor";
 

@@ -93,6 +93,14 @@ void TensorVariable::changeMeta(Trace &tx, const TensorMeta *after) {
   rebind(tx, graph.callFunction({getItem, args, {}, Meta::ofTensor(after)}));
 }
 
+void TensorVariable::becomeLeaf(Trace &tx, LeafParts parts, const Node *node) {
+  tx.accesses.write(this);
+  tx.undo.assign(parts_, parts);
+  tx.undo.assign(node_, node);
+  tx.undo.assign(rebound_, true);
+  tx.undo.assign(base_, static_cast<TensorVariable *>(nullptr));
+}
+
 void TensorVariable::standFor(Trace &tx, const Node *parameter) {
   tx.undo.assign(node_, parameter);
 }
@@ -173,7 +181,12 @@ Result<ValueId> TensorVariable::allocate(Rebuilder &out) {
   if (node_->owner || keptOutOfGraph_)
     return out.cannotRebuild(node_->owner ? "a tensor of a subgraph"
                                           : "a tensor that autograd must see");
-  return rebuildFrom(out, out.graphOutput(node_));
+  if (!parts_.anchor)
+    return rebuildFrom(out, out.graphOutput(node_));
+  return rebuildFrom(
+      out, out.call(preludeObject("torch_gradients.fill_anchor"_helper),
+                    {VT_TRY(out.value(parts_.anchor->input->origin)), out.graphOutput(parts_.data),
+                     out.constant(node_->meta.tensor->requiresGrad ? Py_True : Py_False)}));
 }
 
 Result<ValueId> TensorVariable::rebuildFrom(Rebuilder &out, ValueId tensor) {
@@ -188,6 +201,8 @@ Result<ValueId> TensorVariable::rebuildFrom(Rebuilder &out, ValueId tensor) {
 }
 
 Result<bool> isLeaf(Trace &tx, TensorVariable *tensor) {
+  if (tensor->leafParts().data)
+    return true;
   if (inputsOf(tx).anyGainedGrad())
     VT_TRY(tensor->meta(tx)); // It may be that input, or a view of it.
   if (tensor->isUnchangedInput())

@@ -11,6 +11,12 @@ namespace vartrack {
 struct Node;
 struct TensorMeta;
 
+// Of a leaf whose data or requires_grad the traced code has set: see models/torch/leaves.h.
+struct LeafParts {
+  const Node *data = nullptr;   // It has no history.
+  const Node *anchor = nullptr; // The placeholder at which its gradients arrive, if any can.
+};
+
 class TensorVariable final : public UserDefinedObjectVariable {
 public:
   TensorVariable(PyObject *value, const Source *source)
@@ -37,12 +43,19 @@ public:
   // Follows an in-place change of metadata: `node` gives the same tensor, described anew.
   void rebind(Trace &tx, const Node *node);
   void changeMeta(Trace &tx, const TensorMeta *after);
+  // From now on it is a leaf of these parts, which `node` joins.
+  void becomeLeaf(Trace &tx, LeafParts parts, const Node *node);
+  const LeafParts &leafParts() const { return parts_; }
   // Has `parameter` give the tensor inside its subgraph, and the earlier node again afterwards.
   void standFor(Trace &tx, const Node *parameter);
   // Whether the graph gets it as an instance of a class that has its own attribute of this name.
   bool redefines(Trace &tx, PyObject *name);
   // Views share their base's place in the autograd graph.
-  void setViewOf(TensorVariable *tensor) { base_ = tensor->root(); }
+  void setViewOf(TensorVariable *tensor) {
+    base_ = tensor->root();
+    base_->hasViews_ = true;
+  }
+  bool mayHaveViews() const { return hasViews_; }
   bool isKnownView() const { return base_ != nullptr; }
 
   // Breaks on a view that has not been used since its base came to require grad: torch takes it
@@ -69,6 +82,8 @@ private:
   UserDefinedClassVariable *subclass_ = nullptr;
   TensorVariable *base_ = nullptr;
   Var grad_ = nullptr;
+  LeafParts parts_;
+  bool hasViews_ = false;
   bool rebound_ = false;
   bool hasUsers_ = false;
   bool keptOutOfGraph_ = false;

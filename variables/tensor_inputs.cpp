@@ -6,6 +6,7 @@
 #include "side_effects/rebuilder.h"
 #include "torch_abi/dispatch_keys.h"
 #include "torch_abi/private_names.h"
+#include "variables/core/prelude.h"
 #include "variables/core/real_objects.h"
 #include "variables/number.h"
 
@@ -201,6 +202,13 @@ Failure sharesGainedGrad(Trace &tx) {
 
 const Reader kProperty = {ReaderId::TensorProperty, "getattr({0}, {1})", propertyOf};
 
+PyObject *answerOf(PyObject *object, PyObject *question) {
+  const TorchFunctionOff noOverrides;
+  return callObject(question, {object}).release();
+}
+
+const Reader kAnswer = {ReaderId::Answer, "{1}({0})", answerOf};
+
 } // namespace
 
 StorageId TensorInputs::storageFor(PyObject *tensor) {
@@ -391,6 +399,17 @@ bool isViewOfGrad(PyObject *tensor) {
   const PyRef base = tensorProperty(tensor, torch_private::baseAttribute());
   return base && isTensor(base.get()) &&
          tensorProperty(base.get(), "requires_grad"_py).get() == Py_True;
+}
+
+PyObject *guardedAnswer(Trace &tx, const Helper *question, Var object) {
+  PyObject *function = preludeObject(question);
+  PyObject *answer =
+      function ? tx.arena.keep(PyRef::steal(answerOf(object->real(), function))) : nullptr;
+  if (answer)
+    tx.guards.equals(tx.sources.derived(object->source(), kAnswer, function), answer);
+  else
+    dismissRefusal();
+  return answer;
 }
 
 Result<Var> readProperty(Trace &tx, Var tensor, PyObject *name) {

@@ -14,6 +14,7 @@
 
 namespace vartrack {
 
+struct Helper;
 struct Node;
 
 class TensorInputs {
@@ -87,6 +88,9 @@ inline TensorInputs &inputsOf(Trace &tx) { return tx.components.tensorInputs.get
 
 // Whether a real tensor is a view of one that requires grad.
 bool isViewOfGrad(PyObject *tensor);
+// What a function of the prelude, which changes nothing, says of a real object. It is guarded to
+// say so again. Null if it raises.
+PyObject *guardedAnswer(Trace &tx, const Helper *question, Var object);
 // The value of one of TensorBase's properties or argument-free methods, for a tensor with a source.
 Result<Var> readProperty(Trace &tx, Var tensor, PyObject *name);
 

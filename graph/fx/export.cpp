@@ -337,13 +337,18 @@ PyRef newExamples() {
 
 Result<ExportedGraph> exportGraph(Graph &graph, llvm::ArrayRef<const Node *> outputs,
                                   const SourceTable &sources, const BackendRewrites *rewrites) {
+  const std::vector<Argument> results(outputs.begin(), outputs.end());
+  return exportGraph(graph, graph.tuple(results), sources, rewrites);
+}
+
+Result<ExportedGraph> exportGraph(Graph &graph, const Argument &result, const SourceTable &sources,
+                                  const BackendRewrites *rewrites) {
   PyRef examples = newExamples();
   if (!examples)
     return Failure::fatal(graph.arena());
   Export shared(graph, sources, examples.get());
   shared.rewrites = rewrites;
-  const std::vector<Argument> results(outputs.begin(), outputs.end());
-  PyRef module = ModuleWriter(shared, nullptr).write(graph.nodes(), graph.tuple(results));
+  PyRef module = ModuleWriter(shared, nullptr).write(graph.nodes(), result);
   if (!module)
     return Failure::fatal(graph.arena());
   return ExportedGraph{std::move(module), std::move(examples), std::move(shared.inputs),

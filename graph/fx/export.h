@@ -45,6 +45,10 @@ Result<ExportedGraph> exportGraph(Graph &graph, llvm::ArrayRef<const Node *> out
                                   const SourceTable &sources,
                                   const BackendRewrites *rewrites = nullptr);
 
+// The same with any result.
+Result<ExportedGraph> exportGraph(Graph &graph, const Argument &result, const SourceTable &sources,
+                                  const BackendRewrites *rewrites = nullptr);
+
 // A subgraph by itself, for running on fake tensors. Empty, with an error pending, on failure.
 PyRef exportSubgraph(Graph &graph, const Subgraph &subgraph, const SourceTable &sources);
 

@@ -42,6 +42,13 @@ bool overridesConversion(Trace &tx, Var value) {
 
 } // namespace
 
+llvm::SmallVector<Keyword, 4> keywordsWithout(CallArgs args, std::string_view name) {
+  llvm::SmallVector<Keyword, 4> others;
+  llvm::copy_if(args.keywords, std::back_inserter(others),
+                [&](const Keyword &keyword) { return textOf(keyword.name) != name; });
+  return others;
+}
+
 Status NodeArguments::add(CallArgs args) {
   for (Var value : args.positional)
     positional_.push_back(VT_TRY(convert(value)));

@@ -8,7 +8,10 @@ namespace vartrack {
 
 class TensorVariable;
 
+llvm::SmallVector<Keyword, 4> keywordsWithout(CallArgs args, std::string_view name);
+
 // The arguments of one call.
+
 class NodeArguments {
 public:
   explicit NodeArguments(Trace &tx) : tx_(tx) {}
@@ -22,8 +25,8 @@ public:
   TensorVariable *tensorOf(const Node *node) const;
   // The first tensor among the arguments that has this storage, or null.
   TensorVariable *tensorWith(StorageId storage) const;
-  // NumPy's scalars become Python's, which loses their dtypes.
   bool hasTensor() const { return !tensors_.empty(); }
+  // NumPy's scalars become Python's, which loses their dtypes.
   bool hasNumpyScalar() const { return hasNumpyScalar_; }
 
 private:

@@ -16,6 +16,7 @@ namespace vartrack {
 struct BackwardSteps {
   UndoableList<BackwardStep *> all;
   std::uint32_t questions = 0;
+  bool areDropped = false;
 
   // Set when the region ends.
   PyRef mailbox;                           // Carries a run from the graph to the plan's last step.
@@ -180,16 +181,27 @@ Result<bool> moveHookOut(Trace &tx, Rebuilder &out, const BackwardStep &step, co
   return true;
 }
 
+Failure refusal(Trace &tx, const BackwardStep &step, const char *what) {
+  constexpr const char *kNames[] = {"backward()", "a hook", "a checkpoint"};
+  return tx.unsupported(BreakReason::Subgraph, "{} {}", kNames[static_cast<int>(step.kind)], what);
+}
+
+Status checkStillAsTraced(Trace &tx, const BackwardStep &step, const Uses &uses) {
+  for (const Argument &value : step.needs)
+    if (uses.isWrittenAfter(value, step.node))
+      return refusal(tx, step, "needs a tensor that is then changed in place");
+  std::vector<Read> reads = step.reads;
+  dropFixedReads(tx, reads);
+  for (const Read &read : reads)
+    if (vartrack::hasChanged(tx, read, step.time))
+      return refusal(tx, step, "reads Python state that is then changed");
+  return done;
+}
+
 Result<ValueId> planStep(Trace &tx, Rebuilder &out, BackwardStep &step, const Uses &uses) {
   BackwardSteps &steps = stepsOf(tx);
-  const auto refusal = [&](const char *what) {
-    constexpr const char *kNames[] = {"backward()", "a hook", "a checkpoint"};
-    return tx.unsupported(BreakReason::Subgraph, "{} {}", kNames[static_cast<int>(step.kind)],
-                          what);
-  };
+  VT_TRY(checkStillAsTraced(tx, step, uses));
   for (const Argument &value : step.needs) {
-    if (uses.isWrittenAfter(value, step.node))
-      return refusal("needs a tensor that is then changed in place");
     const Node *node = value.node();
     if (node && node->input && !node->owner && !uses.isUsed(node)) {
       steps.lateInputs.insert(node);
@@ -198,9 +210,6 @@ Result<ValueId> planStep(Trace &tx, Rebuilder &out, BackwardStep &step, const Us
   }
 
   dropFixedReads(tx, step.reads);
-  for (const Read &read : step.reads)
-    if (vartrack::hasChanged(tx, read, step.time))
-      return refusal("reads Python state that is then changed");
   llvm::erase_if(step.reads, [&](const Read &read) {
     Var whole = read.object->owner() ? read.object->owner() : read.object;
     return !read.object->source() && !out.isRebuilt(whole);
@@ -208,7 +217,7 @@ Result<ValueId> planStep(Trace &tx, Rebuilder &out, BackwardStep &step, const Us
   // A backend's own random numbers cannot be drawn again, as a change of the state would call for.
   if (step.kind != Kind::Checkpoint && !tx.options.fullgraph &&
       !torchState(tx).randomDevices.empty() && llvm::any_of(step.reads, isOfData))
-    return refusal("reads Python state, in a graph that draws random numbers");
+    return refusal(tx, step, "reads Python state, in a graph that draws random numbers");
 
   llvm::SmallVector<ValueId, 16> args;
   VarList watched;
@@ -263,9 +272,28 @@ bool isInBackwardStep(Trace &tx) { return tx.reads.isOpen(); }
 
 void noteQuestionAboutGrad(Trace &tx) { ++stepsOf(tx).questions; }
 
+bool hasBackwardSteps(Trace &tx) { return !stepsOf(tx).all.empty(); }
+
+Status admitStepsInGraph(Trace &tx, bool reachesAllLeaves) {
+  const llvm::ArrayRef<BackwardStep *> all = stepsOf(tx).all;
+  if (all.empty())
+    return done;
+  const Uses uses(graphOf(tx), all);
+  for (const BackwardStep *step : all) {
+    if (step->kind == Kind::Checkpoint && !tx.options.fullgraph)
+      return refusal(tx, *step, "saves no memory if its backward pass is in the same graph");
+    if (step->isReentrant && !reachesAllLeaves)
+      return refusal(tx, *step, "that is reentrant serves only a plain backward()");
+    VT_TRY(checkStillAsTraced(tx, *step, uses));
+  }
+  return done;
+}
+
+void dropBackwardSteps(Trace &tx) { stepsOf(tx).areDropped = true; }
+
 Status planBackwardSteps(Trace &tx, Rebuilder &out, std::uint32_t &stepToEndAt) {
   BackwardSteps &steps = stepsOf(tx);
-  if (steps.all.empty())
+  if (steps.all.empty() || steps.areDropped)
     return done;
   const auto blame = [&](const BackwardStep &step, Failure failure) {
     stepToEndAt = step.step;

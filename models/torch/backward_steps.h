@@ -28,6 +28,7 @@ struct BackwardStep {
   // The node's arguments that the forward pass needs, and the values that the step needs.
   llvm::SmallVector<Argument, 4> operands, needs;
   TensorVariable *hooked = nullptr;
+  bool isReentrant = false;
 };
 
 // Spans the tracing of a step's code.
@@ -55,6 +56,12 @@ Argument indexOf(Trace &tx, const BackwardStep &step);
 bool isInBackwardStep(Trace &tx);
 // Traced code depends on the grad mode, or on whether a tensor requires grad.
 void noteQuestionAboutGrad(Trace &tx);
+
+bool hasBackwardSteps(Trace &tx);
+// Comes before a backward pass inside the graph, which runs the steps as they were traced.
+Status admitStepsInGraph(Trace &tx, bool reachesAllLeaves);
+// No backward pass outside the graph can come to them.
+void dropBackwardSteps(Trace &tx);
 
 // Comes when all else is rebuilt. If it fails, CPython must run the instruction at `stepToEndAt`.
 Status planBackwardSteps(Trace &tx, Rebuilder &out, std::uint32_t &stepToEndAt);

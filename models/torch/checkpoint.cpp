@@ -1,7 +1,9 @@
 // Activation checkpointing: one node over the subgraph of the function.
 #include "graph/fx/export.h"
 #include "models/modelling.h"
+#include "models/torch/arguments.h"
 #include "models/torch/backward_steps.h"
+#include "models/torch/operators.h"
 #include "models/torch/state.h"
 #include "models/torch/subgraph.h"
 #include "support/constants.h"
@@ -25,14 +27,17 @@ Result<bool> splitCall(Trace &tx, const Call &call, llvm::SmallVectorImpl<Keywor
     const std::string_view name = textOf(keyword.name);
     if (name == "use_reentrant")
       reentrant = constantValue(keyword.value);
-    else if (name == "context_fn" || name == "debug" ||
+    else if (name == "debug" ||
              (name == "preserve_rng_state" && constantValue(keyword.value) != Py_True))
       return refuse(tx, BreakReason::UnmodelledArguments, call.callee);
-    else if (name != "preserve_rng_state" && name != "determinism_check" && name != "early_stop")
+    else if (name != "preserve_rng_state" && name != "determinism_check" && name != "early_stop" &&
+             name != "context_fn")
       passed.push_back(keyword);
   }
   if (reentrant == Py_False)
     return false;
+  if (keyword(call, "context_fn"))
+    return refuse(tx, BreakReason::UnmodelledArguments, call.callee);
   // The reentrant kind gives no gradients at all unless an argument requires them.
   for (Var value : call.positional.drop_front())
     if (TensorVariable *tensor = asTensor(tx, value);
@@ -88,9 +93,10 @@ public:
       : tx(tx), graph_(graphOf(tx)), function_(function), args_(args), reentrant_(reentrant) {}
 
   Outcome run();
-  Result<Var> trace();
+  Result<Var> trace(Var contexts);
 
 private:
+  Result<Argument> decisionsOf(Var contexts, const Subgraph &body);
   Result<VarList> resultsOf(const Body &body);
   Result<Argument> placesOfTensors(const Body &body);
   Status checkSameWithoutGrad(const Body &body);
@@ -170,7 +176,26 @@ Result<Argument> Checkpoint::describeStep(BackwardStep &step, const Body &body, 
   return graph_.tuple({indexOf(tx, step), graph_.tuple(given), graph_.tuple(kept), places});
 }
 
-Result<Var> Checkpoint::trace() {
+// The policy is asked about each of the body's operators now, in a subgraph that is thrown away.
+Result<Argument> Checkpoint::decisionsOf(Var contexts, const Subgraph &body) {
+  PyObject *module = tx.arena.keep(exportSubgraph(graph_, body, tx.sources));
+  if (!module)
+    return tx.fatal();
+  const Argument args[] = {arg::Constant{module}, graph_.tuple(body.freeValues)};
+  const Inferred listed =
+      VT_TRY(inferCall(tx, preludeObject("torch_policies.list_operators"_helper), args));
+  SubgraphTrial trial(tx, "context_fn", SubgraphTrial::Runs::Unknown);
+  Var calls = VT_TRY(trackResult(tx, graph_.parameter(listed.meta), [&](const Node *item) {
+    return TensorVariable::create(tx, item);
+  }));
+  Var decisions =
+      VT_TRY(trial.run(callHelper(tx, "torch_policies.decide"_helper, {{contexts, calls}})));
+  const Argument converted = VT_TRY(NodeArguments(tx).convert(decisions));
+  VT_TRY(trial.close({}));
+  return converted;
+}
+
+Result<Var> Checkpoint::trace(Var contexts) {
   StepTrial trial(tx, BackwardStep::Kind::Checkpoint);
   const Body body = VT_TRY(traceBody(tx, kCheckpointed, [&] { return run(); }));
   const Argument places = reentrant_ ? VT_TRY(placesOfTensors(body)) : Argument();
@@ -184,15 +209,20 @@ Result<Var> Checkpoint::trace() {
   PyObject *target = torch_private::checkpoint();
   llvm::SmallVector<Argument, 8> args = {body.subgraph};
   // torch's operator relies on AOTAutograd to repeat random draws.
-  if (step || mayDraw) {
+  llvm::SmallVector<KeywordArgument, 1> keywords;
+  if (contexts)
+    keywords.push_back({"policy"_py, VT_TRY(decisionsOf(contexts, *body.subgraph))});
+  if (step || mayDraw || contexts) {
     target = preludeObject("torch_backward.checkpoint"_helper);
     args.push_back(step ? VT_TRY(describeStep(*step, body, places)) : Argument());
   }
   llvm::append_range(args, body.subgraph->freeValues);
-  const Node *node =
-      VT_TRY(callHigherOrder(tx, {target, args, {}, tupleMeta(tx, body.metas)}, {body.subgraph}));
-  if (step)
+  const Node *node = VT_TRY(
+      callHigherOrder(tx, {target, args, keywords, tupleMeta(tx, body.metas)}, {body.subgraph}));
+  if (step) {
     step->node = node;
+    step->isReentrant = reentrant_;
+  }
   body.bindTo(tx, node);
   return body.result;
 }
@@ -206,7 +236,14 @@ Outcome checkpoint(Trace &tx, const Call &call) {
   Checkpoint checkpoint(tx, call[0], {call.positional.drop_front(), keywords}, reentrant);
   if (torchState(tx).transforms.any() && (reentrant || modesOf(tx).now().grad))
     return tx.unsupported(BreakReason::Subgraph, "a checkpoint under a transform");
-  return modesOf(tx).now().grad ? Outcome(checkpoint.trace()) : checkpoint.run();
+  Var contexts = keyword(call, "context_fn");
+
+  if (modesOf(tx).now().grad)
+    return checkpoint.trace(contexts);
+  // The contexts are made all the same, but not entered.
+  if (contexts)
+    VT_TRY(awaitHelper(tx, "torch_policies.decide"_helper, {{contexts, newTuple(tx, {})}}));
+  return checkpoint.run();
 }
 
 } // namespace

@@ -114,11 +114,15 @@ template <bool AfterAccumulation> Outcome registerHook(Trace &tx, const Call &ca
   noteQuestionAboutGrad(tx);
   if (!VT_TRY(tensor->meta(tx))->requiresGrad || (AfterAccumulation && !VT_TRY(isLeaf(tx, tensor))))
     return refuse(tx, BreakReason::OperationFails, call.callee);
+  if (!tensor->source() && tensor->leafParts().data)
+    return tx.unsupported(BreakReason::Autograd, "a hook on a new leaf");
   if (!tensor->source())
     return AfterAccumulation ? refuse(tx, BreakReason::Autograd, call.callee)
                              : hookIntermediate(tx, tensor, hook);
   if (!VT_TRY(isLeaf(tx, tensor)))
     inputsOf(tx).freeze(VT_TRY(tensor->meta(tx))->storage);
+  tx.undo.assign(torchState(tx).hooksInputs, true);
+
   Var handle = tx.make<RemovableHandleVariable>(tx, Hook::OnInput);
   tx.effects.record(effect::Invoke{call.callee, {tensor, hook}, handle});
   return handle;

@@ -149,14 +149,14 @@ Result<TorchModes::Tracked *> TorchModes::track(Setting setting) {
       Tracked{setting, value, value, value, deviceTypeNamed(setting.key)});
 }
 
-Modes TorchModes::now() const {
-  Modes modes{settings_.front().now == Py_True, inference_, defaultDtype_};
+Modes TorchModes::modesFrom(PyObject *Tracked::*value, bool inference) const {
+  Modes modes{settings_.front().*value == Py_True, inference, defaultDtype_};
   for (const Tracked &tracked : settings_) {
     const std::optional<DeviceType> type = tracked.autocastOn;
-    if (type && PyBool_Check(tracked.now))
-      modes.autocastOn(*type).enabled = tracked.now == Py_True;
+    if (type && PyBool_Check(tracked.*value))
+      modes.autocastOn(*type).enabled = tracked.*value == Py_True;
     else if (type)
-      modes.autocastOn(*type).dtype = dtypeFrom(tracked.now).value_or(DType::BFloat16);
+      modes.autocastOn(*type).dtype = dtypeFrom(tracked.*value).value_or(DType::BFloat16);
   }
   return modes;
 }

@@ -52,7 +52,8 @@ public:
   explicit TorchModes(Trace &tx);
 
   // Complete once checkCapturable() has passed.
-  Modes now() const;
+  Modes now() const { return modesFrom(&Tracked::now, inference_); }
+  Modes atStart() const { return modesFrom(&Tracked::atStart, inferenceAtStart_); }
   // Breaks under modes with which a graph would not do what eager does.
   Status checkCapturable();
   bool isJitTracing() const;
@@ -94,6 +95,7 @@ private:
     bool everInGraph = false;
   };
 
+  Modes modesFrom(PyObject *Tracked::*value, bool inference) const;
   Result<Tracked *> track(Setting setting);
   Status readAutocast();
   void setInGraph(Tracked &tracked, PyObject *value);

@@ -1,12 +1,16 @@
 // Recognises torch's C operators, and models the operator slots of tensors.
 #include "graph/rules/layout.h"
 #include "models/modelling.h"
+#include "models/torch/arguments.h"
+#include "models/torch/generators.h"
+#include "models/torch/leaves.h"
 #include "models/torch/modes.h"
 #include "models/torch/operators.h"
 #include "models/torch/overrides.h"
 #include "models/torch/standalone.h"
 #include "torch_abi/private_names.h"
 #include "variables/array.h"
+#include "variables/number.h"
 #include "variables/tensor.h"
 #include "variables/user_defined_class.h"
 
@@ -123,6 +127,24 @@ Outcome attention(Trace &tx, const Call &call) {
   PyObject *standIn = make ? tx.arena.keep(callObject(make.get(), wanted)) : nullptr;
   return standIn ? recordOperator(tx, {.callable = standIn, .target = call.callee}, call)
                  : tx.fatal();
+}
+
+Outcome makeLeaf(Trace &tx, const Call &call) {
+  const auto keywords = keywordsWithout(call, "requires_grad");
+  auto *tensor =
+      as<TensorVariable>(VT_AWAIT(callModel(tx, call.callee, {call.positional, keywords})));
+  if (!tensor || tensor->source())
+    return refuse(tx, UnmodelledArguments, call.callee);
+  VT_TRY(setRequiresGrad(tx, tensor, true));
+  return Var(tensor);
+}
+
+// A rate that varies stays a number of the graph, unless it drops nothing or all.
+Outcome dropout(Trace &tx, const Call &call) {
+  auto *rate = call.size() == 3 && call.keywords.empty() ? as<NumberVariable>(call[1]) : nullptr;
+  const bool isBetween = rate && rate->pythonType() == &PyFloat_Type &&
+                         VT_TRY(decide(rate->sym().gt(0))) && VT_TRY(decide(rate->sym().lt(1)));
+  return recordUserOperator(tx, {.callable = call.callee, .hasAnyRate = isBetween}, call);
 }
 
 // --- Operators of whose results FakeTensor has a wrong idea.
@@ -327,6 +349,13 @@ Outcome torchOperator(Trace &tx, const Call &call) {
       hasBuiltinType(tx, call[1], asType("Size"_torch)))
     return call.keywords.empty() ? callModel(tx, "Tensor.new_empty"_torch, call)
                                  : refuse(tx, UnmodelledArguments, call.callee);
+  if (Var generator = keyword(call, "generator"); generator && !isNone(tx, generator))
+    return drawFrom(tx, generator, call);
+  // asarray() may give its argument, and keep its history.
+  if (Var flag = keyword(call, "requires_grad"); flag && constantValue(flag) == Py_True &&
+                                                 call.callee != "asarray"_torch &&
+                                                 !keyword(call, "out"))
+    return makeLeaf(tx, call);
   Operator op{call.callee};
   if (isTensorMethod(call.callee)) {
     op.form = Operator::Form::Method;
@@ -353,6 +382,8 @@ void addTensorOperatorModels(ModelTable &table) {
         "_upsample_nearest_exact1d", "_upsample_nearest_exact2d", "_upsample_nearest_exact3d",
         "upsample_linear1d", "upsample_bilinear2d", "upsample_bicubic2d", "upsample_trilinear3d"})
     table.addFunctions("torch._C._nn", {{name, overridable<upsample>, 0, kAnyNumber, true}});
+  for (const char *name : {"dropout", "dropout_", "feature_dropout", "feature_dropout_"})
+    table.addFunctions("torch", {{name, overridable<dropout>, 0, kAnyNumber, true}});
   table.addFallback(classifyOperator);
 }
 

@@ -3,6 +3,7 @@
 #include "graph/hazards.h"
 #include "models/torch/arguments.h"
 #include "models/torch/devices.h"
+
 #include "models/torch/modes.h"
 #include "models/torch/standalone.h"
 #include "models/torch/state.h"
@@ -23,6 +24,7 @@ Status checkResult(Trace &tx, const Operator &op, const NodeArguments &args,
   for (const KeywordArgument &keyword : args.keywords())
     if (tensor && tensor->requiresGrad && textOf(keyword.name) == "requires_grad")
       return tx.unsupported(BreakReason::Autograd, "making a leaf that requires grad");
+
   if (args.hasNumpyScalar() && (op.callable == "tensor"_torch || op.callable == "as_tensor"_torch ||
                                 op.callable == "asarray"_torch))
     return tx.unsupported(BreakReason::UnmodelledArguments, "a tensor made of NumPy's scalars");
@@ -110,9 +112,8 @@ bool takesDefaultDevice(const Operator &op, const NodeArguments &args, const Inf
 }
 
 Result<Var> recordOnDevice(Trace &tx, const Operator &op, CallArgs given, Var device) {
-  llvm::SmallVector<Keyword, 4> keywords = {{"device"_py, device}};
-  llvm::copy_if(given.keywords, std::back_inserter(keywords),
-                [](const Keyword &keyword) { return textOf(keyword.name) != "device"; });
+  auto keywords = keywordsWithout(given, "device");
+  keywords.insert(keywords.begin(), {"device"_py, device});
   return recordOperator(tx, op, {given.positional, keywords});
 }
 
@@ -138,6 +139,11 @@ Status admitOperator(Trace &tx, const Inferred &inferred, const OperatorCall *ca
     const TensorMeta &before = *mutation.argument->meta.tensor, &after = *mutation.after;
     if (inputs.assignedGrad && after.sizes != before.sizes)
       return tx.unsupported(BreakReason::Autograd, "a shape changes after an assignment to .grad");
+    // The real leaf would not get such a change.
+    if ((before != after || (call && call->modes.grad && after.requiresGrad)) &&
+        torchState(tx).leafStorages.lookup(before.storage))
+      return tx.unsupported(BreakReason::Autograd,
+                            "changing the shape or history of a leaf that the code has set");
     if (after.requiresGrad && !before.requiresGrad)
       VT_TRY(inputs.gainGrad(before.storage));
     if (call && call->modes.grad && before.requiresGrad)
@@ -158,7 +164,11 @@ Result<Var> recordOperator(Trace &tx, const Operator &op, CallArgs given) {
   llvm::SmallVector<KeywordArgument, 2> keywords(args.keywords().begin(), args.keywords().end());
   if (op.readsKeyword)
     keywords[0].value = Sym(1);
-  Inferred inferred = VT_TRY(inferCall(tx, op.callable, args.positional(), keywords));
+  llvm::SmallVector<Argument, 6> positional(args.positional().begin(), args.positional().end());
+  static PyObject *const half = PyFloat_FromDouble(0.5);
+  if (op.hasAnyRate)
+    positional[1] = arg::Constant{half};
+  Inferred inferred = VT_TRY(inferCall(tx, op.callable, positional, keywords));
   if (Var device = takesDefaultDevice(op, args, inferred) ? defaultTensorDevice(tx) : nullptr)
     return recordOnDevice(tx, op, given, device);
   VT_TRY(checkResult(tx, op, args, inferred));

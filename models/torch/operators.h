@@ -23,6 +23,8 @@ struct Operator {
   bool detaches = false;     // A result that shares an argument's storage is no view to autograd.
   bool opaque = false;       // It may do anything, and give any Python value.
   bool readsKeyword = false; // Its one keyword is a tensor, which it takes for a float.
+  bool hasAnyRate = false; // Its second argument is a probability, whose value does not show in the
+                           // result's metadata.
 };
 
 // Records the call as it stands: __torch_function__ is the caller's business.

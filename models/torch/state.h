@@ -9,6 +9,8 @@ namespace vartrack {
 class Counters;
 class TorchModes;
 struct BackwardSteps;
+struct Differentiations;
+struct Leaves;
 
 // The transforms of torch.func whose subgraphs are open.
 struct OpenTransforms {
@@ -23,10 +25,20 @@ struct TorchState {
 
   ErrorPlanner errors;
   Inference inference;
-  OnFirstUse<TorchModes> modes;            // modes.h
-  OnFirstUse<BackwardSteps> backwardSteps; // backward_steps.cpp
-  OnFirstUse<Counters> counters;           // optimizer_models.cpp
+  OnFirstUse<TorchModes> modes;                  // modes.h
+  OnFirstUse<BackwardSteps> backwardSteps;       // backward_steps.cpp
+  OnFirstUse<Counters> counters;                 // optimizer_models.cpp
+  OnFirstUse<Leaves> leaves;                     // leaves.h
+  OnFirstUse<Differentiations> differentiations; // differentiation.cpp
   OpenTransforms transforms;
+  // The state that the graph leaves each torch.Generator in, and the effect that stores it.
+  UndoableMap<Var, std::pair<Var, SideEffects::Index>> generators;
+
+  // The storages of the leaves of leaves.h, each with the step that made it one.
+  UndoableMap<StorageId, std::optional<std::uint32_t>> leafStorages;
+
+  // A real tensor gets a hook after the graph.
+  bool hooksInputs = false;
 
   std::size_t operations = 0;
   // The devices whose generators the graph draws from.

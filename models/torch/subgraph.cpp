@@ -1,8 +1,10 @@
 #include "models/torch/subgraph.h"
 
+#include "models/modelling.h"
 #include "models/torch/operators.h"
 #include "models/torch/state.h"
 #include "models/torch/state_watch.h"
+#include "sources/source.h"
 #include "variables/dict.h"
 #include "variables/sequence.h"
 #include "variables/tensor.h"
@@ -23,10 +25,18 @@ SubgraphTrial::SubgraphTrial(Trace &tx, const char *name, Runs runs)
     : tx_(tx), runs_(runs), modesBefore_(modesOf(tx).snapshot()), firstSerial_(tx.nextSerial),
       oldestWrittenBefore_(tx.accesses.oldestWritten), effectsBefore_(tx.effects.log().size()),
       drawsBefore_(tx.effects.draws().size()), overwrittenBefore_(tx.reads.overwritten().size()),
-      firstStorage_(graphOf(tx).newStorage()), anyStridesBefore_(torchState(tx).anyStrides) {
+      firstStorage_(graphOf(tx).newStorage()), anyStridesBefore_(torchState(tx).anyStrides),
+      watcherBefore_(tx.accesses.watcher) {
+  if (runs == Runs::Unknown)
+    tx.accesses.watcher = this;
   modesOf(tx).updateGraph();
   subgraph_ = graphOf(tx).beginSubgraph(name);
   tx.undo.assign(tx.accesses.oldestWritten, UINT32_MAX);
+}
+
+SubgraphTrial::~SubgraphTrial() {
+  if (tx_.accesses.watcher == this)
+    tx_.accesses.watcher = watcherBefore_;
 }
 
 Status SubgraphTrial::assume(Setting setting, PyObject *value) {
@@ -61,27 +71,53 @@ Result<Var> SubgraphTrial::run(Outcome code) {
                                            : "raising " + failure.exception()->describe());
 }
 
+void SubgraphTrial::noteWrite(Var object) {
+  if (watcherBefore_)
+    watcherBefore_->noteWrite(object);
+  if (!isOlderThan(object, firstSerial_))
+    return;
+  const auto frames = tx_.runner->frames();
+  // The line in Module.__setattr__ would say nothing.
+  const auto frame = llvm::find_if(llvm::reverse(frames), [](const FrameView &each) {
+    return !isFunctionOf(each.function->real(), "torch.nn.modules.module");
+  });
+  if (frame != frames.rend())
+    writes_.push_back({object, frame->code, frame->line});
+}
+
+std::string SubgraphTrial::describe(const Write &write, PyObject *name) const {
+  Var whole = write.object->owner() ? write.object->owner() : write.object;
+  return fmt::format("{}{} at {}:{}", name ? fmt::format("'{}' of ", textOf(name)) : "",
+                     whole->source() ? tx_.sources.describe(whole->source()) : whole->describe(),
+                     textOf(reinterpret_cast<PyCodeObject *>(write.code)->co_filename), write.line);
+}
+
 // Libraries set an attribute around a call and put it back, which does no harm.
-bool SubgraphTrial::leavesPythonState() {
-  ReadLog &log = tx_.reads;
+std::optional<std::string> SubgraphTrial::changedPythonState() {
+  const auto blame = [&](llvm::function_ref<bool(const Write &)> matches, PyObject *name) {
+    const auto found = llvm::find_if(llvm::reverse(writes_), matches);
+    return found == writes_.rend() ? "Python state" : describe(*found, name);
+  };
   llvm::DenseSet<std::pair<Var, PyObject *>> seen;
   llvm::DenseSet<const Rebuildable *> dicts;
-  for (const Read &before : log.overwritten().drop_front(overwrittenBefore_)) {
+  for (const Read &before : tx_.reads.overwritten().drop_front(overwrittenBefore_)) {
     dicts.insert(before.object);
     if (isOlderThan(before.object, firstSerial_) &&
         seen.insert({before.object, before.key}).second && !isAsRead(tx_, before))
-      return false;
+      return blame([&](const Write &write) { return write.object == before.object; }, before.key);
   }
-  return tx_.accesses.oldestWritten >= firstSerial_ && tx_.effects.draws().size() == drawsBefore_ &&
-         llvm::all_of(tx_.effects.log().drop_front(effectsBefore_), [&](const Effect &logged) {
-           const auto *store = get_if<effect::SetItem>(&logged);
-           return store && dicts.contains(store->dict);
-         });
+  if (tx_.accesses.oldestWritten >= firstSerial_ && tx_.effects.draws().size() == drawsBefore_ &&
+      llvm::all_of(tx_.effects.log().drop_front(effectsBefore_), [&](const Effect &logged) {
+        const auto *store = get_if<effect::SetItem>(&logged);
+        return store && dicts.contains(store->dict);
+      }))
+    return std::nullopt;
+  return blame([&](const Write &write) { return !dicts.contains(write.object); }, nullptr);
 }
 
 Status SubgraphTrial::checkConfined() {
-  if (!leavesPythonState())
-    return tx_.unsupported(BreakReason::Subgraph, "{} changes Python state", subgraph_->name);
+  if (const std::optional<std::string> changed = changedPythonState())
+    return tx_.unsupported(BreakReason::Subgraph, "{} changes {}", subgraph_->name, *changed);
   const TensorInputs &inputs = inputsOf(tx_);
   for (const Node *node : subgraph_->nodes)
     for (const StorageId storage : node->writes)

@@ -13,7 +13,7 @@ namespace vartrack {
 
 class TensorVariable;
 
-class SubgraphTrial {
+class SubgraphTrial final : WriteWatcher {
 public:
   // How often torch runs the code, compared with the once that tracing does.
   enum class Runs : std::uint8_t {
@@ -22,6 +22,9 @@ public:
   };
 
   SubgraphTrial(Trace &tx, const char *name, Runs runs);
+  SubgraphTrial(const SubgraphTrial &) = delete;
+  SubgraphTrial &operator=(const SubgraphTrial &) = delete;
+  ~SubgraphTrial();
 
   // torch calls the subgraph with this setting.
   Status assume(Setting setting, PyObject *value);
@@ -37,7 +40,15 @@ public:
   bool owns(const Node *node) const { return node->owner == subgraph_; }
 
 private:
-  bool leavesPythonState();
+  struct Write {
+    Var object;
+    PyObject *code;
+    int line;
+  };
+
+  void noteWrite(Var object) override;
+  std::string describe(const Write &write, PyObject *name) const;
+  std::optional<std::string> changedPythonState();
   Status checkConfined();
 
   Trace &tx_;
@@ -49,6 +60,8 @@ private:
   std::size_t effectsBefore_, drawsBefore_, overwrittenBefore_;
   StorageId firstStorage_;
   bool anyStridesBefore_;
+  WriteWatcher *watcherBefore_;
+  std::vector<Write> writes_; // To objects that are older than the trial.
 };
 
 // A subgraph without parameters, which gives the tensors that it made for a call's result.

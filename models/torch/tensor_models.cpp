@@ -2,11 +2,13 @@
 #include "graph/aliases.h"
 #include "models/modelling.h"
 #include "models/torch/backward_steps.h"
+#include "models/torch/leaves.h"
+#include "models/torch/modes.h"
 #include "models/torch/operators.h"
 #include "models/torch/overrides.h"
 #include "models/torch/standalone.h"
 #include "models/torch/state.h"
-#include "models/torch/subgraph.h"
+
 #include "side_effects/rebuilder.h"
 #include "torch_abi/private_names.h"
 #include "variables/named_tuple.h"
@@ -328,36 +330,18 @@ Status setGrad(Trace &tx, Var self, PyObject *descriptor, Var value) {
   return as<TensorVariable>(self)->setGrad(tx, value ? value : tx.none());
 }
 
-// Backends do not carry a change of the flag through a graph, so only a repetition is captured.
-Status keepRequiresGrad(Trace &tx, Var self, Var wanted) {
-  auto *tensor = as<TensorVariable>(self);
-  const bool now = VT_TRY(tensor->meta(tx))->requiresGrad;
-  if (constantValue(wanted) != (now ? Py_True : Py_False))
-    return tx.unsupported(Autograd, "changing requires_grad");
-  return done;
-}
-
-Status setRequiresGrad(Trace &tx, Var self, PyObject *descriptor, Var value) {
+Status assignRequiresGrad(Trace &tx, Var self, PyObject *descriptor, Var value) {
   VT_TRY(checkNotOverridden(tx, self, descriptor));
-  if (!value || !VT_TRY(isLeaf(tx, as<TensorVariable>(self))))
+  PyObject *wanted = value ? constantValue(value) : nullptr;
+  if (!wanted || !PyBool_Check(wanted) || !VT_TRY(isLeaf(tx, as<TensorVariable>(self))))
     return refuse(tx, Autograd, descriptor);
-  return keepRequiresGrad(tx, self, value);
+  return setRequiresGrad(tx, as<TensorVariable>(self), wanted == Py_True);
 }
 
-Outcome requireGrad(Trace &tx, const Call &call) {
-  Var wanted = call.find(1, "requires_grad");
-  if (call.size() + call.keywords.size() != (wanted ? 2U : 1U))
-    return refuse(tx, UnmodelledArguments, call.callee);
-  VT_TRY(keepRequiresGrad(tx, call[0], wanted ? wanted : tx.boolean(true)));
-  return call[0];
-}
-
-// These watch the gradient that reaches a tensor, which a backend would not let out of its graph.
-template <std::size_t Position> Outcome watchGradient(Trace &tx, const Call &call) {
-  for (TensorVariable *tensor : VT_TRY(newTensorsIn(tx, call.find(Position, "inputs"))))
-    if (tensor->hasUsers())
-      tensor->keepOutOfGraph();
-  return refuse(tx, Autograd, call.callee);
+Status assignData(Trace &tx, Var self, PyObject *descriptor, Var value) {
+  VT_TRY(checkNotOverridden(tx, self, descriptor));
+  auto *given = as<TensorVariable>(value);
+  return given ? setData(tx, as<TensorVariable>(self), given) : refuse(tx, Autograd, descriptor);
 }
 
 Outcome asSubclass(Trace &tx, const Call &call) {
@@ -393,12 +377,12 @@ void addProperties(ModelTable &table, PyTypeObject *base) {
                                 {"is_meta", metaProperty<isOn<DeviceType::Meta>>},
                                 {"is_mps", metaProperty<isOn<DeviceType::Mps>>},
                                 {"is_xpu", metaProperty<isOn<DeviceType::Xpu>>},
-                                {"requires_grad", property<requiresGrad>, setRequiresGrad},
+                                {"requires_grad", property<requiresGrad>, assignRequiresGrad},
                                 {"is_leaf", property<leaf>},
                                 {"grad", property<grad>, setGrad},
                                 {"_grad", property<grad>, setGrad},
                                 {"grad_fn", property<gradFunction>},
-                                {"data", property<data>},
+                                {"data", property<data>, assignData},
                             });
   for (const char *name : {"is_sparse", "is_sparse_csr", "is_mkldnn", "is_quantized", "is_nested",
                            "is_xla", "is_ipu", "is_mtia", "is_maia", "is_vulkan"})
@@ -421,9 +405,6 @@ void addBreaks(ModelTable &table) {
        "Tensor.__contains__", "Tensor.__reduce_ex__", "Tensor.__deepcopy__", "Tensor.data_ptr",
        "Tensor.untyped_storage", "Tensor.storage", "Tensor.equal", "equal", "Tensor.allclose",
        "allclose"});
-  add(breaks<Autograd>, {"Tensor.backward", "autograd.backward"});
-  add(watchGradient<0>, {"Tensor.retain_grad"});
-  add(watchGradient<1>, {"autograd.grad"});
 }
 
 } // namespace
@@ -457,7 +438,7 @@ void addTensorModels(ModelTable &table) {
                              {"is_contiguous", overridable<isContiguous>, 1, 1, true},
                              {"storage_offset", overridable<storageOffset>, 1, 1},
                              {"type", overridable<legacyType>, 1, kAnyNumber, true},
-                             {"requires_grad_", overridable<requireGrad>, 1, 2, true},
+
                              {"as_subclass", asSubclass, 2, 2},
                          });
 }

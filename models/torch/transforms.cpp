@@ -29,7 +29,7 @@ Result<VarList> parametersLike(Trace &tx, SubgraphTrial &trial, Var examples, bo
 Outcome transform(Trace &tx, const Call &call) {
   VT_TRY(modesOf(tx).checkCapturable());
   const std::string_view name = textOf(call[0]->realized()->real());
-  const bool isReverseMode = name == "grad" || name == "jacrev";
+  const bool isReverseMode = name == "grad" || name == "jacrev" || name == "vjp";
   NodeArguments converter(tx);
   const Argument operands = VT_TRY(converter.convert(call[2]));
 
@@ -70,6 +70,8 @@ Outcome transform(Trace &tx, const Call &call) {
     TensorVariable *known = same ? converter.tensorOf(same) : nullptr;
     return known ? known : TensorVariable::create(tx, item);
   }));
+  if (name == "vjp")
+    as<TensorVariable>(VT_TRY(unpack(tx, results)).back())->keepOutOfGraph();
   return TupleVariable::create(tx, {results, traced[2]});
 }
 
@@ -92,6 +94,8 @@ void addTransformModels(ModelTable &table) {
   table.add(preludeObject("torch_transforms.transform"_helper), {"transform", transform, 4, 4});
   table.add(preludeObject("torch_transforms.jacobian"_helper),
             {"jacobian", throughHelper, 5, 5, false, "torch_transforms._jacobian"_helper});
+  table.add(preludeObject("torch_transforms.apply_vjp"_helper),
+            {"apply_vjp", throughHelper, 5, 5, false, "torch_transforms._apply_vjp"_helper});
   table.addFunctions("torch._functorch.vmap", {{"vmap_impl", throughHelper, 5, kAnyNumber, true,
                                                 "torch_transforms.vmap"_helper}});
   table.addFunctions("torch._functorch.eager_transforms",
@@ -99,6 +103,7 @@ void addTransformModels(ModelTable &table) {
                        "torch_transforms.grad_and_value"_helper},
                       {"jacrev", withUsualOptions, 1, 2, true, "torch_transforms.jacrev"_helper},
                       {"jacfwd", withUsualOptions, 1, 3, true, "torch_transforms.jacfwd"_helper},
+                      {"vjp", throughHelper, 2, kAnyNumber, true, "torch_transforms.vjp"_helper},
                       {"jvp", throughHelper, 3, 3, true, "torch_transforms.jvp"_helper}});
 }
 

@@ -316,6 +316,8 @@ def test_a_rerun_is_logged_with_its_line_and_reason(caplog):
     [
         lambda x, y: (x @ y).softmax(-1),
         lambda x, y: (nn.functional.layer_norm(x * y, (2,)), x.cumsum(0).sigmoid()),
+        lambda x, y: (nn.functional.conv1d(x[None], y[:, :, None]), torch.logsumexp(x / y, 0), x.pow(y).prod()),
+        lambda x, y: (nn.functional.gelu(x)[torch.tensor([1, 1])], torch.cat([x, y]).var(0), x.clamp(max=y).amax()),
     ],
 )
 def test_gradcheck_through_inductor(function):

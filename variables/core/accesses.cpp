@@ -38,6 +38,8 @@ void Accesses::write(Var object, std::optional<Py_hash_t> key) {
   // A part that is made on first use is as old as its whole; a real object is older than all.
   const VariableTracker *whole = object->owner() ? object->owner() : object;
   oldestWritten = std::min(oldestWritten, whole->source() ? 0 : whole->serial());
+  if (watcher)
+    watcher->noteWrite(object);
   log_.write(object, key);
   if (Access *access = accessOf(object))
     access->written |= maskOf(key);

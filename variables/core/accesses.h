@@ -10,6 +10,14 @@ namespace vartrack {
 
 class GuardSet;
 
+class WriteWatcher {
+public:
+  virtual void noteWrite(Var object) = 0;
+
+protected:
+  ~WriteWatcher() = default;
+};
+
 class Accesses {
 public:
   Accesses(GuardSet &guards, ReadLog &log, UndoLog &undo)
@@ -27,6 +35,7 @@ public:
 
   // The least serial among trackers written since this was last reset.
   std::uint32_t oldestWritten = UINT32_MAX;
+  WriteWatcher *watcher = nullptr;
 
 private:
   // Keys are folded into 64 bits: a false overlap only costs a guard.

@@ -6,6 +6,8 @@ what was traced of that code; see vartrack._gradients.
 """
 
 import builtins
+import collections
+import functools
 import threading
 import types
 from collections.abc import Callable
@@ -17,6 +19,7 @@ from torch._C import _get_dispatch_mode, _TorchDispatchModeKey
 from torch._functorch.autograd_function import autograd_function_apply
 from torch._higher_order_ops.wrap import tag_activation_checkpoint
 from torch._ops import HigherOrderOperator
+from torch.utils.checkpoint import CheckpointPolicy, create_selective_checkpoint_contexts
 from torch.utils.checkpoint import checkpoint as _eager_checkpoint
 
 # A function that makes the real code from the graph's tensors among it, one that says if the state which it read has
@@ -266,19 +269,39 @@ class _Checkpointed:
         return tuple([(result if isinstance(result, tuple) else (result,))[place] for place in self._places or ()])
 
 
+# What a selective checkpoint's policy has said of each call of each operator, and whether saved results may change.
+Policy = tuple[dict[str, list[str]], bool]
+
+
+def _contexts_for(policy: Policy) -> Any:
+    decisions, allows_mutation = policy
+    counts: collections.Counter[tuple[bool, str]] = collections.Counter()
+
+    def decide(context: Any, operator: Any, *args: Any, **kwargs: Any) -> CheckpointPolicy:
+        # A backend may come to other operators, or to more calls of one. That changes only what is kept.
+        key = context.is_recompute, operator.name()
+        counts[key] += 1
+        said = decisions.get(key[1], ["PREFER_RECOMPUTE"])
+        return CheckpointPolicy[said[(counts[key] - 1) % len(said)]]
+
+    return create_selective_checkpoint_contexts(decide, allows_mutation)  # type: ignore[no-untyped-call]
+
+
 class _Checkpoint(HigherOrderOperator):
     """An operator and not a function, so that AOTAutograd's cache takes the graph."""
 
-    def __call__(self, body: Any, step: Any, *free: Any) -> Any:
+    def __call__(self, body: Any, step: Any, *free: Any, policy: Policy | None = None) -> Any:
+        options: Any = {"context_fn": functools.partial(_contexts_for, policy)} if policy else {}
         if _is_fusing():
+            body.meta.update({"_checkpoint_context_fn": options["context_fn"]} if policy else {})
             return tag_activation_checkpoint(body, *free)
         run = current_run()
         if run is None or step is None:
-            return _eager_checkpoint(body, *free, use_reentrant=False)
+            return _eager_checkpoint(body, *free, use_reentrant=False, **options)
         details = Checkpointing(*step)
         function = _Checkpointed(body, details, free)
         run.waiting.append((details.step, function.take))
-        return _eager_checkpoint(function, *details.given, use_reentrant=details.places is not None)
+        return _eager_checkpoint(function, *details.given, use_reentrant=details.places is not None, **options)
 
 
 checkpoint = _Checkpoint("vartrack_checkpoint", cacheable=True)  # type: ignore[no-untyped-call]

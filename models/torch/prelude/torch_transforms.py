@@ -63,6 +63,11 @@ def run_transform(name: str, options: Any, body: Any, operands: Sequence[Any], f
         return torch.vmap(whole, tuple(in_dims), tuple(out_dims), randomness, chunk_size=chunk_size)(*operands)
     if name == "jvp":
         return torch.func.jvp(whole, tuple(operands[: len(operands) // 2]), tuple(operands[len(operands) // 2 :]))
+    if name == "vjp":
+        outputs, pull, extras = torch.func.vjp(with_extras, *operands, has_aux=True)  # type: ignore[misc]
+        token: Any = torch.empty(0, device="cpu")
+        token.pull = pull
+        return outputs, extras, token
     if name == "grad":
         gradients, (value, extras) = torch.func.grad_and_value(with_extras, everything, has_aux=True)(*operands)
         return gradients, value, extras
@@ -148,3 +153,36 @@ def jvp(func: Any, primals: Any, tangents: Any) -> Any:
 
     (outputs, derivatives), output_layout = transform("jvp", body, [*flat_primals, *flat_tangents], flat_primals)
     return tree_unflatten(outputs, output_layout), tree_unflatten(derivatives, output_layout)
+
+
+def vjp(func: Any, *primals: Any, has_aux: bool = False) -> Any:
+    everything = tuple(range(len(primals)))
+    results, layout, output_layout, extra_layout = _differentiate("vjp", func, everything, has_aux, primals, {})
+    outputs, extras, token = results
+
+    def pull(cotangents: Any, retain_graph: bool = True, create_graph: bool | None = None) -> Any:
+        return apply_vjp(token, (layout, output_layout), cotangents, retain_graph, create_graph)
+
+    output = tree_unflatten(outputs, output_layout)
+    return (output, pull, tree_unflatten(extras, extra_layout)) if has_aux else (output, pull)
+
+
+def apply_vjp(token: Any, layouts: Any, cotangents: Any, retain_graph: bool, create_graph: bool | None) -> Any:
+    """The token cannot leave the graph, so a break in here is one at the call of vjp()."""
+    return _apply_vjp(token, layouts, cotangents, retain_graph, create_graph)
+
+
+def _apply_vjp(token: Any, layouts: Any, cotangents: Any, retain_graph: bool, create_graph: bool | None) -> Any:
+    flat, layout = tree_flatten(cotangents)
+    if layout != layouts[1] or not retain_graph or create_graph is not None:
+        raise NotImplementedError
+    return tree_unflatten(pull_back(token, tuple(flat)), layouts[0])
+
+
+def pull_back(token: Any, cotangents: Sequence[Tensor]) -> Any:
+    with torch.autograd.set_multithreading_enabled(False):
+        return token.pull(tuple(cotangents))
+
+
+def try_pull_back(inputs: Any, token: Any, cotangents: Sequence[Tensor]) -> Any:
+    return pull_back(token, cotangents)

@@ -203,6 +203,7 @@ class BackendCall:
         make_factors_tensors(self._request.module)
         compiler, autograd = private("torch.compiler", "config"), private("torch._functorch", "config")
         self._override(autograd, "donated_buffer", False)
+
         if autograd.backward_pass_autocast == "same_as_forward":
             self._override(autograd, "backward_pass_autocast", "off")
         self._override(compiler, "cache_key_tag", f"{compiler.cache_key_tag}{self._cache_key()}")

@@ -1,14 +1,19 @@
 """Rewrites the operators that take a factor which varies, for a backend built on AOTAutograd.
 
-That takes `alpha=`, `value=` and the numbers of foreach operators only as constants. Here they become tensors, in forms
-that round as the originals do on the CPU, so that a schedule of learning rates compiles once.
+That takes `alpha=`, `value=`, dropout's rate and the numbers of foreach operators only as constants. Here they become
+tensors, in forms that round as the originals do on the CPU, so that a schedule of rates compiles once.
 """
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.fx import GraphModule, Node
+from torch.fx import Graph, GraphModule, Node
+
+import vartrack._torch.operators  # noqa: F401
+
+_DROPOUTS = torch.dropout, torch.dropout_, torch.feature_dropout, torch.feature_dropout_
 
 
 def _tensor_of(node: Any) -> torch.Tensor | None:
@@ -18,6 +23,12 @@ def _tensor_of(node: Any) -> torch.Tensor | None:
 
 def _is_varying_float(value: Any) -> bool:
     return isinstance(value, Node) and value.op == "call_method" and value.target == "item"
+
+
+def _as_tensor(graph: Graph, number: Any, dtype: torch.dtype) -> Node:
+    """Torch pins any float that it has not itself seen an operator take as a tensor."""
+    one = graph.call_function(torch.ones, ((),), {"dtype": dtype, "device": "cpu"})
+    return graph.call_method("mul", (one, number))
 
 
 def _listed(value: Any, count: int = 1) -> list[Any]:
@@ -45,9 +56,7 @@ class _Call:
         graph = self.node.graph
         if _tensor_of(factor) is not None:
             return graph.call_method("to", (factor, dtype))
-        # Torch pins any float that it has not itself seen an operator take as a tensor.
-        one = graph.call_function(torch.ones, ((),), {"dtype": dtype, "device": "cpu"})
-        return graph.call_method("mul", (one, factor))
+        return _as_tensor(graph, factor, dtype)
 
     def _working_dtypes(self) -> list[torch.dtype]:
         tensors = [_tensor_of(target) for target in self.targets]
@@ -132,7 +141,23 @@ def _name_of(node: Node) -> str:
     return name if known and node.target in (getattr(torch, name, None), getattr(torch.Tensor, name, None)) else ""
 
 
-def _rewrite(node: Node) -> bool:
+def _drop_at_any_rate(node: Node, place: int) -> bool:
+    graph, name = node.graph, getattr(node.target, "__name__", "")
+    tensor, rate, trains = node.args
+    if not trains or not _is_varying_float(rate):
+        return False
+    with graph.inserting_before(node):
+        given = graph.call_method("detach", (tensor,)), _as_tensor(graph, rate, torch.float64)
+        noise = graph.call_function(torch.ops.vartrack.dropout_noise.default, (*given, "feature" in name, place))
+        product = graph.call_method("mul_" if name.endswith("_") else "mul", (tensor, noise))
+    node.replace_all_uses_with(product, propagate_meta=True)
+    graph.erase_node(node)
+    return True
+
+
+def _rewrite(node: Node, place: int) -> bool:
+    if node.target in _DROPOUTS and len(node.args) == 3:
+        return _drop_at_any_rate(node, place)
     name = _name_of(node)
     for count, keyword, rewrite in _FORMS.get(name.removesuffix("_"), ()):
         if list(node.kwargs) != ([keyword] if keyword else []) or len(node.args) != count + (not keyword):
@@ -147,6 +172,7 @@ def _rewrite(node: Node) -> bool:
 
 
 def make_factors_tensors(module: GraphModule) -> None:
+    places = itertools.count()
     for each in module.modules():
-        if isinstance(each, GraphModule) and [node for node in list(each.graph.nodes) if _rewrite(node)]:
+        if isinstance(each, GraphModule) and [node for node in list(each.graph.nodes) if _rewrite(node, next(places))]:
             each.recompile()

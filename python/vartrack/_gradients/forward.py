@@ -59,6 +59,7 @@ class Forward:
         captured = vars(module).pop("_captured_forward", None)
         self.function: Callable[..., Any] = captured.__get__(module) if captured else module.forward
         self.versioned: list[int] | None = None
+        self.differentiable: set[int] = set()  # An input may be frozen, or come to require grad, after the run.
         self._grad = torch.is_grad_enabled()
         self._autocast = {
             kind: torch.get_autocast_dtype(kind) for kind in AUTOCAST_DEVICES if torch.is_autocast_enabled(kind)
@@ -117,6 +118,7 @@ class Start:
         if forward.versioned is None:
             tensors = (place for place, value in enumerate(inputs) if isinstance(value, Tensor))
             forward.versioned = [place for place in tensors if not inputs[place].is_inference()]
+            forward.differentiable = {place for place in forward.versioned if inputs[place].requires_grad}
         self._forward, self.inputs, self._run = forward, inputs, run
         self._copies = {
             place: inputs[place].detach().clone()
@@ -160,9 +162,9 @@ class Start:
     def _end(self, place: int, creates_graph: bool) -> Any:
         """An input as it was, and without its hooks."""
         value = self.inputs[place]
-        if not (isinstance(value, Tensor) and value.requires_grad):
-            return self._copies.get(place, value)
-        if not creates_graph:
+        if place not in self._forward.differentiable:
+            return self._copies.get(place, value.detach() if getattr(value, "requires_grad", False) else value)
+        if not (creates_graph and value.requires_grad):
             return self._copies.get(place, value).detach().requires_grad_()
         if place in self._copies:
             raise NotRepeatable("it changes an input that requires grad")

@@ -60,9 +60,7 @@ class Layout:
         for argument, place in (self.sources or {}).items():
             if self.paths and (mask := self.paths.inputs[place] & sum(self.bits.values())):
                 self.ports.setdefault(mask, {})[argument] = place
-        # With one result that reaches all of them, the node has the right edges as it is.
-        is_right = len(self.results) == 1 and sum(map(len, self.ports.values())) == len(self.sources or ())
-        self.needs_taps = self.paths is not None and not is_right
+
         # See apply_without_materializing in the prelude.
         graphs = (part.graph for part in forward.module.modules() if isinstance(part, torch.fx.GraphModule))
         self.tells_none_from_zeros = any("errors" in node.kwargs for graph in graphs for node in graph.nodes)
@@ -90,6 +88,13 @@ class Layout:
         if not all(edge in places for edge in edges):
             return None
         return {argument: places[edge] for argument, edge in zip(arguments, edges, strict=True)}
+
+    def other_slots(self, node: Any) -> list[tuple[int, Any]]:
+        """The node's outputs that are no results, such as the new value of an input, with their kinds."""
+        if len(self.bits) == self.slot_count or not (self._forward.updated or self._forward.tallies):
+            return []
+        slots = enumerate(node._input_metadata)
+        return [(slot, (kind.shape, kind.dtype, kind.device)) for slot, kind in slots if slot not in self.bits]
 
     def results_among(self, outputs: Sequence[Any]) -> list[Tensor]:
         results = [result.among(outputs) for result in self.results]

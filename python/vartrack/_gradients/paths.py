@@ -46,6 +46,7 @@ class Paths:
             reaching[result.grad_fn] |= 1 << index
             nearest[result.grad_fn] |= 1 << index
         result_at = {(result.grad_fn, result.output_nr): index for index, result in enumerate(results)}
+        self.names = [type(result.grad_fn).__name__ for result in results]
         # For each result: all that it feeds, and those that feed it directly.
         self.fed = [0] * len(results)
         self.feeders = [0] * len(results)

@@ -36,6 +36,14 @@ class CompiledResult(torch.autograd.Function):
         return None, *found, *[None] * (len(ctx.needs_input_grad) - len(found) - 1)
 
 
+@functools.cache
+def _tap_named(name: str) -> Any:
+    """Its nodes have the name of eager's, which shows wherever the result is printed."""
+    kind: Any = type(CompiledResult.__name__, (CompiledResult,), {})
+    kind._backward_cls.__name__ = name
+    return kind
+
+
 class CompiledInputs(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, details: tuple[Callable[[], Gradients] | None, torch.device], *inputs: Tensor) -> Tensor:
@@ -110,7 +118,7 @@ class Taps:
                     self._kinds[index] = old.shape, old.dtype, old.device
                     below = [new[id(results[each])] for each in members(paths.feeders[index])]
                     below += [token for mask, token in ports.items() if mask >> index & 1]
-                    made = CompiledResult.apply((self, index, old), *below)  # type: ignore[no-untyped-call]
+                    made = _tap_named(paths.names[index]).apply((self, index, old), *below)
                 new[id(old)] = made
                 if paths.fed[index]:
                     self._feeders.append(_Feeder(made))
@@ -169,6 +177,8 @@ class Taps:
         for index, (shape, dtype, device) in self._kinds.items():
             slot: Any = self._layout.results[index].slot
             gradients[slot] = flowing.pop(index) if index in flowing else torch.zeros(shape, dtype=dtype, device=device)
+        for slot, (shape, dtype, device) in self._layout.other_slots(self._node):
+            gradients[slot] = torch.zeros(shape, dtype=dtype, device=device)
         function = self._node._forward_cls
         if getattr(function, "boxed_grads_call", False):
             return function.backward(self._node, gradients)

@@ -40,7 +40,7 @@ class Watcher:
                 return outputs
             graph = self._graph = FusedGraph(self._compiled, forward, layout, self._place)
         node = fused_node_of(graph.layout.anchor.among(outputs), first_node)
-        if node and graph.layout.paths and graph.layout.needs_taps:
+        if node and graph.layout.paths:
             return Taps(FusedRun(graph, start), graph.layout.paths, node).hand_out(outputs, inputs)
         if node:
             StandIn(FusedRun(graph, start), node)

@@ -17,6 +17,7 @@ ALWAYS = {
         TensorBase._backward_hooks _FunctionBase._sequence_nr _autograd._get_sequence_nr
         _DisableTorchDispatch _autograd._profiler_enabled _get_default_device _current_graph_task_id
         _will_engine_execute_node _functorch.is_batchedtensor _functorch.is_legacy_batchedtensor
+        _DisablePythonDispatcher TensorBase._post_accumulate_grad_hooks Generator._cdata
         TensorBase._view_func _FunctionBase._register_hook_dict _FunctionBase._input_metadata
     """,
     "torch": """
@@ -42,6 +43,7 @@ ALWAYS = {
     """,
     "torch.fx._symbolic_trace": "is_fx_symbolic_tracing",
     "torch.overrides": "_get_overloaded_args _is_torch_function_mode_enabled _pop_mode_temporarily",
+    "torch.utils.checkpoint": "_CachedTorchDispatchMode _CachingTorchDispatchMode _policy_from_bool",
     "torch.utils._device": "DeviceContext _device_constructors",
     "torch.utils._python_dispatch": """
         TorchDispatchMode._should_skip_dynamo _disable_current_modes _get_current_dispatch_mode_stack
