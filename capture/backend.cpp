@@ -82,7 +82,8 @@ private:
 // The fields of an Answer in vartrack._backends.compiler, borrowed from it.
 struct Answer {
   const char *verdict = nullptr, *reason = nullptr;
-  PyObject *callable = nullptr, *conditions = nullptr, *place = nullptr, *frozen = nullptr;
+  PyObject *callable = nullptr, *conditions = nullptr, *place = nullptr, *frozen = nullptr,
+           *watch = nullptr;
 };
 
 // Offers one graph to a backend, until that takes it or the region has to end earlier.
@@ -118,6 +119,7 @@ public:
   }
 
   const ExportedGraph &exported() const { return exported_; }
+  PyObject *watch() const { return watch_.get(); }
 
 private:
   Status exportAnew() {
@@ -182,6 +184,22 @@ private:
     return tupleOfRefs(wanted);
   }
 
+  // Each as an Effect of vartrack._blocks.outline.
+  PyRef effects() const {
+    llvm::SmallVector<PyRef, 16> found;
+    for (const auto &[call, end] : llvm::zip(graph_.nodes(), exported_.ends)) {
+      if (call->purity == Purity::Pure)
+        continue;
+      llvm::SmallVector<PyRef, 2> writes;
+      for (const StorageId storage : call->writes)
+        writes.push_back(integerOf(storage));
+      const bool writesAny = call->purity == Purity::Mutating && writes.empty();
+      found.push_back(pack(integerOf(end - 1), truthOf(call->purity == Purity::ModeChange),
+                           writesAny ? PyRef::borrow(Py_None) : tupleOfRefs(writes)));
+    }
+    return tupleOfRefs(found);
+  }
+
   // The arguments are those of a Request in vartrack._backends.call.
   PyRef ask(PyObject *compiler) {
     const LazyText guards([this] { return describeGuardedFacts(tx_, exported_.inputs); });
@@ -190,7 +208,7 @@ private:
         Encoder().encodeFacts(graph_.shapeEnv()), truthOf(revealsHints_),
         truthOf(tx_.options.fullgraph), guards.function(), truthOf(survey_.obstacle.has_value()),
         truthOf(survey_.needsInferenceMode), unversionedInputs(), inferenceOutputs(),
-        weightInputs(), truthOf(torchState(tx_).bordersOnStreams));
+        weightInputs(), truthOf(torchState(tx_).bordersOnStreams), effects());
     return PyRef::steal(request ? PyObject_CallMethodOneArg(compiler, "compile"_py, request.get())
                                 : nullptr);
   }
@@ -198,9 +216,9 @@ private:
   // Gives the callable, or nothing if the graph is to be offered again.
   Result<PyRef> follow(PyObject *tuple) {
     Answer answer;
-    if (!tuple || !PyArg_ParseTuple(tuple, "sOO!OsO!", &answer.verdict, &answer.callable,
+    if (!tuple || !PyArg_ParseTuple(tuple, "sOO!OsO!O", &answer.verdict, &answer.callable,
                                     &PyList_Type, &answer.conditions, &answer.place, &answer.reason,
-                                    &PyTuple_Type, &answer.frozen))
+                                    &PyTuple_Type, &answer.frozen, &answer.watch))
       return tx_.fatal();
     const std::string_view verdict = answer.verdict;
     if (verdict == "uncompiled")
@@ -214,6 +232,8 @@ private:
     for (PyObject *place : itemsOf(answer.frozen))
       VT_TRY(inputsOf(tx_).guardContents(*exported_.inputs[PyLong_AsSize_t(place)].placeholder));
     // A compiled graph checks for itself what cannot be guarded: facts about random numbers.
+    if (verdict == "compiled" && answer.watch != Py_None)
+      watch_ = PyRef::borrow(answer.watch);
     if (verdict == "compiled")
       return PyRef::borrow(answer.callable);
     revealsHints_ |= PyList_GET_SIZE(answer.conditions) == 0;
@@ -247,6 +267,7 @@ private:
   BackendRewrites rewrites_;
   GraphSurvey survey_;
   ExportedGraph exported_;
+  PyRef watch_;
   bool revealsHints_ = false;
 };
 
@@ -258,8 +279,8 @@ Status compileOperations(Trace &tx, Rebuilder &out, PyObject *compiler, std::uin
                                  ? handoff.compile(compiler, compiled.backendSeconds)
                                  : handoff.withoutBackend());
   const ExportedGraph &exported = handoff.exported();
-  compiled.callable =
-      VT_TRY(withEagerGradients(tx, compiled.callable, exported, out.graphOutputs()));
+  compiled.callable = VT_TRY(
+      withEagerGradients(tx, compiled.callable, exported, out.graphOutputs(), handoff.watch()));
   compiled.callable = VT_TRY(withFreedHistories(tx, compiled.callable, exported.inputs));
   compiled.callable = VT_TRY(withBackwardSteps(tx, compiled.callable));
   compiled.module = exported.module;

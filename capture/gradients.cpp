@@ -39,7 +39,7 @@ bool mayBeFused(PyObject *compiled, PyObject *module) {
 } // namespace
 
 Result<PyRef> withEagerGradients(Trace &tx, PyRef compiled, const ExportedGraph &exported,
-                                 llvm::ArrayRef<const Node *> outputs) {
+                                 llvm::ArrayRef<const Node *> outputs, PyObject *watch) {
   // A view can come to require grad after its node was made.
 
   const bool recordsHistory = llvm::any_of(outputs, requiresGrad) ||
@@ -62,7 +62,7 @@ Result<PyRef> withEagerGradients(Trace &tx, PyRef compiled, const ExportedGraph 
   llvm::SmallVector<PyObject *, 1> devices;
   for (const Device device : torchState(tx).randomDevices)
     devices.push_back(deviceObject(device));
-  const PyRef watcher = importFrom(torch_side::kGradients, "Watcher");
+  const PyRef watcher = watch ? PyRef::borrow(watch) : importFrom(torch_side::kGradients, "watch");
   const PyRef arguments =
       watcher ? pack(compiled, exported.examples, steps.currentRun, exported.module,
                      writtenInputs(true), writtenInputs(false), steps.lateInputs, tupleOf(devices),

@@ -10,6 +10,6 @@ class Trace;
 
 // What the region calls in place of the backend's callable.
 Result<PyRef> withEagerGradients(Trace &tx, PyRef compiled, const ExportedGraph &exported,
-                                 llvm::ArrayRef<const Node *> outputs);
+                                 llvm::ArrayRef<const Node *> outputs, PyObject *watch);
 
 } // namespace vartrack

@@ -52,7 +52,8 @@ bool isEmptyList(const Argument &argument) {
 // Of a call that writes. One that gives nothing, as an assignment to items does, may be taken to.
 bool changesHistory(const Node &call) {
   if (call.meta.tensor)
-    return requiresGrad(&call) && !call.meta.tensor->isLeaf;
+    return requiresGrad(&call) && !call.meta.tensor->isLeaf &&
+           llvm::is_contained(call.writes, call.meta.tensor->storage);
   return calleeName(call).contains("setitem") && call.args.back().node() &&
          requiresGrad(call.args.back().node());
 }

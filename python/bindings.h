@@ -9,6 +9,7 @@ void bindCache(nanobind::module_ &module);
 void bindInference(nanobind::module_ &module);
 void bindRecording(nanobind::module_ &module);
 void bindRules(nanobind::module_ &module);
+void bindShortcuts(nanobind::module_ &module);
 void bindStandalone(nanobind::module_ &module);
 
 } // namespace vartrack

@@ -5,6 +5,7 @@ binding_sources = files(
   'module.cpp',
   'recording_bindings.cpp',
   'rules_bindings.cpp',
+  'shortcut_bindings.cpp',
   'standalone_bindings.cpp',
 )
 
@@ -56,7 +57,10 @@ install_subdir(
   exclude_directories: [
     '__pycache__',
     '_backends/__pycache__',
+    '_blocks/__pycache__',
+    '_disk/__pycache__',
     '_gradients/__pycache__',
+    '_programs/__pycache__',
     '_startup/__pycache__',
     '_symbolic/__pycache__',
     '_torch/__pycache__',

@@ -21,6 +21,7 @@ NB_MODULE(_C, module) {
   bindInference(module);
   bindRecording(module);
   bindRules(module);
+  bindShortcuts(module);
   bindStandalone(module);
   module.def("break_reasons", [] {
     nb::list reasons;

@@ -1,10 +1,15 @@
 import os
+import tempfile
 
 import pytest
 import torch
 
 from harness import backends, devices, fresh_state
 from vartrack import _C
+
+# Each run starts with an empty cache, and leaves the user's alone.
+_cache = tempfile.TemporaryDirectory(prefix="vartrack-cache-")
+os.environ["VARTRACK_CACHE_DIR"] = _cache.name
 
 torch.set_num_threads(1)
 _C.audit(True)

@@ -265,7 +265,11 @@ Result<llvm::SmallVector<Argument, 4>> setCode(Trace &tx, BackwardStep &step, Va
 
 Argument indexOf(Trace &tx, const BackwardStep &step) {
   const llvm::ArrayRef<BackwardStep *> all = stepsOf(tx).all;
-  return Sym(llvm::find(all, &step) - all.begin());
+  Var index = tx.integer(llvm::find(all, &step) - all.begin());
+  PyObject *type = preludeObject("torch_backward.StepIndex"_helper);
+  const PyRef marked = type ? callObject(type, {index->real()}) : PyRef();
+  dismiss({PyExc_MemoryError});
+  return graphOf(tx).constant(marked ? marked.get() : index->real());
 }
 
 bool isInBackwardStep(Trace &tx) { return tx.reads.isOpen(); }

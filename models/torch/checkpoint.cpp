@@ -1,5 +1,6 @@
 // Activation checkpointing: one node over the subgraph of the function.
 #include "graph/fx/export.h"
+#include "guards/guard.h"
 #include "models/modelling.h"
 #include "models/torch/arguments.h"
 #include "models/torch/backward_steps.h"
@@ -44,6 +45,15 @@ Result<bool> splitCall(Trace &tx, const Call &call, llvm::SmallVectorImpl<Keywor
         tensor && reentrant == Py_True && passed.empty() && VT_TRY(tensor->meta(tx))->requiresGrad)
       return true;
   return refuse(tx, BreakReason::UnmodelledArguments, call.callee);
+}
+
+bool maySkipEffects(Trace &tx) {
+  const Source *source =
+      tx.sources.call(tx.sources.pinned(preludeObject("torch_policies.may_skip_effects"_helper)));
+  PyObject *answer = tx.arena.keep(evaluate(source, {}));
+  if (answer)
+    tx.guards.equals(source, answer);
+  return answer == Py_True;
 }
 
 // Whether two subgraphs apply the same operators to the same values, whatever their modes.
@@ -197,11 +207,14 @@ Result<Argument> Checkpoint::decisionsOf(Var contexts, const Subgraph &body) {
 
 Result<Var> Checkpoint::trace(Var contexts) {
   StepTrial trial(tx, BackwardStep::Kind::Checkpoint);
-  const Body body = VT_TRY(traceBody(tx, kCheckpointed, [&] { return run(); }));
+  using Runs = SubgraphTrial::Runs;
+  const Runs runs = !reentrant_ && maySkipEffects(tx) ? Runs::Again : Runs::Unknown;
+  const Body body = VT_TRY(traceBody(
+      tx, kCheckpointed, [&] { return run(); }, runs));
   const Argument places = reentrant_ ? VT_TRY(placesOfTensors(body)) : Argument();
   if (reentrant_ && trial.asksAboutGrad())
     VT_TRY(checkSameWithoutGrad(body));
-  BackwardStep *step = trial.end();
+  BackwardStep *step = trial.end(!body.changesPythonState);
 
   const bool mayDraw = llvm::any_of(body.subgraph->nodes, [](const Node *node) {
     return node->purity != Purity::Pure && node->purity != Purity::ModeChange;

@@ -116,7 +116,8 @@ std::optional<std::string> SubgraphTrial::changedPythonState() {
 }
 
 Status SubgraphTrial::checkConfined() {
-  if (const std::optional<std::string> changed = changedPythonState())
+  if (const std::optional<std::string> changed = changedPythonState();
+      changed && runs_ == Runs::Unknown)
     return tx_.unsupported(BreakReason::Subgraph, "{} changes {}", subgraph_->name, *changed);
   const TensorInputs &inputs = inputsOf(tx_);
   for (const Node *node : subgraph_->nodes)
@@ -128,7 +129,7 @@ Status SubgraphTrial::checkConfined() {
 }
 
 Result<Subgraph *> SubgraphTrial::close(Argument result) {
-  if (runs_ == Runs::Unknown)
+  if (runs_ != Runs::Once)
     VT_TRY(checkConfined());
   TorchModes &modes = modesOf(tx_);
   modes.updateGraph();
@@ -147,8 +148,9 @@ void Body::bindTo(Trace &tx, const Node *node) const {
     tensors[i]->rebind(tx, graphOf(tx).getItem(node, i));
 }
 
-Result<Body> traceBody(Trace &tx, const char *name, llvm::function_ref<Outcome()> code) {
-  SubgraphTrial trial(tx, name, SubgraphTrial::Runs::Unknown);
+Result<Body> traceBody(Trace &tx, const char *name, llvm::function_ref<Outcome()> code,
+                       SubgraphTrial::Runs runs) {
+  SubgraphTrial trial(tx, name, runs);
   Body body;
   body.result = VT_TRY(trial.run(code()));
   llvm::SmallVector<Argument, 4> outputs;
@@ -160,6 +162,7 @@ Result<Body> traceBody(Trace &tx, const char *name, llvm::function_ref<Outcome()
     body.metas.push_back(node->meta);
     outputs.emplace_back(node);
   }
+  body.changesPythonState = runs == SubgraphTrial::Runs::Again && trial.hasChangedPythonState();
   body.subgraph = VT_TRY(trial.close(graphOf(tx).tuple(outputs)));
   return body;
 }

@@ -17,8 +17,9 @@ class SubgraphTrial final : WriteWatcher {
 public:
   // How often torch runs the code, compared with the once that tracing does.
   enum class Runs : std::uint8_t {
-    Once,   // So it may change anything.
-    Unknown // So it must leave all that it did not make as it was.
+    Once,    // So it may change anything.
+    Unknown, // So it must leave all that it did not make as it was.
+    Again,   // But the user has said that Python state need change only once.
   };
 
   SubgraphTrial(Trace &tx, const char *name, Runs runs);
@@ -36,6 +37,7 @@ public:
   // Traces the code. An exception in it is a break, as eager may raise it later or never.
   Result<Var> run(Outcome code);
   Result<Subgraph *> close(Argument result);
+  bool hasChangedPythonState() { return changedPythonState().has_value(); }
   // Whether the tensor is a parameter of this subgraph, or is computed in it.
   bool owns(const Node *node) const { return node->owner == subgraph_; }
 
@@ -70,12 +72,14 @@ struct Body {
   Var result = nullptr;
   llvm::SmallVector<TensorVariable *, 4> tensors;
   llvm::SmallVector<Meta, 4> metas;
+  bool changesPythonState = false;
 
   // Makes the result's tensors those that the operator's node gives.
   void bindTo(Trace &tx, const Node *node) const;
 };
 
-Result<Body> traceBody(Trace &tx, const char *name, llvm::function_ref<Outcome()> code);
+Result<Body> traceBody(Trace &tx, const char *name, llvm::function_ref<Outcome()> code,
+                       SubgraphTrial::Runs runs = SubgraphTrial::Runs::Unknown);
 
 // The names of a checkpoint's body and of a transform's, which are compared by address.
 inline constexpr char kCheckpointed[] = "checkpointed", kTransformed[] = "transformed";

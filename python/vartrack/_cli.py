@@ -7,6 +7,7 @@ from pathlib import Path
 
 import vartrack
 from vartrack import _demo, _run
+from vartrack._disk import command as cache_command
 from vartrack._errors import CommandError
 
 
@@ -34,6 +35,10 @@ def _parser() -> argparse.ArgumentParser:
     replay.add_argument("trace", type=Path, metavar="FILE")
     replay.add_argument("--shrink", type=Path, metavar="OUT", help="write a small trace that has the first mismatch")
     replay.set_defaults(action=_replay)
+
+    cache = commands.add_parser("cache", help="show where compiled graphs are kept, and which")
+    cache.add_argument("--clear", action="store_true", help="remove them all")
+    cache.set_defaults(action=lambda options: cache_command.run(options.clear))
 
     demo = commands.add_parser("demo", help="compile a GPT-2, check it against eager and compare with Dynamo")
     demo.add_argument("--model", metavar="NAME", help="use this pretrained Hugging Face text model, or folder")

@@ -1,12 +1,13 @@
 """What the extension calls when it compiles, passes a limit or must refuse. A cache hit calls nothing here."""
 
 import contextlib
+import threading
 from collections.abc import Callable, Iterator
 from typing import NoReturn
 
 from vartrack import _logs, _stats
 from vartrack._errors import Unsupported
-from vartrack._records import BackwardRerun, BreakEvent, CompileEvent, GraphBreak, LimitEvent
+from vartrack._records import BackwardRerun, Block, BreakEvent, CompileEvent, GraphBreak, LimitEvent
 from vartrack._torch import controls
 
 Listener = Callable[[CompileEvent], None]
@@ -27,7 +28,22 @@ def listening(listener: Listener, rerun_listener: Callable[[BackwardRerun], None
         _rerun_listeners.remove(rerun_listener)
 
 
+class _Thread(threading.local):
+    blocks: Callable[[], list[Block]] = list
+
+
+_thread = _Thread()
+
+
+def on_blocks(blocks: Callable[[], list[Block]], outcomes: list[str]) -> None:
+    """Comes before the event of the graph's region."""
+    _thread.blocks = blocks
+    _stats.count_lookups(outcomes)
+
+
 def on_compile(event: CompileEvent) -> None:
+    blocks = vars(_thread).pop("blocks", list)
+    event["blocks"] = list if event["graph"] is None else blocks
     for listener in _listeners.copy():
         listener(event)
 

@@ -9,7 +9,7 @@ import torch
 
 from vartrack import _C, _events
 from vartrack._caches import Settings, cache_for
-from vartrack._records import BackwardRerun, CompileEvent, Frame, GraphBreak, GuardFailure, section
+from vartrack._records import BackwardRerun, Block, CompileEvent, Frame, GraphBreak, GuardFailure, section
 from vartrack._torch import controls
 
 
@@ -27,6 +27,7 @@ class Region:
     started: float
     capture_seconds: float
     backend_seconds: float
+    blocks: list[Block]
 
     @classmethod
     def of(cls, event: CompileEvent) -> "Region":
@@ -41,6 +42,7 @@ class Region:
             started=event["started"],
             capture_seconds=event["capture_seconds"],
             backend_seconds=event["backend_seconds"],
+            blocks=event["blocks"](),
         )
 
     @property
@@ -56,6 +58,7 @@ class Region:
         parts = [
             section("Recompiled because", self.recompile_reasons),
             self.graph_break or "",
+            section("Blocks", self.blocks),
             section("Graph", [self.code]),
             section("Side effects", self.side_effects),
             section("Guards", self.guards),
@@ -73,6 +76,10 @@ class Explanation:
     @property
     def graphs(self) -> "list[torch.fx.GraphModule]":
         return [region.graph for region in self.regions if region.graph is not None]
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [block for region in self.regions for block in region.blocks]
 
     @property
     def graph_count(self) -> int:
@@ -146,9 +153,11 @@ def _run_unchanged(module: "torch.fx.GraphModule", example_inputs: list[Any]) ->
     return module.forward
 
 
-def explain(model: Callable[..., Any], *, dynamic: bool | None = None) -> Callable[..., Explanation]:
+def explain(
+    model: Callable[..., Any], *, dynamic: bool | None = None, backend: str | Callable[..., Any] = _run_unchanged
+) -> Callable[..., Explanation]:
     """`explain(f)(*args)` calls `f` once, compiled afresh in a cache of its own, and says what was captured."""
-    settings = Settings(_run_unchanged, controls.recompile_limit(), dynamic=dynamic, isolate_recompiles=True)
+    settings = Settings(backend, controls.recompile_limit(), dynamic=dynamic, isolate_recompiles=True)
 
     def explained(*args: Any, **kwargs: Any) -> Explanation:
         cache = cache_for(model, settings)

@@ -24,6 +24,7 @@ def _graph_code(event: CompileEvent) -> str:
 _MESSAGES: dict[str, Callable[[CompileEvent], str]] = {
     "recompiles": describe_recompile,
     "graph_code": _graph_code,
+    "blocks": lambda event: section(f"Blocks of {_place(event)}", event["blocks"]()),
     "guards": lambda event: section(f"Guards of {_place(event)}", event["guards"]()),
     "side_effects": lambda event: section(f"Replay of {_place(event)}", event["replay"]()),
     "graph_breaks": lambda event: str(GraphBreak.of(event["break"])) if event["break"] else "",

@@ -30,7 +30,7 @@ class LimitEvent(TypedDict):
     recompile: list[GuardFailureEvent]
 
 
-# One compiled region. The callables are valid only while the event is being delivered.
+# One compiled region. _events adds the blocks. The callables are valid only while the event is being delivered.
 CompileEvent = TypedDict(
     "CompileEvent",
     {
@@ -44,6 +44,7 @@ CompileEvent = TypedDict(
         "guards": Callable[[], list[str]],
         "replay": Callable[[], list[str]],
         "lines": Callable[[], set[tuple[str, int]]],
+        "blocks": Callable[[], list["Block"]],
         "instructions": int,
         "started": float,
         "capture_seconds": float,
@@ -129,3 +130,21 @@ class BackwardRerun(NamedTuple):
 
     def __str__(self) -> str:
         return f"The backward pass ran the graph from {self.place} again: {self.reason}"
+
+
+class Block(NamedTuple):
+    """A graph, or a part of one, that Inductor compiles once however often it repeats.
+
+    `cache` is "hit", "miss" or "not stored"; `reason` says what differed, or why.
+    """
+
+    place: str
+    operations: int
+    repeats: int
+    cache: str
+    reason: str
+    seconds: float
+
+    def __str__(self) -> str:
+        outcome = f"{self.cache} ({self.reason})" if self.reason else self.cache
+        return f"{self.repeats} x {self.operations} operations of {self.place}: {outcome}, {self.seconds:.3f} s"

@@ -53,6 +53,8 @@ def _summary(explanation: Explanation) -> _Markup:
         "capture": duration(sum(region.capture_seconds for region in regions)),
         "backend": duration(sum(region.backend_seconds for region in regions)),
     }
+    if blocks := explanation.blocks:
+        figures["blocks from the disk cache"] = f"{sum(block.cache == 'hit' for block in blocks)} of {len(blocks)}"
     return _tag("ul", *(_tag("li", _tag("b", value), name) for name, value in figures.items()), class_="figures")
 
 
@@ -143,6 +145,7 @@ def _region(number: int, region: Region) -> _Markup:
         "section",
         _tag("h3", _label(number, region)),
         listing("Why it was compiled again", region.recompile_reasons, expanded=True),
+        listing(f"Blocks ({len(region.blocks)})", region.blocks, expanded=True),
         listing(f"Graph ({len(region.ops)} operations)", [region.code]),
         listing(f"Guards ({len(region.guards)})", region.guards),
         listing(f"Side effects ({len(region.side_effects)})", region.side_effects),

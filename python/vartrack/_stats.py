@@ -22,12 +22,15 @@ class Stats:
     graph_breaks: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     capture_seconds: float = 0.0
     backend_seconds: float = 0.0
+    cache_hits: int = 0
+    cache_misses: int = 0
 
     def __str__(self) -> str:
         return (
             f"regions {self.regions}, graphs {self.graphs}, graph breaks {self.graph_breaks.total()}, "
             f"recompiles {self.recompiles}, capture {self.capture_seconds * 1e3:.1f} ms, "
-            f"backend {self.backend_seconds * 1e3:.1f} ms"
+            f"backend {self.backend_seconds * 1e3:.1f} ms, "
+            f"disk cache {self.cache_hits} hits and {self.cache_misses} misses"
         )
 
 
@@ -67,6 +70,12 @@ def count(event: CompileEvent) -> None:
         _totals.backend_seconds += event["backend_seconds"]
         if event["break"]:
             _totals.graph_breaks[event["break"]["id"]] += 1
+
+
+def count_lookups(outcomes: list[str]) -> None:
+    with _lock:
+        _totals.cache_hits += outcomes.count("hit")
+        _totals.cache_misses += len(outcomes) - outcomes.count("hit")
 
 
 def count_limit() -> None:

@@ -27,6 +27,13 @@ from torch.utils.checkpoint import checkpoint as _eager_checkpoint
 Step = tuple[Callable[[tuple[Tensor, ...]], Any], Callable[[], bool], bool]
 
 
+class StepIndex(int):
+    """Tells a node which step it is. Compiled code is the same for any."""
+
+    def __reduce__(self) -> Any:
+        return int, (int(self),)
+
+
 class Run:
     """One run of a graph, and the nodes in it that wait for their steps."""
 

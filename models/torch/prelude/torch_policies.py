@@ -1,6 +1,7 @@
 """Asks the policy of a selective checkpoint, while tracing, what it wants of each operator."""
 
 import contextlib
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -55,3 +56,9 @@ def decide(context_fn: Any, calls: Sequence[Any]) -> Any:
         decision = _policy_from_bool(decision) if isinstance(decision, bool) else decision
         decisions.setdefault(name, []).append(decision.name)
     return decisions, bool(again.allow_cache_entry_mutation)
+
+
+def may_skip_effects() -> bool:
+    """Whether the user has said that a checkpoint's recomputation need not repeat what it does to Python state."""
+    config = sys.modules.get("torch._dynamo.config")
+    return bool(getattr(config, "skip_fwd_side_effects_in_bwd_under_checkpoint", False))

@@ -27,7 +27,7 @@ from vartrack._torch.interrupts import keeping_modes
 from vartrack._torch.plain import float_tensor
 from vartrack._torch.releases import keep_linalg_checks
 
-# The real object, unless it is a number, and the form of its value.
+# The real object, or None for a number and for a piece's tensor; and the form of its value.
 Input = tuple[Any, Form]
 
 
@@ -53,6 +53,20 @@ class Request(NamedTuple):
     inference_outputs: Sequence[tuple[int, bool]]
     weight_inputs: Sequence[int]
     borders_on_streams: bool
+    effects: Sequence[Any]  # The fields of each vartrack._blocks.outline.Effect.
+
+    def needs_repairs(self) -> bool:
+        return bool(self.needs_inference_mode or self.inference_outputs or self.unversioned_inputs)
+
+    def repaired(self, compiled: Callable[..., Any]) -> Callable[..., Any]:
+        """For the callable of a backend that has traced the graph again."""
+        if self.needs_inference_mode:
+            compiled = repairs.under_inference_mode(compiled)
+        if self.inference_outputs:
+            compiled = repairs.with_inference_outputs(compiled, self.inference_outputs)
+        if self.unversioned_inputs:
+            compiled = repairs.keeping_versions(compiled, self.unversioned_inputs)
+        return compiled
 
 
 class _Obstructed(Exception):
@@ -112,12 +126,12 @@ class BackendCall:
         module = request.module
         self._request, self._examples = request, request.examples
         self._forms = [form for _, form in request.inputs]
-        self._arguments = [self._argument(example, form) for example, form in request.inputs]
+        self._arguments = [self._argument(place, *given) for place, given in enumerate(request.inputs)]
         # Whether the backend has asked for the fake mode, as AOTAutograd does in order to trace the graph again.
         self.retraces = False
         self._has_subclass = any(
-            isinstance(argument, torch.Tensor) and type(argument) not in (torch.Tensor, torch.nn.Parameter)
-            for argument in self._arguments
+            isinstance(example, torch.Tensor) and type(example) not in (torch.Tensor, torch.nn.Parameter)
+            for example, _ in request.inputs
         )
         self._fakes: list[torch.Tensor] = []  # The fake mode's memo is weak.
         self._cleanups: list[Callable[[], object]] = []  # Each may run twice, or before what it takes back.
@@ -125,7 +139,9 @@ class BackendCall:
         module.meta["dynamo_compile_id"] = None
         vars(module)["_param_name_to_source"] = {}
 
-    def _argument(self, example: Any, form: Form) -> Any:
+    def _argument(self, place: int, example: Any, form: Form) -> Any:
+        if example is None and form[0] == "tensor":
+            return self._examples.values([("tensor", *TensorForm(*form[1:])._replace(storage=place))])[0]
         if form is None or form[0] not in ("number", "scalar"):
             return example
         leaf, examples = form[1], self._examples
@@ -186,6 +202,8 @@ class BackendCall:
         tensors = [(argument, form) for argument, form in pairs if isinstance(argument, torch.Tensor)]
         sharers = Counter(tensor.untyped_storage()._cdata for tensor, _ in tensors)
         for storage, (tensor, form) in enumerate(tensors):
+            if getattr(tensor, "fake_mode", None) is converter.mode:
+                continue
             known = TensorForm(*form[1:]) if form and form[0] == "tensor" else None
             if not form or (known and known.is_static() and sharers[tensor.untyped_storage()._cdata] == 1):
                 fake = converter.mode.from_tensor(tensor, static_shapes=True)
@@ -220,18 +238,9 @@ class BackendCall:
         return hashlib.sha256(f"{self._request.describe_guards()}{promised}".encode()).hexdigest()
 
     def repaired(self, compiled: Callable[..., Any]) -> Callable[..., Any]:
-        request = self._request
         if not self.retraces:
             return compiled
-        if self._has_subclass:
-            compiled = repairs.admitting_subclasses(compiled)
-        if request.needs_inference_mode:
-            compiled = repairs.under_inference_mode(compiled)
-        if request.inference_outputs:
-            compiled = repairs.with_inference_outputs(compiled, request.inference_outputs)
-        if request.unversioned_inputs:
-            compiled = repairs.keeping_versions(compiled, request.unversioned_inputs)
-        return compiled
+        return self._request.repaired(repairs.admitting_subclasses(compiled) if self._has_subclass else compiled)
 
     def guards(self) -> list[Form]:
         """What the backend has assumed about the sizes and numbers."""

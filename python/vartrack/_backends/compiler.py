@@ -4,15 +4,23 @@ import warnings
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
-from torch.fx import Node
+import torch
+from torch.fx import GraphModule, Node
 
+from vartrack import _events
 from vartrack._backends import blame
 from vartrack._backends.call import BackendCall, Request, find_backend
 from vartrack._backends.inductor import Inductor
+from vartrack._backends.job import Ineligible, Job
+from vartrack._backends.linking import Linked
+from vartrack._disk.store import size_limit
 from vartrack._errors import BackendError
+from vartrack._records import Block
+from vartrack._torch.configs import Unkeyable
 from vartrack._torch.forms import Form
 from vartrack._torch.fx import first_user_line
 from vartrack._torch.interrupts import is_interrupt
+from vartrack._torch.releases import is_tested_release
 
 Backend = Callable[..., Any]
 
@@ -36,6 +44,7 @@ class Answer(NamedTuple):
     place: int | None = None
     reason: str = ""
     frozen: tuple[int, ...] = ()
+    watch: Callable[..., Any] | None = None  # In the place of vartrack._gradients.watcher.watch().
 
 
 class Compiler:
@@ -72,6 +81,8 @@ class Compiler:
     def compile(self, fields: tuple[Any, ...]) -> Answer:
         request = Request(*fields)
         request.examples.reveals_hints = request.reveals_hints
+        if isinstance(self._backend, Inductor) and (answer := _through_cache(self._backend, request)):
+            return answer
         call, captured = BackendCall(request), type(request.module).forward
         settings = self._backend.settings_for(request) if isinstance(self._backend, Inductor) else self._settings
         try:
@@ -117,6 +128,46 @@ class Compiler:
 
     def _blame(self, request: Request, what: str) -> str:
         return f"on the graph from {first_user_line(request.examples.notes)}, backend {self.name!r} {what}"
+
+
+def _check_eligible(inductor: Inductor, request: Request) -> None:
+    if not is_tested_release():
+        raise Ineligible(f"torch {torch.__version__} is not known")
+    if inductor.options.get("triton.cudagraphs"):
+        raise Ineligible("triton.cudagraphs is set")
+    for example, form in request.inputs:
+        if not form or (form[0] == "tensor" and type(example) not in (torch.Tensor, torch.nn.Parameter)):
+            raise Ineligible(f"an input is a {type(example).__name__}")
+    # AOTAutograd takes these into the graph.
+    if isinstance((torch._C._autograd._top_saved_tensors_default_hooks(True) or [None])[0], GraphModule):
+        raise Ineligible("the hooks for saved tensors are graphs")
+
+
+def _through_cache(inductor: Inductor, request: Request) -> Answer | None:
+    """None if the graph is to take torch's ordinary path, which also finds the node that an error is due to."""
+    if request.has_obstacle:
+        return Answer("obstructed")
+    size_limit()  # A bad one is the user's to hear of.
+    try:
+        _check_eligible(inductor, request)
+        job = Job(inductor, request)
+        job.run()
+    except Exception as error:
+        if is_interrupt(error):
+            raise
+        is_expected = isinstance(error, Ineligible | Unkeyable)
+        if __import__("os").environ.get("VT_DEBUG") and not is_expected:
+            __import__("traceback").print_exc()
+        reason = str(error) if is_expected else f"it needs AOTAutograd's wrappers ({type(error).__name__})"
+        place, count = first_user_line(request.examples.notes), len(request.examples.notes) - len(request.inputs) - 1
+        _events.on_blocks(lambda: [Block(place, count, 1, "not stored", reason, 0.0)], ["not stored"])
+        return None
+    if pins := job.pins():
+        return Answer("again", conditions=pins)
+    linked = Linked(job)
+    _events.on_blocks(lambda: [unit.block() for unit in job.units], [unit.outcome for unit in job.units])
+
+    return Answer("compiled", request.repaired(linked.run), job.conditions(), watch=linked.watch)
 
 
 def _takes_float(node: Node) -> bool:

@@ -1,6 +1,7 @@
 """Runs a graph's forward pass again, from what was kept of its start."""
 
 import contextlib
+import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -10,7 +11,7 @@ from torch import Tensor
 from torch.fx import GraphModule, Node
 
 from vartrack._torch import private
-from vartrack._torch.interrupts import AUTOCAST_DEVICES
+from vartrack._torch.modes import Ambient
 
 # In elements. Most runs are never repeated, so a larger input is not copied for the sake of that.
 _LARGEST_COPY = 1 << 20
@@ -42,7 +43,7 @@ class Forward:
 
     def __init__(
         self,
-        module: GraphModule,
+        make_module: Callable[[], tuple[GraphModule, Callable[..., Any]]],
         updated: tuple[int, ...],
         tallies: tuple[int, ...],
         late: tuple[int, ...],
@@ -50,20 +51,30 @@ class Forward:
         may_go_stale: bool,
         acts_outside: bool,
     ) -> None:
-        """The graph writes the inputs `updated` and `tallies`, but computes nothing from the latter.
+        """`make_module` gives the graph, and a function that runs it node by node.
+
+        The graph writes the inputs `updated` and `tallies`, but computes nothing from the latter.
 
         Only the user's code in the backward pass reads those that are `late`.
         """
-        self.module, self.updated, self.tallies, self.late = module, updated, tallies, late
+        self._make_module, self.updated, self.tallies, self.late = make_module, updated, tallies, late
         self.may_go_stale, self.acts_outside, self._devices = may_go_stale, acts_outside, devices
-        captured = vars(module).pop("_captured_forward", None)
-        self.function: Callable[..., Any] = captured.__get__(module) if captured else module.forward
+
         self.versioned: list[int] | None = None
         self.differentiable: set[int] = set()  # An input may be frozen, or come to require grad, after the run.
-        self._grad = torch.is_grad_enabled()
-        self._autocast = {
-            kind: torch.get_autocast_dtype(kind) for kind in AUTOCAST_DEVICES if torch.is_autocast_enabled(kind)
-        }
+        self._ambient = Ambient()
+
+    @functools.cached_property
+    def _made(self) -> tuple[GraphModule, Callable[..., Any]]:
+        return self._make_module()
+
+    @property
+    def module(self) -> GraphModule:
+        return self._made[0]
+
+    @property
+    def function(self) -> Callable[..., Any]:
+        return self._made[1]
 
     def random_state(self) -> list[Tensor]:
         return [_generator_of(device).get_state() for device in self._devices]
@@ -71,11 +82,7 @@ class Forward:
     @contextlib.contextmanager
     def as_before(self, random_state: list[Tensor]) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
-            stack.enter_context(torch._C.DisableTorchFunction())
-            stack.enter_context(torch.set_grad_enabled(self._grad))
-            for kind in AUTOCAST_DEVICES:
-                if kind in self._autocast or torch.is_autocast_enabled(kind):
-                    stack.enter_context(torch.autocast(kind, self._autocast.get(kind), kind in self._autocast))
+            stack.enter_context(self._ambient.restored())
             # Those of a checkpoint around the compiled call count the tensors that they are given.
             if private("torch._C._autograd", "_top_saved_tensors_default_hooks")(False):
                 stack.enter_context(torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda tensor: tensor))

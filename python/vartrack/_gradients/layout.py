@@ -1,16 +1,19 @@
 """Where AOTAutograd's node stands among a graph's inputs and outputs. That is the same on every run."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from vartrack._gradients.forward import Forward, NotRepeatable
-from vartrack._gradients.paths import Paths
+from vartrack._gradients.paths import Paths, members
 from vartrack._torch import private
 from vartrack._torch.fallback import unobserved
 from vartrack._torch.interrupts import is_interrupt, keeping_modes
+
+# Gives the answer to a question, from an earlier time or from the function.
+Memo = Callable[[Any, Callable[[], Any]], Any]
 
 
 class Result(NamedTuple):
@@ -27,7 +30,8 @@ class Result(NamedTuple):
 def fused_node_of(tensor: Any, first_node: int) -> Any:
     """The tensor's node, if AOTAutograd has made that since the one of this number."""
     node = getattr(tensor, "grad_fn", None)
-    is_fused = hasattr(getattr(node, "_forward_cls", None), "_aot_id")
+    function = getattr(node, "_forward_cls", None)
+    is_fused = hasattr(function, "_aot_id") or hasattr(function, "takes_inputs")
     return node if is_fused and node._sequence_nr() >= first_node else None  # type: ignore[union-attr]
 
 
@@ -36,7 +40,9 @@ def _edge_of(tensor: Tensor) -> Any:
 
 
 class Layout:
-    def __init__(self, forward: Forward, inputs: Sequence[Any], outputs: Sequence[Any], first_node: int) -> None:
+    def __init__(
+        self, forward: Forward, inputs: Sequence[Any], outputs: Sequence[Any], first_node: int, remembered: Memo
+    ) -> None:
         self._forward = forward
         self._kinds = [
             (value.dtype, value.device, value.requires_grad) if isinstance(value, Tensor) else None for value in inputs
@@ -51,19 +57,34 @@ class Layout:
         self.bits = {result.slot: 1 << index for index, result in enumerate(self.results) if result.slot is not None}
         node = nodes.pop()
         self.argument_count, self.slot_count = len(node.needs_input_grad), len(node._input_metadata)
-        self.sources = self._find_sources(inputs, node)
         # The node must stay in the autograd graph if it is part of an input's new history.
         is_history = any(getattr(inputs[place], "grad_fn", None) for place in (*forward.updated, *forward.tallies))
-        self.paths = self._paths_on_fakes(inputs, outputs) if self.sources and not is_history else None
+        self.sources = self._find_sources(inputs, node)
+        # Two inputs of a piece may be one tensor.
+        if hasattr(node._forward_cls, "takes_inputs") and not is_history:
+            self.sources = {place: place for place, needed in enumerate(node.needs_input_grad) if needed}
+        self.paths: Paths | None = None
+        if self.sources and not is_history:
+            self.paths = remembered(("paths", *self.results), lambda: self._paths_on_fakes(inputs, outputs))
         # The sources, grouped by the results that reach them.
         self.ports: dict[int, dict[int, int]] = {}
         for argument, place in (self.sources or {}).items():
             if self.paths and (mask := self.paths.inputs[place] & sum(self.bits.values())):
                 self.ports.setdefault(mask, {})[argument] = place
 
-        # See apply_without_materializing in the prelude.
-        graphs = (part.graph for part in forward.module.modules() if isinstance(part, torch.fx.GraphModule))
-        self.tells_none_from_zeros = any("errors" in node.kwargs for graph in graphs for node in graph.nodes)
+        # For each result: its feeders and its ports, which are numbered on from the results.
+        self.edges = [
+            [*members(feeders), *(n for n, mask in enumerate(self.ports, len(self.results)) if mask >> index & 1)]
+            for index, feeders in enumerate(self.paths.feeders if self.paths else ())
+        ]
+        reached = sum(map(len, self.ports.values()))
+        self.has_right_edges = len(self.results) == 1 and reached == len(self.sources or ())
+        self.tells_none_from_zeros = remembered("tells None from zeros", self._tells_none_from_zeros)
+
+    def _tells_none_from_zeros(self) -> bool:
+        """See apply_without_materializing in the prelude."""
+        graphs = (part.graph for part in self._forward.module.modules() if isinstance(part, torch.fx.GraphModule))
+        return any("errors" in node.kwargs for graph in graphs for node in graph.nodes)
 
     def _find_results(self, inputs: Sequence[Any], outputs: Sequence[Any], first_node: int) -> set[Any]:
         seen, nodes = set(map(id, inputs)), set()

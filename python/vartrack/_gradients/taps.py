@@ -41,7 +41,7 @@ def _tap_named(name: str) -> Any:
     """Its nodes have the name of eager's, which shows wherever the result is printed."""
     kind: Any = type(CompiledResult.__name__, (CompiledResult,), {})
     kind._backward_cls.__name__ = name
-    return kind
+    return _applier(kind)
 
 
 class CompiledInputs(torch.autograd.Function):
@@ -56,8 +56,16 @@ class CompiledInputs(torch.autograd.Function):
         return None, *ctx.give()
 
 
+def _applier(function: type) -> Any:
+    """Less the preparations for torch.func, under which no graph runs."""
+    return super(torch.autograd.Function, function).apply  # type: ignore[misc]
+
+
+_apply_inputs = _applier(CompiledInputs)
+
+
 def _port(give: Callable[[], Gradients] | None, device: torch.device, inputs: list[Tensor]) -> Any:
-    return CompiledInputs.apply((give, device), *inputs)  # type: ignore[no-untyped-call]
+    return _apply_inputs((give, device), *inputs)
 
 
 class _Feeder:
@@ -106,20 +114,20 @@ class Taps:
             # A node lives only while an edge leads to it.
             self._keeper = _port(None, anchor.device, [anchor])
             # Of the nodes that are ready the engine runs the youngest, so all taps come before any port.
-            ports = {}
+            ports, device = [], anchor.device
             for mask, group in layout.ports.items():
                 give = functools.partial(self._give, mask, group)
-                ports[mask] = _port(give, anchor.device, [inputs[place] for place in group.values()])
+                ports.append(_port(give, device, [inputs[place] for place in group.values()]))
+            ends = [*results, *ports]
             for index in paths.feeders_first:
                 old: Any = results[index]
                 if layout.results[index].slot is None:
                     made = _view_again(old, [results[each] for each in members(paths.feeders[index])], new)
                 else:
                     self._kinds[index] = old.shape, old.dtype, old.device
-                    below = [new[id(results[each])] for each in members(paths.feeders[index])]
-                    below += [token for mask, token in ports.items() if mask >> index & 1]
-                    made = _tap_named(paths.names[index]).apply((self, index, old), *below)
-                new[id(old)] = made
+                    below = map(ends.__getitem__, layout.edges[index])
+                    made = _tap_named(paths.names[index])((self, index, old), *below)
+                new[id(old)] = ends[index] = made
                 if paths.fed[index]:
                     self._feeders.append(_Feeder(made))
         return [new.get(id(output), output) for output in outputs]
@@ -174,11 +182,13 @@ class Taps:
 
     def _fused(self, flowing: Flowing) -> Any:
         gradients: list[Any] = [None] * self._layout.slot_count
-        for index, (shape, dtype, device) in self._kinds.items():
+        zeros = functools.cache(lambda shape, dtype, device: torch.zeros(shape, dtype=dtype, device=device))
+        for index, kind in self._kinds.items():
             slot: Any = self._layout.results[index].slot
-            gradients[slot] = flowing.pop(index) if index in flowing else torch.zeros(shape, dtype=dtype, device=device)
-        for slot, (shape, dtype, device) in self._layout.other_slots(self._node):
-            gradients[slot] = torch.zeros(shape, dtype=dtype, device=device)
+            gradients[slot] = flowing.pop(index) if index in flowing else zeros(*kind)
+        for slot, (shape, *rest) in self._layout.other_slots(self._node):
+            gradients[slot] = zeros(tuple(shape), *rest)
+        del zeros
         function = self._node._forward_cls
         if getattr(function, "boxed_grads_call", False):
             return function.backward(self._node, gradients)

@@ -1,5 +1,6 @@
 """The Python side of the export to torch.fx: see graph/fx/builder.h."""
 
+import collections
 import linecache
 import math
 import operator
@@ -157,6 +158,30 @@ def first_user_line(notes: list[Note]) -> str:
     return place
 
 
+def common_user_line(frames: list[Frame]) -> str:
+    """The first line of the innermost function of the user's that nearly all these frames lie under."""
+    counts: collections.Counter[tuple[int, types.CodeType]] = collections.Counter()
+    for innermost in frames:
+        codes, frame = [], innermost
+        while frame is not None:
+            codes.append(frame[1])
+            frame = frame[0]
+        counts.update(enumerate(reversed(codes)))
+    common = [each for each, count in counts.items() if count > 0.9 * len(frames) and not _is_plumbing(each[1])]
+    if not common:
+        return "an unknown line"
+    code = max(common, key=lambda each: each[0])[1]
+    return f"{code.co_qualname} ({code.co_filename}:{code.co_firstlineno})"
+
+
+def put_off_metadata(graph: Graph, notes: list[Note], examples: Examples) -> None:
+    """Has the nodes of a graph that torch.fx has built get their metadata when it is first read."""
+    for node, *_ in notes:
+        object.__setattr__(node, "__class__", PendingNode)
+    vars(graph)["_pending_metadata"] = notes, examples
+    examples.notes = notes
+
+
 def _reduce_regenerated(module: GraphModule) -> tuple[Any, ...]:
     """A pickle, and so a backend's cache key, is made of the code, and only torch.fx's own names everything in full."""
     module.recompile()
@@ -191,4 +216,5 @@ def module_from(
         del own_class.recompile
         own_class.forward, own_class.__reduce__ = forward[1], _reduce_regenerated
         vars(module).update(_code=forward[0], _lineno_map={}, _prologue_start=1)
+    vars(graph)["_notes"] = notes
     return module

@@ -18,10 +18,12 @@ ALWAYS = {
         _DisableTorchDispatch _autograd._profiler_enabled _get_default_device _current_graph_task_id
         _will_engine_execute_node _functorch.is_batchedtensor _functorch.is_legacy_batchedtensor
         _DisablePythonDispatcher TensorBase._post_accumulate_grad_hooks Generator._cdata
+        _dispatch_has_kernel_for_dispatch_key _functionalization.apply_view_meta_sequence _is_any_autocast_enabled
+        _DisableAutocast _increment_version _autograd._top_saved_tensors_default_hooks
         TensorBase._view_func _FunctionBase._register_hook_dict _FunctionBase._input_metadata
     """,
     "torch": """
-        _assert_async _check ops.aten._assert_scalar.default._schema
+        _assert_async _check ops.aten._unsafe_view ops.aten._assert_scalar.default._schema
         ops.profiler._record_function_enter_new ops.profiler._record_function_exit._RecordFunction
     """,
     "torch._functorch.autograd_function": "autograd_function_apply",

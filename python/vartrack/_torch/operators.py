@@ -20,4 +20,4 @@ def _dropout_noise(like: Tensor, rate: Tensor, by_feature: bool, place: int) -> 
 
 
 _library.impl("dropout_noise", _dropout_noise, "CompositeExplicitAutograd")
-torch.library.register_fake("vartrack::dropout_noise", lambda like, *_: torch.empty_like(like), lib=_library)
+_library.impl("dropout_noise", lambda like, *_: torch.empty_like(like), "Meta")

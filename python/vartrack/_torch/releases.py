@@ -5,6 +5,7 @@ A name is looked for, not inferred from the version, so a later release works as
 
 import contextlib
 import functools
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -49,6 +50,13 @@ clone_all = newer("_foreach_clone")
 def mark_as_size(shape_env: Any, symbol: Any) -> None:
     """From 2.16, a symbol's range says all."""
     getattr(shape_env, "size_like", set()).add(symbol)
+
+
+@functools.cache
+def is_tested_release() -> bool:
+    """Whether it is one whose AOTAutograd and Inductor vartrack._backends.harvest knows from the inside."""
+    found = re.fullmatch(r"2\.(\d+)\.\d+(\+\w+)?", torch.__version__)
+    return found is not None and 11 <= int(found[1]) <= 16
 
 
 # By fault: the first release that is known to be without it.

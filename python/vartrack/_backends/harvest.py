@@ -1,0 +1,224 @@
+"""Has Inductor compile a piece of a graph, and keeps only the code and how to call it."""
+
+import contextlib
+import contextvars
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch._guards import TracingContext, tracing
+from torch.fx import GraphModule
+
+from vartrack._backends import native, wrappers
+from vartrack._backends.call import BackendCall, Request
+from vartrack._backends.inductor import Inductor, KernelCompiler
+from vartrack._blocks.outline import requires_grad, storages_in
+from vartrack._blocks.pieces import Piece
+from vartrack._disk import surroundings
+from vartrack._programs.convention import Alias, Code, Convention, Tangent, Training
+from vartrack._programs.kernels import Kernels
+from vartrack._programs.program import Entry
+from vartrack._torch import private
+from vartrack._torch.artifacts import record_artifacts
+from vartrack._torch.fake import Examples
+from vartrack._torch.forms import TensorForm
+
+# By AOTAutograd's name for it: whether an output is a view of an input, and whether of a hidden base.
+_ALIASES = {
+    "is_input": (True, False),
+    "alias_of_input": (True, False),
+    "alias_of_intermediate": (False, True),
+    "alias_of_intermediate_save_as_output": (False, True),
+    "alias_of_intermediate_base_is_user_output": (False, False),
+}
+_DIFFERENTIATED = ("non_alias", "unsafe_view_alias", "custom_function_view")
+# The first asks for no more than a forward and a backward graph; the others are for CUDA graphs and for its own cache.
+_AUTOGRAD_SETTINGS = {
+    "force_non_lazy_backward_lowering": True,
+    "graphsafe_rng_functionalization": False,
+    "enable_autograd_cache": False,
+    "enable_remote_autograd_cache": False,
+}
+
+
+class Declined(Exception):
+    """The graph needs more of AOTAutograd's wrappers than a Convention has."""
+
+
+def _alias(place: int, info: Any, metadata: Any, piece: Piece) -> Alias:
+    of_input, is_hidden = _ALIASES[info.output_type.name]
+    steps = [] if info.output_type.name == "is_input" else info.view_meta_sequence and info.view_meta_sequence.sequence
+    if steps is None or any(step.has_symbolic_inputs for step in steps):
+        # Strides then say all, unless a view has changed what the elements mean.
+        described = piece.outline.described
+        storage = storages_in(described[piece.outputs[place]].form)
+        forms = [
+            TensorForm(*call.form[1:]) for call in described.values() if call.form and call.form[4:5] == (*storage,)
+        ]
+        if len({(form.dtype, form.is_conj, form.is_neg) for form in forms}) > 1:
+            raise Declined
+        steps = None
+    return Alias(place, of_input, info.base_idx + is_hidden * len(metadata.output_info), info.requires_grad, steps)
+
+
+def _training(metadata: Any, result_count: int, backward: GraphModule, piece: Piece) -> Training:
+    changed = [metadata.input_info[place] for place in metadata.mutated_inp_runtime_indices]
+    infos, first = [*changed, *metadata.output_info], len(changed)
+    slots = [slot for slot, info in enumerate(changed) if info.requires_grad]
+    for slot, info in enumerate(metadata.output_info, first):
+        is_tensor = info.output_type.name in _DIFFERENTIATED and issubclass(info.raw_type, torch.Tensor)
+        slots += [slot] if is_tensor and getattr(info, "requires_grad_for_backward", info.requires_grad) else []
+    slots += range(len(infos), len(infos) + metadata.num_intermediate_bases)
+    formats = [each.memory_format for each in metadata.subclass_tangent_meta]
+    gradients: Any = backward.graph.output_node().args[0]
+    if len(formats) != len(slots) or len(gradients) != len(piece.forms) or None in formats:
+        raise Declined
+    return Training(
+        tuple(place for place, form in enumerate(piece.forms) if requires_grad(form) and gradients[place] is None),
+        tuple(slot for slot, info in enumerate(infos) if not info.requires_grad),
+        tuple(first + place for place in metadata.unsafe_view_out_indices),
+        tuple(
+            Tangent(slot, each.memory_format or tuple(each.stride)) for slot, each in zip(slots, formats, strict=True)
+        ),
+        len(infos) + metadata.num_intermediate_bases,
+        result_count - len(infos) - metadata.num_intermediate_bases - metadata.num_symints_saved_for_bw,
+        getattr(metadata, "num_tensors_saved_with_no_vc_check", None) or 0,
+        metadata.num_symints_saved_for_bw,
+        metadata.deterministic is not False,
+    )
+
+
+def _is_usual(metadata: Any) -> bool:
+    return not (
+        any(info.mutates_metadata or info.mutates_storage_metadata for info in metadata.input_info)
+        or metadata.is_rng_op_functionalized
+        or metadata.grad_enabled_mutation is not None
+        or metadata.tokens
+        or metadata.indices_of_inputs_that_requires_grad_with_mutations_in_bw
+        or getattr(metadata, "num_opaque_objects_saved_for_bw", 0)
+    )
+
+
+class Harvest:
+    """Making one generates the code and has the workshop start on the forward kernels."""
+
+    def __init__(self, inductor: Inductor, whole: Request, piece: Piece, workshop: native.Workshop) -> None:
+        self._piece, self._workshop, self._compiler = piece, workshop, KernelCompiler()
+        self.entry = Entry([], compiler=surroundings.compiler())
+        self.obstacle = ""  # Why the entry cannot be stored.
+        self._metadata: Any = None
+        self._backward_graph: GraphModule | None = None
+        self._compile_backward: Any = None
+        examples = Examples()
+        examples.reveals_hints = whole.reveals_hints
+        inputs = [(None, form) for form in piece.forms]
+        call = BackendCall(
+            whole._replace(module=piece.module(examples), examples=examples, inputs=inputs, facts=piece.facts)
+        )
+        self._options = inductor.options_for_inductor({"size_asserts": True})
+        try:
+            with private("torch._functorch.config", "patch")(**_AUTOGRAD_SETTINGS):
+                call.run(functools.partial(inductor.compile_with, self._compile_graph, self._options), {})
+        except Exception as error:
+            if not (pins := call.float_pins(error)):
+                raise
+            self.entry.pins = tuple(piece.numbered(leaf)[1] for _, leaf, _ in pins)
+            return
+        self.entry.convention = self._convention()
+        self.entry.conditions = [piece.numbered(condition) for condition in call.guards()]
+
+    def _convention(self) -> Convention:
+        metadata, piece = self._metadata, self._piece
+        if metadata is None:
+            raise Declined
+        outputs = enumerate(metadata.output_info)
+        return Convention(
+            tuple(metadata.mutated_graph_handled_indices_seen_by_autograd),
+            tuple(metadata.mutated_inp_runtime_indices),
+            len(metadata.output_info),
+            tuple(_alias(place, info, metadata, piece) for place, info in outputs if info.output_type.name in _ALIASES),
+            self._backward_graph and _training(metadata, self._result_count, self._backward_graph, piece),
+            torch._C._is_any_autocast_enabled(),
+            torch.is_grad_enabled() and any(map(requires_grad, piece.forms)),
+        )
+
+    def _compile_graph(self, graph: GraphModule, inputs: list[Any], **settings: Any) -> Any:
+        context = TracingContext.get()
+        if not settings.get("is_backward"):
+            self._metadata, self._result_count = context.fw_metadata, len(graph.graph.output_node().args[0])  # type: ignore[arg-type]
+            if len(inputs) != len(self._piece.forms) or not _is_usual(self._metadata):
+                raise Declined
+            self.entry.saved = surroundings.digest(graph.graph.python_code("self").src)
+            compiled = self._generate(graph, inputs, settings)
+            self.forward = self._start(compiled, inputs, self._piece.unguarded)
+            return compiled
+        self._backward_graph = graph
+        if self._piece.leaves:
+            # What it assumes of the sizes must be guarded with the rest.
+            waiting = self._start(self._generate(graph, inputs, settings), inputs, None)
+            self._compile_backward = lambda: waiting
+        else:
+            later = functools.partial(self._generate_later, context, graph, inputs, settings)
+            self._compile_backward = functools.partial(contextvars.copy_context().run, later)
+        return private("torch._functorch.aot_autograd", "make_boxed_func")(graph.forward)
+
+    def _generate_later(self, context: TracingContext, graph: GraphModule, inputs: list[Any], settings: Any) -> Any:
+        patch, lock = private("torch._inductor.config", "patch"), private("torch._dynamo.convert_frame", "compile_lock")
+        with (
+            lock,
+            tracing(context),
+            patch(self._options),
+            torch._C._DisableAutocast(),
+            native.Workshop() as self._workshop,
+        ):
+            made = self._start(self._generate(graph, inputs, settings), inputs, None)()
+        return lambda: made
+
+    def _generate(self, graph: GraphModule, inputs: list[Any], settings: dict[str, Any]) -> Any:
+        with native.building_nothing(), self._collecting_artifacts():
+            return self._compiler(graph, inputs, **settings)
+
+    @contextlib.contextmanager
+    def _collecting_artifacts(self) -> Iterator[None]:
+        manager = private("torch.compiler._cache", "CacheArtifactManager")
+        with manager.with_fresh_cache():
+            yield
+            new = [(kind, each.key, each.content) for kind, all in manager._new_cache_artifacts.items() for each in all]
+        self.entry.artifacts += new
+        record_artifacts(new)
+
+    def _start(
+        self, compiled: Any, inputs: list[Any], unguarded: tuple[int, ...] | None
+    ) -> Callable[[], tuple[Code, Kernels | None]]:
+        """Gives a function that waits for the code, and for the same in a form to store."""
+        scope = _scope_of(compiled)
+        try:
+            if not scope or compiled.inputs_to_check or compiled.torchbind_constants:
+                raise wrappers.NeedsInductor("it runs inside a wrapper of Inductor's")
+            constants = dict(compiled.constants)
+            wrapper = wrappers.rewrite(compiled.source_code, scope, inputs, constants, unguarded)
+        except wrappers.NeedsInductor as reason:
+            self.obstacle = self.obstacle or str(reason)
+            scope.update({name: each.function for name, each in scope.items() if isinstance(each, native.Unbuilt)})
+            return lambda: (compiled if unguarded is None else lambda *inputs: compiled(list(inputs)), None)
+        places, libraries = self._workshop.build(list(wrapper.sources.values()))
+
+        def finish() -> tuple[Code, Kernels]:
+            named = {name: places[source] for name, source in wrapper.sources.items()}
+            kernels = Kernels(wrapper.code, constants, libraries(), named)
+            return kernels.load(), kernels
+
+        return finish
+
+    def backward(self) -> tuple[Code, Kernels | None]:
+        made: tuple[Code, Kernels | None] = self._compile_backward()()
+        return made
+
+
+def _scope_of(compiled: Any) -> dict[str, Any]:
+    """The globals of the generated module; empty for a graph that Inductor has not compiled."""
+    if not hasattr(compiled, "source_code"):
+        return {}
+    modules = private("torch._inductor.codecache", "PyCodeCache").modules
+    return next((vars(module) for module in reversed(modules) if module.key == compiled.cache_key), {})

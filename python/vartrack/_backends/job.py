@@ -1,0 +1,234 @@
+"""Gets a program for each piece of a graph: from the disk cache, from an equal piece, or else from Inductor."""
+
+import contextlib
+import functools
+import pickle
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+
+from vartrack._backends.call import Request
+from vartrack._backends.inductor import Inductor
+from vartrack._backends.progress import Progress
+from vartrack._backends.shelf import Shelf, fits
+from vartrack._blocks.cuts import Cutter
+from vartrack._blocks.outline import Effect, Outline, requires_grad
+from vartrack._blocks.pieces import Piece, cut_up
+from vartrack._disk import surroundings
+from vartrack._disk.store import Store
+from vartrack._programs.convention import Code
+from vartrack._programs.program import Entry, Program
+from vartrack._records import Block
+from vartrack._torch import configs, private
+from vartrack._torch.artifacts import record_artifacts
+from vartrack._torch.forms import Form
+from vartrack._torch.fx import first_user_line
+from vartrack._torch.modes import Ambient
+
+_DEFAULT_BUCKET_BYTES = 25 << 20
+
+
+class Ineligible(Exception):
+    """The graph must take torch's ordinary path."""
+
+
+def _bucket_bytes(request: Request) -> int | None:
+    """Gradients can be averaged only once the piece that they come from has run backward."""
+    if not (torch.distributed.is_available() and torch.distributed.is_initialized()):
+        return None
+    if not any(requires_grad(form) for _, form in request.inputs) or not torch.is_grad_enabled():
+        return None
+    active = private("torch.nn.parallel", "DistributedDataParallel._get_active_ddp_module()")
+    return int(active.bucket_bytes_cap) if active else _DEFAULT_BUCKET_BYTES
+
+
+def _describe_state(request: Request) -> list[str]:
+    """What is guarded of an input is in its form."""
+    return sorted({line for line in request.describe_guards().splitlines() if "input" not in line})
+
+
+class Unit:
+    """Pieces that one program serves."""
+
+    def __init__(self, pieces: list[Piece], shelf: Shelf | None) -> None:
+        self.pieces, self.shelf = pieces, shelf
+        self.entry: Entry | None = None
+        self.program: Program | None = None
+        self.outcome, self.reason, self.seconds = "hit", "", 0.0
+
+    def block(self) -> Block:
+        first = self.pieces[0]
+        return Block(first.place, len(first.calls), len(self.pieces), self.outcome, self.reason, self.seconds)
+
+
+class Job:
+    def __init__(self, inductor: Inductor, request: Request) -> None:
+        self._inductor, self._store, self._ambient = inductor, Store(), Ambient()
+        state = _describe_state(request)
+        # It outlives the trace if a backward graph is left for later, and must not keep real tensors.
+        self._request = request._replace(describe_guards=functools.partial(repr, state), inputs=())
+        self.outline = Outline(request.module, request.examples.notes)
+        effects = [Effect(*fields) for fields in request.effects]
+        may_cut = inductor.splits and not request.needs_repairs()
+        bucket_bytes = _bucket_bytes(request)
+        self.averages_gradients = bucket_bytes is not None
+        cuts = Cutter(self.outline, effects).cuts(bucket_bytes) if may_cut else []
+        self.pieces = cut_up(self.outline, cuts, effects, request.facts)
+        common = surroundings.describe() | {
+            "torch's modes": surroundings.digest((state, request.reveals_hints, request.needs_inference_mode)),
+            "the options": surroundings.digest(configs.plain(inductor.options)),
+        }
+        self._unstorable = self.outline.unkeyable or ("torch's logs are on" if configs.is_compiler_watched() else "")
+        alike: dict[Any, list[Piece]] = {}
+        for piece in self.pieces:
+            alike.setdefault(piece.signature, []).append(piece)
+        self.units = [
+            Unit(group, None if self._unstorable else Shelf(self._store, group[0], common)) for group in alike.values()
+        ]
+
+    def run(self) -> None:
+        """Afterwards each unit has a program, unless there are pins()."""
+        if not self._load_all() and not self.pins():
+            with Progress().shown() as progress, self._alone():
+                if not self._load_all() and not self.pins():
+                    self._compile_all(progress)
+
+    def pins(self) -> list[Form]:
+        leaves = [
+            piece.leaves[n] for unit in self.units if unit.entry for piece in unit.pieces for n in unit.entry.pins
+        ]
+        return [("same", leaf, leaf[3]) for leaf in leaves]
+
+    def conditions(self) -> list[Form]:
+        pairs = ((piece, unit.entry) for unit in self.units for piece in unit.pieces if unit.entry)
+        return list(dict.fromkeys(piece.named(each) for piece, entry in pairs for each in entry.conditions))
+
+    def programs(self) -> list[Program]:
+        found = {id(piece): unit.program for unit in self.units for piece in unit.pieces if unit.program}
+        return [found[id(piece)] for piece in self.pieces]
+
+    def keys(self) -> list[str] | None:
+        """One for each piece, unless some piece is not stored."""
+        found = {id(piece): unit.shelf.key for unit in self.units for piece in unit.pieces if unit.shelf}
+        return [found[id(piece)] for piece in self.pieces] if len(found) == len(self.pieces) else None
+
+    def _alone(self) -> contextlib.AbstractContextManager[None]:
+        keys = [unit.shelf.key for unit in self.units if unit.shelf]
+        return self._store.alone_with(surroundings.digest(keys)) if keys else contextlib.nullcontext()
+
+    def _pending(self) -> Iterator[Unit]:
+        """Also gives the units that are split off meanwhile."""
+        return (unit for unit in self.units if unit.entry is None)
+
+    def _settle(self, unit: Unit, entry: Entry) -> None:
+        """The pieces whose sizes the entry does not fit become a unit of their own."""
+        unit.entry = entry
+        if others := [piece for piece in unit.pieces[1:] if not fits(entry, piece)]:
+            unit.pieces = [piece for piece in unit.pieces if piece not in others]
+            self.units.append(Unit(others, unit.shelf))
+
+    def _load_all(self) -> bool:
+        for unit in self._pending():
+            began = time.perf_counter()
+            if not (unit.shelf and (entry := unit.shelf.find(unit.pieces[0]))):
+                continue
+            try:
+                forward = entry.forward and entry.forward.load()
+                backward = entry.backward and entry.backward.load()
+            except (OSError, ImportError, AttributeError):
+                # This process lacks a library or an operator.
+                continue
+            self._settle(unit, entry)
+            record_artifacts(entry.artifacts)
+            if forward:
+                later = functools.partial(_make_backward, unit, self._recompile(unit)) if not backward else None
+                unit.program = Program(entry, forward, later or functools.partial(_given, backward), _saver(unit))
+            unit.seconds = time.perf_counter() - began
+        return not any(self._pending())
+
+    def _recompile(self, unit: Unit) -> Callable[[], Any]:
+        """For an entry from a process that ran no backward pass."""
+        inductor, request, ambient, piece = self._inductor, self._request, self._ambient, unit.pieces[0]
+        entry, shelf = unit.entry, unit.shelf
+
+        def compile_backward() -> Any:
+            from vartrack._backends import harvest, native
+
+            assert entry and shelf
+            with ambient.restored(), native.Workshop() as workshop:
+                again = harvest.Harvest(inductor, request, piece, workshop)
+                if again.entry.saved == entry.saved:
+                    return again.backward()
+            shelf.drop(entry)
+            raise RuntimeError("vartrack: the compiler's settings have changed since the forward pass. Run it again.")
+
+        return compile_backward
+
+    def _compile_all(self, progress: Progress) -> None:
+        if reason := self._inductor.needs_ordinary_path():
+            raise Ineligible(reason)
+        from vartrack._backends import harvest, native
+
+        if configs.are_caches_off() or not self._inductor.setting("fx_graph_cache"):
+            self._unstorable = "torch's caches are switched off"
+        made, place = [], first_user_line(list(self.outline.notes))
+        with native.Workshop() as workshop:
+            for unit in self._pending():
+                number, began = self.units.index(unit), time.perf_counter()
+                progress.text = f"compiling part {number + 1} of {len(self.units)}: {unit.pieces[0].place}"
+                if unit.shelf and not self._unstorable:
+                    unit.outcome, unit.reason = "miss", unit.shelf.explain_miss(f"{place} {number}")
+                made.append((unit, crop := harvest.Harvest(self._inductor, self._request, unit.pieces[0], workshop)))
+                self._settle(unit, crop.entry)
+                unit.seconds = time.perf_counter() - began
+            progress.text = "building the kernels"
+            for unit, crop in made:
+                began = time.perf_counter()
+                self._finish(unit, crop)
+                unit.seconds += time.perf_counter() - began
+
+    def _finish(self, unit: Unit, crop: Any) -> None:
+        entry: Entry = crop.entry
+        if reason := self._unstorable or crop.obstacle:
+            unit.shelf, unit.outcome, unit.reason = None, "not stored", reason
+        if entry.convention:
+            forward, entry.forward = crop.forward()
+            make_backward: Any = functools.partial(_make_backward, unit, crop.backward)
+            if not entry.convention.training:
+                make_backward = None
+            elif unit.pieces[0].leaves:
+                backward, entry.backward = crop.backward()
+                make_backward = functools.partial(_given, backward)
+            unit.program = Program(entry, forward, make_backward, _saver(unit))
+        _saver(unit)()
+
+
+def _given(code: Any) -> Any:
+    return code
+
+
+def _saver(unit: Unit) -> Callable[[], None]:
+    """It keeps no graph alive."""
+    entry, shelf, piece = unit.entry, unit.shelf, unit.pieces[0]
+    title = f"{piece.place}, {len(piece.calls)} operations" if unit.outcome != "hit" else ""
+
+    def save() -> None:
+        assert entry
+        entry.title = entry.title or title
+        if shelf:
+            with contextlib.suppress(pickle.PicklingError):
+                shelf.save(entry, entry.title)
+
+    return save
+
+
+def _make_backward(unit: Unit, compile_backward: Callable[[], Sequence[Any]]) -> Code:
+    assert unit.entry and unit.program
+    with Progress().shown() as progress:
+        progress.text = f"compiling the backward pass of {unit.pieces[0].place}"
+        code, unit.entry.backward = compile_backward()
+    unit.program.save()
+    made: Code = code
+    return made

@@ -1,0 +1,1 @@
+"""Cuts a graph into pieces, so that what repeats in it is compiled once."""

@@ -1,0 +1,1 @@
+"""Runs what Inductor has compiled, without Inductor."""

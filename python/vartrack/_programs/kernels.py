@@ -1,0 +1,60 @@
+"""The code that Inductor has made of one forward or backward graph, in a form that stands alone."""
+
+import ctypes
+import functools
+import itertools
+import marshal
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+
+from vartrack import _C
+
+_loads = itertools.count(1)
+_guards: Any = vars(torch._C)["_dynamo"].guards
+_DATA_OF = _guards._torchinductor_pyobject_tensor_data_ptr
+
+
+@functools.cache
+def blas_product() -> int:
+    """The address of the sgemm that torch itself would call, or 0 if that is not known."""
+    if not torch.backends.mkl.is_available():
+        return 0
+    try:
+        return ctypes.cast(ctypes.CDLL("libtorch_cpu.so", os.RTLD_NOLOAD).sgemm_, ctypes.c_void_p).value or 0
+    except (OSError, AttributeError):
+        return 0
+
+
+@functools.cache
+def shortcuts() -> dict[str, Any]:
+    _C.connect_shortcuts(_DATA_OF, blas_product(), lambda size: _guards._empty_strided_cpu((size,), (1,), torch.uint8))
+    return {"scratch": _C.scratch, "product": _C.product, "convolve": _C.convolve}
+
+
+@functools.cache
+def _functions_in(library: bytes) -> list[Callable[..., None]]:
+    """Loads the very bytes that were checked, whatever becomes of the cache or however it is mounted."""
+    with open(os.memfd_create("vartrack-kernels"), "wb") as file:
+        file.write(library)
+        file.flush()
+        # The loader takes a path that it has seen before for the same library.
+        detour = f"{next(_loads):b}".replace("0", "/").replace("1", "./")
+        make = ctypes.PyDLL(f"/proc/self/fd/{detour}{file.fileno()}").make_kernels
+    make.restype, make.argtypes = ctypes.py_object, [ctypes.c_void_p]
+    functions: list[Callable[..., None]] = make(_DATA_OF)
+    return functions
+
+
+class Kernels(NamedTuple):
+    code: bytes  # Of a module that defines call(), marshalled.
+    constants: dict[str, Any]
+    libraries: tuple[bytes, ...]
+    places: dict[str, tuple[int, int]]  # Of each C++ kernel: its library, and its place in that.
+
+    def load(self) -> Callable[..., Any]:
+        scope = {name: _functions_in(self.libraries[library])[place] for name, (library, place) in self.places.items()}
+        exec(marshal.loads(self.code), scope := scope | self.constants | shortcuts())
+        return scope["call"]
