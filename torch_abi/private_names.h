@@ -97,9 +97,10 @@ inline constexpr char kTensorModule[] = "torch._tensor";
 
 namespace vartrack::torch_side {
 
+inline constexpr char kAnswers[] = "vartrack._torch.answers";
 inline constexpr char kAttention[] = "vartrack._torch.attention";
 inline constexpr char kFake[] = "vartrack._torch.fake";
-inline constexpr char kFallback[] = "vartrack._torch.fallback";
+
 inline constexpr char kFx[] = "vartrack._torch.fx";
 inline constexpr char kGradients[] = "vartrack._gradients.watcher";
 inline constexpr char kPlain[] = "vartrack._torch.plain";

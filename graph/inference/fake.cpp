@@ -113,7 +113,7 @@ PyObject *FakeBridge::converter() {
   if (converter_)
     return converter_.get();
   ShapeEnv &env = graph_.shapeEnv();
-  const PyRef make = importFrom(torch_side::kFake, "converter_for_trace");
+  const PyRef make = importFrom(torch_side::kAnswers, "Deferring");
   const PyRef facts = make ? Encoder().encodeFacts(env) : PyRef();
   if (!facts)
     return nullptr;

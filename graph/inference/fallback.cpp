@@ -124,7 +124,7 @@ Argument keywordsOf(Graph &graph, const OperatorCall &call) {
   return graph.sequence(arg::Sequence::Kind::Dict, items);
 }
 
-// What vartrack._torch.fallback.run() reports, in the order of its Report.
+// What vartrack._torch.answers.ask() reports, in the order of its Report.
 enum Field : std::uint8_t {
   Reason,
   Detail,
@@ -164,7 +164,7 @@ Result<Answer> Fallback::run(const OperatorCall &call, const CallKey &key) {
   FakeBridge bridge(graph_);
   const std::vector<Argument> tensors(key.tensors().begin(), key.tensors().end());
   PyRef runner, mode, fakes, args, keywords, modes, report;
-  if (!(runner = importFrom(torch_side::kFallback, "run")) || !(mode = bridge.mode()) ||
+  if (!(runner = importFrom(torch_side::kAnswers, "ask")) || !(mode = bridge.mode()) ||
       !(fakes = bridge.argument(graph_.tuple(tensors))) ||
       !(args = bridge.argument(graph_.tuple(call.args))) ||
       !(keywords = bridge.argument(keywordsOf(graph_, call))) ||

@@ -22,3 +22,9 @@ def test_compiled_code_runs_on_both_sides_of_rpc():
 def test_collectives_and_fully_sharded_modules_equal_eager():
     printed = run_python(ROOT / "tests/distributed/collectives.py", "--backend", "eager").stdout
     assert printed.count("agrees with eager") == 2
+
+
+def test_averaging_overlaps_the_backward_pass():
+    printed = run_python(ROOT / "tests/distributed/overlap.py", "--backend", "inductor").stdout
+    counts = re.findall(r"after the first average: (\d+)", printed)
+    assert len(counts) == 2 and all(int(count) > 0 for count in counts), printed

@@ -4,7 +4,7 @@ import contextlib
 import contextvars
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch._guards import TracingContext, tracing
@@ -13,6 +13,7 @@ from torch.fx import GraphModule
 from vartrack._backends import native, wrappers
 from vartrack._backends.call import BackendCall, Request
 from vartrack._backends.inductor import Inductor, KernelCompiler
+from vartrack._backends.tuned import tuning
 from vartrack._blocks.outline import requires_grad, storages_in
 from vartrack._blocks.pieces import Piece
 from vartrack._disk import surroundings
@@ -40,6 +41,12 @@ _AUTOGRAD_SETTINGS = {
     "enable_autograd_cache": False,
     "enable_remote_autograd_cache": False,
 }
+
+
+# Is given the code in a form to store, if and when there is one.
+Keep = Callable[[Kernels], None]
+# Waits for the kernels, and gives the code.
+Finish = Callable[[Keep], Code]
 
 
 class Declined(Exception):
@@ -100,6 +107,22 @@ def _is_usual(metadata: Any) -> bool:
     )
 
 
+class _PassingOn:
+    """Stands for the code that Inductor does not bother to generate of a graph that computes nothing."""
+
+    _boxed_call = True
+    constants: ClassVar[dict[str, Any]] = {}
+    torchbind_constants = inputs_to_check = ()
+
+    def __init__(self, graph: GraphModule, run: Code) -> None:
+        names = "".join(f"{node.name}, " for node in graph.graph.find_nodes(op="placeholder"))
+        self.source_code = f"def call(args):\n ({names}) = args\n return {tuple(graph.graph.output_node().args[0])}"  # type: ignore[arg-type]
+        self._run = run
+
+    def __call__(self, inputs: list[Any]) -> Any:
+        return self._run(inputs)
+
+
 class Harvest:
     """Making one generates the code and has the workshop start on the forward kernels."""
 
@@ -109,7 +132,8 @@ class Harvest:
         self.obstacle = ""  # Why the entry cannot be stored.
         self._metadata: Any = None
         self._backward_graph: GraphModule | None = None
-        self._compile_backward: Any = None
+        self.forward: Finish
+        self.backward: Finish
         examples = Examples()
         examples.reveals_hints = whole.reveals_hints
         inputs = [(None, form) for form in piece.forms]
@@ -156,14 +180,15 @@ class Harvest:
         self._backward_graph = graph
         if self._piece.leaves:
             # What it assumes of the sizes must be guarded with the rest.
-            waiting = self._start(self._generate(graph, inputs, settings), inputs, None)
-            self._compile_backward = lambda: waiting
+            self.backward = self._start(self._generate(graph, inputs, settings), inputs, None)
         else:
             later = functools.partial(self._generate_later, context, graph, inputs, settings)
-            self._compile_backward = functools.partial(contextvars.copy_context().run, later)
+            self.backward = functools.partial(contextvars.copy_context().run, later)
         return private("torch._functorch.aot_autograd", "make_boxed_func")(graph.forward)
 
-    def _generate_later(self, context: TracingContext, graph: GraphModule, inputs: list[Any], settings: Any) -> Any:
+    def _generate_later(
+        self, context: TracingContext, graph: GraphModule, inputs: list[Any], settings: Any, keep: Keep
+    ) -> Code:
         patch, lock = private("torch._inductor.config", "patch"), private("torch._dynamo.convert_frame", "compile_lock")
         with (
             lock,
@@ -172,12 +197,16 @@ class Harvest:
             torch._C._DisableAutocast(),
             native.Workshop() as self._workshop,
         ):
-            made = self._start(self._generate(graph, inputs, settings), inputs, None)()
-        return lambda: made
+            return self._start(self._generate(graph, inputs, settings), inputs, None)(keep)
 
     def _generate(self, graph: GraphModule, inputs: list[Any], settings: dict[str, Any]) -> Any:
         with native.building_nothing(), self._collecting_artifacts():
-            return self._compiler(graph, inputs, **settings)
+            compiled = self._compiler(graph, inputs, **settings)
+        if not hasattr(compiled, "source_code") and all(
+            node.op in ("placeholder", "output") for node in graph.graph.nodes
+        ):
+            return _PassingOn(graph, compiled)
+        return compiled
 
     @contextlib.contextmanager
     def _collecting_artifacts(self) -> Iterator[None]:
@@ -188,37 +217,37 @@ class Harvest:
         self.entry.artifacts += new
         record_artifacts(new)
 
-    def _start(
-        self, compiled: Any, inputs: list[Any], unguarded: tuple[int, ...] | None
-    ) -> Callable[[], tuple[Code, Kernels | None]]:
-        """Gives a function that waits for the code, and for the same in a form to store."""
+    def _start(self, compiled: Any, inputs: list[Any], unguarded: tuple[int, ...] | None) -> Finish:
         scope = _scope_of(compiled)
         try:
-            if not scope or compiled.inputs_to_check or compiled.torchbind_constants:
+            if not (scope or isinstance(compiled, _PassingOn)) or compiled.torchbind_constants:
                 raise wrappers.NeedsInductor("it runs inside a wrapper of Inductor's")
             constants = dict(compiled.constants)
             wrapper = wrappers.rewrite(compiled.source_code, scope, inputs, constants, unguarded)
         except wrappers.NeedsInductor as reason:
             self.obstacle = self.obstacle or str(reason)
             scope.update({name: each.function for name, each in scope.items() if isinstance(each, native.Unbuilt)})
-            return lambda: (compiled if unguarded is None else lambda *inputs: compiled(list(inputs)), None)
+            return lambda keep: compiled if unguarded is None else lambda *inputs: compiled(list(inputs))
         places, libraries = self._workshop.build(list(wrapper.sources.values()))
+        written = tuple(place for place in compiled.inputs_to_check if place in compiled.mutated_input_idxs)
+        # Otherwise the generated code checks those that it only reads.
+        checked = written if getattr(compiled, "_defers_input_alignment", False) else tuple(compiled.inputs_to_check)
 
-        def finish() -> tuple[Code, Kernels]:
+        def finish(keep: Keep) -> Code:
             named = {name: places[source] for name, source in wrapper.sources.items()}
-            kernels = Kernels(wrapper.code, constants, libraries(), named)
-            return kernels.load(), kernels
+            kernels = Kernels(wrapper.code, constants, libraries(), named, {}, (checked, written, unguarded is None))
+            if wrapper.launched:
+                return tuning(kernels, {name: scope[name] for name in wrapper.launched}, keep)
+            code = kernels.load()
+            keep(kernels)
+            return code
 
         return finish
-
-    def backward(self) -> tuple[Code, Kernels | None]:
-        made: tuple[Code, Kernels | None] = self._compile_backward()()
-        return made
 
 
 def _scope_of(compiled: Any) -> dict[str, Any]:
     """The globals of the generated module; empty for a graph that Inductor has not compiled."""
-    if not hasattr(compiled, "source_code"):
+    if not hasattr(compiled, "cache_key"):
         return {}
     modules = private("torch._inductor.codecache", "PyCodeCache").modules
     return next((vars(module) for module in reversed(modules) if module.key == compiled.cache_key), {})

@@ -14,7 +14,7 @@ from vartrack._backends.freezing import compile_frozen
 from vartrack._backends.host_scalars import move_host_scalars
 from vartrack._backends.progress import Progress
 from vartrack._disk import surroundings
-from vartrack._torch import controls, names, private, require
+from vartrack._torch import answers, controls, names, private, require
 from vartrack._torch.interrupts import is_interrupt
 from vartrack._torch.releases import has_fault
 
@@ -39,6 +39,7 @@ class Inductor:
     """Making one raises if Inductor does not know the mode or an option."""
 
     def __init__(self, mode: str | None, options: dict[str, Any] | None, dynamic: bool | None) -> None:
+        answers.remembered = surroundings.remembered
         options = dict(options or {})
         self.splits = options.pop(SPLIT_OPTION, True)
         if not isinstance(self.splits, bool):

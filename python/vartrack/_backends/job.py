@@ -4,8 +4,8 @@ import contextlib
 import functools
 import pickle
 import time
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import torch
 
@@ -19,6 +19,7 @@ from vartrack._blocks.pieces import Piece, cut_up
 from vartrack._disk import surroundings
 from vartrack._disk.store import Store
 from vartrack._programs.convention import Code
+from vartrack._programs.kernels import Kernels
 from vartrack._programs.program import Entry, Program
 from vartrack._records import Block
 from vartrack._torch import configs, private
@@ -78,6 +79,7 @@ class Job:
         self.pieces = cut_up(self.outline, cuts, effects, request.facts)
         common = surroundings.describe() | {
             "torch's modes": surroundings.digest((state, request.reveals_hints, request.needs_inference_mode)),
+            "the accelerator": surroundings.accelerators(self.outline.devices()),
             "the options": surroundings.digest(configs.plain(inductor.options)),
         }
         self._unstorable = self.outline.unkeyable or ("torch's logs are on" if configs.is_compiler_watched() else "")
@@ -137,30 +139,32 @@ class Job:
             try:
                 forward = entry.forward and entry.forward.load()
                 backward = entry.backward and entry.backward.load()
-            except (OSError, ImportError, AttributeError):
-                # This process lacks a library or an operator.
+            except (OSError, ImportError, AttributeError, RuntimeError):
+                # This process lacks a library or an operator, or its driver refuses a kernel.
                 continue
             self._settle(unit, entry)
             record_artifacts(entry.artifacts)
             if forward:
-                later = functools.partial(_make_backward, unit, self._recompile(unit)) if not backward else None
-                unit.program = Program(entry, forward, later or functools.partial(_given, backward), _saver(unit))
+                keeper = Keeper(entry, unit.shelf)
+                make = functools.partial(_given, backward) if backward else keeper.later(self._recompile(unit))
+                unit.program = Program(entry, forward, make, keeper.save)
             unit.seconds = time.perf_counter() - began
         return not any(self._pending())
 
-    def _recompile(self, unit: Unit) -> Callable[[], Any]:
+    def _recompile(self, unit: Unit) -> Callable[[Any], Code]:
         """For an entry from a process that ran no backward pass."""
         inductor, request, ambient, piece = self._inductor, self._request, self._ambient, unit.pieces[0]
         entry, shelf = unit.entry, unit.shelf
 
-        def compile_backward() -> Any:
+        def compile_backward(keep: Any) -> Code:
             from vartrack._backends import harvest, native
 
             assert entry and shelf
             with ambient.restored(), native.Workshop() as workshop:
                 again = harvest.Harvest(inductor, request, piece, workshop)
                 if again.entry.saved == entry.saved:
-                    return again.backward()
+                    again.entry.artifacts = entry.artifacts
+                    return again.backward(keep)
             shelf.drop(entry)
             raise RuntimeError("vartrack: the compiler's settings have changed since the forward pass. Run it again.")
 
@@ -193,42 +197,47 @@ class Job:
         entry: Entry = crop.entry
         if reason := self._unstorable or crop.obstacle:
             unit.shelf, unit.outcome, unit.reason = None, "not stored", reason
-        if entry.convention:
-            forward, entry.forward = crop.forward()
-            make_backward: Any = functools.partial(_make_backward, unit, crop.backward)
-            if not entry.convention.training:
-                make_backward = None
-            elif unit.pieces[0].leaves:
-                backward, entry.backward = crop.backward()
-                make_backward = functools.partial(_given, backward)
-            unit.program = Program(entry, forward, make_backward, _saver(unit))
-        _saver(unit)()
+        piece, keeper = unit.pieces[0], Keeper(entry, unit.shelf)
+        entry.title = f"{piece.place}, {len(piece.calls)} operations"
+        if not entry.convention:
+            return keeper.save()
+        make: Any = None
+        if entry.convention.training:
+            make = (
+                functools.partial(_given, crop.backward(keeper.backward))
+                if piece.leaves
+                else keeper.later(crop.backward)
+            )
+        unit.program = Program(entry, crop.forward(keeper.forward), make, keeper.save)
 
 
 def _given(code: Any) -> Any:
     return code
 
 
-def _saver(unit: Unit) -> Callable[[], None]:
-    """It keeps no graph alive."""
-    entry, shelf, piece = unit.entry, unit.shelf, unit.pieces[0]
-    title = f"{piece.place}, {len(piece.calls)} operations" if unit.outcome != "hit" else ""
+class Keeper(NamedTuple):
+    """Saves an entry as its parts come in."""
 
-    def save() -> None:
-        assert entry
-        entry.title = entry.title or title
-        if shelf:
+    entry: Entry
+    shelf: Shelf | None
+
+    def save(self) -> None:
+        if self.shelf and (self.entry.forward or self.entry.pins):
             with contextlib.suppress(pickle.PicklingError):
-                shelf.save(entry, entry.title)
+                self.shelf.save(self.entry, self.entry.title)
 
-    return save
+    def forward(self, kernels: Kernels) -> None:
+        self.entry.forward = kernels
+        self.save()
 
+    def backward(self, kernels: Kernels) -> None:
+        self.entry.backward = kernels
+        self.save()
 
-def _make_backward(unit: Unit, compile_backward: Callable[[], Sequence[Any]]) -> Code:
-    assert unit.entry and unit.program
-    with Progress().shown() as progress:
-        progress.text = f"compiling the backward pass of {unit.pieces[0].place}"
-        code, unit.entry.backward = compile_backward()
-    unit.program.save()
-    made: Code = code
-    return made
+    def later(self, compile_backward: Callable[[Any], Code]) -> Callable[[], Code]:
+        def make() -> Code:
+            with Progress().shown() as progress:
+                progress.text = f"compiling the backward pass of {self.entry.title}"
+                return compile_backward(self.backward)
+
+        return make

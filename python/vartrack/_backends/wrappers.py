@@ -25,6 +25,7 @@ class NeedsInductor(Exception):
 class Wrapper(NamedTuple):
     code: bytes
     sources: dict[str, str]  # Of the C++ kernels, by name.
+    launched: list[str]  # The names of the Triton kernels, which the code calls as functions.
 
 
 def _names_in(tree: ast.AST, context: type) -> set[str]:
@@ -53,12 +54,16 @@ def _extern_path(name: str) -> str:
 class _Hoister(ast.NodeTransformer):
     """Gives each dotted name of torch's a global of its own."""
 
-    def __init__(self, scope: dict[str, Any]) -> None:
-        self._scope, self.names = scope, dict[str, str]()
+    def __init__(self, scope: dict[str, Any], launched: Collection[str]) -> None:
+        self._scope, self._launched, self.names = scope, launched, dict[str, str]()
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         path = ast.unparse(node)
         root, _, rest = path.partition(".")
+        if root in self._launched:
+            if rest != "run":
+                raise NeedsInductor(f"it asks a Triton kernel for its {rest}")
+            return ast.Name(root, ast.Load())
         if root not in _ROOTS or not rest.replace(".", "").isidentifier():
             return self.generic_visit(node)
         if root == "extern_kernels":
@@ -80,7 +85,8 @@ def _is_plain_float(value: Any) -> bool:
 
 def _take_arguments(call: ast.FunctionDef) -> None:
     """Has call() take its inputs one by one."""
-    if names := _input_names(call):
+    names = _input_names(call)
+    if names or ast.unparse(call.body[0]) == "() = args":
         del call.body[0]
     call.body = [each for each in call.body if callee_of(each) != "args.clear"]
     if "args" in _names_in(call, ast.Load):
@@ -116,9 +122,12 @@ def rewrite(
     else:
         _drop_checks(call, {name for place, name in enumerate(_input_names(call)) if place not in unguarded})
         _take_arguments(call)
-    built = [each for each in module.body if callee_of(each) == "async_compile.cpp_pybinding"]
-    shortcuts.skip_tensors(call, {name for each in built for name in _defined_by(each)})
-    hoister = _Hoister(scope)
+    built, launched = (
+        {name for each in module.body if callee_of(each) == f"async_compile.{kind}" for name in _defined_by(each)}
+        for kind in ("cpp_pybinding", "triton")
+    )
+    shortcuts.skip_tensors(call, built)
+    hoister = _Hoister(scope, launched)
     call = hoister.visit(call)
     hoisted = ast.parse("\n".join(f"{name} = {path}" for path, name in hoister.names.items())).body
     local = _names_in(call, ast.Store) | {each.arg for each in call.args.args}
@@ -127,7 +136,7 @@ def rewrite(
     for statement in reversed(module.body):
         if isinstance(statement, ast.Expr) and callee_of(statement) != "async_compile.wait":
             raise NeedsInductor("its module does more than define things")
-        defined = _defined_by(statement) & needed - set(given)
+        defined = _defined_by(statement) & needed - {*given, *launched}
         if defined and callee_of(statement) == "async_compile.cpp_pybinding":
             sources[defined.pop()] = statement.value.args[1].value  # type: ignore[attr-defined]
         elif defined:
@@ -137,4 +146,4 @@ def rewrite(
         raise NeedsInductor("it has kernels of a kind that only Inductor can load")
     module.body = [*reversed(kept), *hoisted, call]
     code = compile(ast.fix_missing_locations(module), "<vartrack kernels>", "exec")
-    return Wrapper(marshal.dumps(code), dict(reversed(sources.items())))
+    return Wrapper(marshal.dumps(code), dict(reversed(sources.items())), sorted(launched & needed))

@@ -79,6 +79,9 @@ class Outline:
             elif call.node.op.startswith("call"):
                 self.calls.append(call)
 
+    def devices(self) -> set[torch.device]:
+        return {part for shape in self._shapes for part in shape if isinstance(part, torch.device)}
+
     def _is_arithmetic(self, call: Call) -> bool:
         if not call.form or call.form[0] != "number":
             return False

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import importlib.util
 import itertools
 import os
 import platform
@@ -70,6 +71,21 @@ def _machine() -> str:
 def _environment() -> list[tuple[str, str]]:
     names = [name for name in os.environ if name.startswith(_VARIABLES) and not name.endswith(_IDLE_VARIABLES)]
     return [(name, os.environ[name]) for name in sorted(names)]
+
+
+@functools.cache
+def _accelerator(device: torch.device) -> Any:
+    if device.type != "cuda":
+        raise configs.Unkeyable(f"it runs on {device.type}")
+    card, triton = torch.cuda.get_device_properties(device), importlib.util.find_spec("triton")
+    folder = triton and triton.origin and os.path.dirname(triton.origin)
+    sizes = [file.stat().st_size for file in _files_under(folder)] if folder else None
+    return card.name, card.major, card.minor, card.multi_processor_count, digest(sizes)
+
+
+def accelerators(devices: set[torch.device]) -> str:
+    """With the build of Triton."""
+    return digest(sorted(_accelerator(device) for device in devices if device.type not in ("cpu", "meta")))
 
 
 def compiler() -> tuple[str, int] | None:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import torch
 
 from vartrack import _C
+from vartrack._programs.launches import TritonKernel, aligning
 
 _loads = itertools.count(1)
 _guards: Any = vars(torch._C)["_dynamo"].guards
@@ -54,7 +55,13 @@ class Kernels(NamedTuple):
     libraries: tuple[bytes, ...]
     places: dict[str, tuple[int, int]]  # Of each C++ kernel: its library, and its place in that.
 
-    def load(self) -> Callable[..., Any]:
+    triton: dict[str, TritonKernel]
+    # The inputs whose alignment is checked, those of them that are written, and whether all come in one list.
+    alignment: tuple[tuple[int, ...], tuple[int, ...], bool]
+
+    def load(self, **untuned: Callable[..., None]) -> Callable[..., Any]:
         scope = {name: _functions_in(self.libraries[library])[place] for name, (library, place) in self.places.items()}
+        scope |= {name: kernel.load() for name, kernel in self.triton.items()} | untuned
         exec(marshal.loads(self.code), scope := scope | self.constants | shortcuts())
-        return scope["call"]
+        call: Callable[..., Any] = aligning(scope["call"], *self.alignment) if self.alignment[0] else scope["call"]
+        return call

@@ -69,7 +69,7 @@ class Converter:
         if form[0] == "tensor":
             return self.tensor(TensorForm(*form[1:]))
         if form[0] == "sequence":
-            return _sequence(form[1], [self.make(item) for item in form[2]])
+            return sequence_of(form[1], [self.make(item) for item in form[2]])
         if form[0] == "scalar":
             leaf = LeafForm.of(form[1])
             carrier = self.tensor(TensorForm((), (), 0, -1 - leaf.id, torch.float64, torch.device("cpu")))
@@ -150,7 +150,7 @@ class Converter:
         return self._mirror.new_guards() if self._mirror else []
 
 
-def _sequence(kind: Any, items: Sequence[Any]) -> Any:
+def sequence_of(kind: Any, items: Sequence[Any]) -> Any:
     return kind(*items) if hasattr(kind, "_make") else kind(items)
 
 

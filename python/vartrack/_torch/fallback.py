@@ -23,7 +23,7 @@ _COMMUNICATING_NAMESPACES = ("c10d", "dtensor", "symm_mem")
 # FakeTensor lets these mix dtypes.
 _PRODUCTS = ("addbmm", "addmm", "addmv", "baddbmm", "bmm", "convolution", "dot", "linear", "matmul", "mm", "mv", "vdot")
 _MOVES = ("cuda", "to", "type", "xpu")
-_BUILTIN_CALLABLES = (
+BUILTIN_CALLABLES = (
     types.BuiltinFunctionType,
     types.MethodDescriptorType,
     types.GetSetDescriptorType,
@@ -155,7 +155,7 @@ def _refusal(error: Exception) -> Report:
 
 
 def _is_lasting(operator: Any, kwargs: dict[str, Any], value: Any, tensors: Sequence[torch.Tensor]) -> bool:
-    if not isinstance(operator, _BUILTIN_CALLABLES):
+    if not isinstance(operator, BUILTIN_CALLABLES):
         return False
     # "cuda" without an index means the device that is current.
     given = set() if operator.__name__ in _MOVES or "device" in kwargs else {tensor.device for tensor in tensors}
