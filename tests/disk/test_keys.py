@@ -102,7 +102,7 @@ def parts_of(
 
     def note_keys(self):
         found.extend(unit.shelf and unit.shelf.parts for unit in self.units)
-        raise job.Ineligible
+        raise inductor.Ineligible
 
     for memo in (surroundings._torch_build, surroundings._own_build, surroundings._machine):
         memo.cache_clear()

@@ -10,8 +10,8 @@ from torch.fx import GraphModule, Node
 from vartrack import _events
 from vartrack._backends import blame
 from vartrack._backends.call import BackendCall, Request, find_backend
-from vartrack._backends.inductor import Inductor
-from vartrack._backends.job import Ineligible, Job
+from vartrack._backends.inductor import Inductor, Ineligible
+from vartrack._backends.job import Job
 from vartrack._backends.linking import Linked
 from vartrack._disk.store import size_limit
 from vartrack._errors import BackendError
@@ -158,7 +158,7 @@ def _through_cache(inductor: Inductor, request: Request) -> Answer | None:
         is_expected = isinstance(error, Ineligible | Unkeyable)
         if __import__("os").environ.get("VT_DEBUG") and not is_expected:
             __import__("traceback").print_exc()
-        reason = str(error) if is_expected else f"it needs AOTAutograd's wrappers ({type(error).__name__})"
+        reason = str(error) if is_expected else f"compiling it for the cache raised {type(error).__name__}"
         place, count = first_user_line(request.examples.notes), len(request.examples.notes) - len(request.inputs) - 1
         _events.on_blocks(lambda: [Block(place, count, 1, "not stored", reason, 0.0)], ["not stored"])
         return None

@@ -12,13 +12,13 @@ from torch.fx import GraphModule
 
 from vartrack._backends import native, wrappers
 from vartrack._backends.call import BackendCall, Request
-from vartrack._backends.inductor import Inductor, KernelCompiler
+from vartrack._backends.inductor import Inductor, Ineligible, KernelCompiler
 from vartrack._backends.tuned import tuning
 from vartrack._blocks.outline import requires_grad, storages_in
 from vartrack._blocks.pieces import Piece
 from vartrack._disk import surroundings
 from vartrack._programs.convention import Alias, Code, Convention, Tangent, Training
-from vartrack._programs.kernels import Kernels
+from vartrack._programs.kernels import Kernels, shortcuts
 from vartrack._programs.program import Entry
 from vartrack._torch import private
 from vartrack._torch.artifacts import record_artifacts
@@ -43,14 +43,12 @@ _AUTOGRAD_SETTINGS = {
 }
 
 
+_UNUSUAL = "it needs more of AOTAutograd's wrappers than vartrack has"
+
 # Is given the code in a form to store, if and when there is one.
 Keep = Callable[[Kernels], None]
 # Waits for the kernels, and gives the code.
 Finish = Callable[[Keep], Code]
-
-
-class Declined(Exception):
-    """The graph needs more of AOTAutograd's wrappers than a Convention has."""
 
 
 def _alias(place: int, info: Any, metadata: Any, piece: Piece) -> Alias:
@@ -64,7 +62,7 @@ def _alias(place: int, info: Any, metadata: Any, piece: Piece) -> Alias:
             TensorForm(*call.form[1:]) for call in described.values() if call.form and call.form[4:5] == (*storage,)
         ]
         if len({(form.dtype, form.is_conj, form.is_neg) for form in forms}) > 1:
-            raise Declined
+            raise Ineligible(_UNUSUAL)
         steps = None
     return Alias(place, of_input, info.base_idx + is_hidden * len(metadata.output_info), info.requires_grad, steps)
 
@@ -80,7 +78,7 @@ def _training(metadata: Any, result_count: int, backward: GraphModule, piece: Pi
     formats = [each.memory_format for each in metadata.subclass_tangent_meta]
     gradients: Any = backward.graph.output_node().args[0]
     if len(formats) != len(slots) or len(gradients) != len(piece.forms) or None in formats:
-        raise Declined
+        raise Ineligible(_UNUSUAL)
     return Training(
         tuple(place for place, form in enumerate(piece.forms) if requires_grad(form) and gradients[place] is None),
         tuple(slot for slot, info in enumerate(infos) if not info.requires_grad),
@@ -155,7 +153,7 @@ class Harvest:
     def _convention(self) -> Convention:
         metadata, piece = self._metadata, self._piece
         if metadata is None:
-            raise Declined
+            raise Ineligible(_UNUSUAL)
         outputs = enumerate(metadata.output_info)
         return Convention(
             tuple(metadata.mutated_graph_handled_indices_seen_by_autograd),
@@ -172,7 +170,7 @@ class Harvest:
         if not settings.get("is_backward"):
             self._metadata, self._result_count = context.fw_metadata, len(graph.graph.output_node().args[0])  # type: ignore[arg-type]
             if len(inputs) != len(self._piece.forms) or not _is_usual(self._metadata):
-                raise Declined
+                raise Ineligible(_UNUSUAL)
             self.entry.saved = surroundings.digest(graph.graph.python_code("self").src)
             compiled = self._generate(graph, inputs, settings)
             self.forward = self._start(compiled, inputs, self._piece.unguarded)
@@ -223,7 +221,7 @@ class Harvest:
             if not (scope or isinstance(compiled, _PassingOn)) or compiled.torchbind_constants:
                 raise wrappers.NeedsInductor("it runs inside a wrapper of Inductor's")
             constants = dict(compiled.constants)
-            wrapper = wrappers.rewrite(compiled.source_code, scope, inputs, constants, unguarded)
+            wrapper = wrappers.rewrite(compiled.source_code, scope, inputs, constants | shortcuts(), unguarded)
         except wrappers.NeedsInductor as reason:
             self.obstacle = self.obstacle or str(reason)
             scope.update({name: each.function for name, each in scope.items() if isinstance(each, native.Unbuilt)})

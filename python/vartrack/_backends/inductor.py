@@ -30,6 +30,10 @@ _ORDINARY_SETTINGS = (
 )
 
 
+class Ineligible(Exception):
+    """The graph must take torch's ordinary path."""
+
+
 def _resolved(mode: str | None, options: dict[str, Any], dynamic: bool | None) -> dict[str, Any]:
     resolved: dict[str, Any] = private("torch", "_TorchCompileInductorWrapper")(mode, options, dynamic).config
     return resolved

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 
 from vartrack._backends.call import Request
-from vartrack._backends.inductor import Inductor
+from vartrack._backends.inductor import Inductor, Ineligible
 from vartrack._backends.progress import Progress
 from vartrack._backends.shelf import Shelf, fits
 from vartrack._blocks.cuts import Cutter
@@ -29,10 +29,6 @@ from vartrack._torch.fx import first_user_line
 from vartrack._torch.modes import Ambient
 
 _DEFAULT_BUCKET_BYTES = 25 << 20
-
-
-class Ineligible(Exception):
-    """The graph must take torch's ordinary path."""
 
 
 def _bucket_bytes(request: Request) -> int | None:

@@ -14,7 +14,8 @@ import torch
 
 from vartrack._programs.kernels import blas_product
 
-_VIEW, _EMPTY, _CHECK = "reinterpret_tensor", "empty_strided_cpu", "assert_size_stride"
+_VIEW, _EMPTY = "reinterpret_tensor", "empty_strided_cpu"
+_CHECKS = ("assert_size_stride", "assert_tensor_metadata")
 _PRODUCTS = ("extern_kernels.mm", "extern_kernels.bmm", "extern_kernels.addmm")
 # In multiplications. Beyond it the dispatch does not show, and torch may know a better kernel.
 _MOST_WORK = 1 << 21
@@ -66,7 +67,7 @@ class _Dispatch:
         return ast.unparse(tensor.args[0] if callee_of(tensor) == _VIEW else tensor) in self._floats
 
     def rewrite(self, body: list[Any]) -> Iterator[ast.stmt]:
-        checks = {ast.unparse(each.value.args[0]): each for each in body if callee_of(each) == _CHECK}
+        checks = {ast.unparse(each.value.args[0]): each for each in body if callee_of(each) in _CHECKS}
         self._layouts = {name: _Layout.of(*check.value.args[1:3]) for name, check in checks.items()}
         made: set[str] = set()
         for statement in body:
@@ -77,7 +78,7 @@ class _Dispatch:
             elif callee == "extern_kernels.convolution" and (text := self._convolution(target, value)):
                 made.add(target)
                 self._floats.add(target)
-            elif callee in (_CHECK, "assert_alignment") and ast.unparse(statement.value.args[0]) in made:
+            elif callee in (*_CHECKS, "assert_alignment") and ast.unparse(statement.value.args[0]) in made:
                 text = "pass"
             elif callee == _EMPTY:
                 self._layouts[target] = _Layout.of(*statement.value.args[:2])

@@ -11,6 +11,9 @@ from vartrack._programs.kernels import Kernels
 from vartrack._programs.launches import TritonKernel
 from vartrack._torch import private
 
+# With one of these, a launch takes more than a TritonKernel has.
+_FURTHER_NEEDS = ("device_agnostic", "global_scratch_size", "launch_pdl", "_has_tensordesc")
+
 
 def _taken_from(tuner: Any) -> TritonKernel | None:
     """None for a kernel that needs Triton's own launcher."""
@@ -20,6 +23,8 @@ def _taken_from(tuner: Any) -> TritonKernel | None:
     if set(launcher.__code__.co_names) - {"runner", "max", "min"}:
         return None
     kernel, device = launcher.__globals__["runner"].__self__, tuner.device_props.index or 0
+    if any(getattr(kernel, need, False) for need in _FURTHER_NEEDS):
+        return None
     folder = private("torch._inductor.runtime.runtime_utils", "triton_cache_dir")(device)
     try:
         binary = Path(folder, launcher.cache_hash, f"{kernel.name}.cubin").read_bytes()

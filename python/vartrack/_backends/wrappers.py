@@ -14,6 +14,9 @@ from vartrack._torch import private
 
 _ROOTS = ("torch", "aten", "inductor_ops", "_quantized", "extern_kernels")
 
+_BUILD, _CHECK = "async_compile.cpp_pybinding", "assert_size_stride"
+# These only serve to compile the kernels.
+_SET_UP = ("async_compile.wait", "triton_helpers.set_driver_to_gpu")
 # Where torch keeps the functions that Inductor calls as they are.
 _NAMESPACES = ("torch", "torch._C._nn", "torch._C._linalg")
 
@@ -94,25 +97,37 @@ def _take_arguments(call: ast.FunctionDef) -> None:
     call.args.args = [ast.arg(name) for name in names]
 
 
+class _Ungrouper(ast.NodeTransformer):
+    """Later releases check several tensors in one call."""
+
+    def visit_Expr(self, node: Any) -> Any:
+        if callee_of(node) != f"{_CHECK}_grouped":
+            return node
+        groups, rest = node.value.args[:3], node.value.args[3:]
+        checks = zip(*(group.elts for group in groups), strict=True)
+        return [ast.Expr(ast.Call(ast.Name(_CHECK, ast.Load()), [*check, *rest], [])) for check in checks]
+
+
 def _drop_checks(call: ast.FunctionDef, guarded: Collection[str]) -> None:
     for block in ast.walk(call):
         if isinstance(block, ast.FunctionDef | ast.With):
             block.body = [
                 each
                 for each in block.body
-                if not (callee_of(each) == "assert_size_stride" and ast.unparse(each.value.args[0]) in guarded)  # type: ignore[attr-defined]
+                if not (callee_of(each) == _CHECK and ast.unparse(each.value.args[0]) in guarded)  # type: ignore[attr-defined]
             ] or [ast.Pass()]
 
 
 def rewrite(
     source: str, scope: dict[str, Any], inputs: list[Any], given: Collection[str], unguarded: Collection[int] | None
 ) -> Wrapper:
-    """`scope` is the module's own, and `given` names its constants. A backward graph has no `unguarded`."""
+    """`scope` is the module's own, and `given` names what it is given when it is loaded. A backward graph has no `unguarded`."""
     module = ast.parse(source)
     call = next(node for node in ast.walk(module) if isinstance(node, ast.FunctionDef) and node.name == "call")
     call.args.args = call.args.args[-1:]
     if "self" in _names_in(call, ast.Load):
         raise NeedsInductor("it runs in partitions")
+    _Ungrouper().visit(call)
     if not any(isinstance(value, torch.Tensor) and value.is_neg() for value in inputs):
         pairs = zip(_input_names(call), inputs, strict=False)
         shortcuts.skip_dispatch(call, [name for name, value in pairs if _is_plain_float(value)])
@@ -122,10 +137,8 @@ def rewrite(
     else:
         _drop_checks(call, {name for place, name in enumerate(_input_names(call)) if place not in unguarded})
         _take_arguments(call)
-    built, launched = (
-        {name for each in module.body if callee_of(each) == f"async_compile.{kind}" for name in _defined_by(each)}
-        for kind in ("cpp_pybinding", "triton")
-    )
+    built = {name for each in module.body if callee_of(each) == _BUILD for name in _defined_by(each)}
+    launched = {name for name, value in scope.items() if hasattr(type(value), "autotune_to_one_config")}
     shortcuts.skip_tensors(call, built)
     hoister = _Hoister(scope, launched)
     call = hoister.visit(call)
@@ -134,10 +147,10 @@ def rewrite(
     needed = _names_in(call, ast.Load) - local | {name for each in hoisted for name in _names_in(each, ast.Load)}
     kept, sources = [], {}
     for statement in reversed(module.body):
-        if isinstance(statement, ast.Expr) and callee_of(statement) != "async_compile.wait":
+        if isinstance(statement, ast.Expr) and callee_of(statement) not in _SET_UP:
             raise NeedsInductor("its module does more than define things")
         defined = _defined_by(statement) & needed - {*given, *launched}
-        if defined and callee_of(statement) == "async_compile.cpp_pybinding":
+        if defined and callee_of(statement) == _BUILD:
             sources[defined.pop()] = statement.value.args[1].value  # type: ignore[attr-defined]
         elif defined:
             needed |= _names_in(statement, ast.Load)

@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import itertools
 import marshal
 import os
 from collections.abc import Callable
@@ -12,8 +11,8 @@ import torch
 
 from vartrack import _C
 from vartrack._programs.launches import TritonKernel, aligning
+from vartrack._programs.memory_files import path_to
 
-_loads = itertools.count(1)
 _guards: Any = vars(torch._C)["_dynamo"].guards
 _DATA_OF = _guards._torchinductor_pyobject_tensor_data_ptr
 
@@ -29,21 +28,30 @@ def blas_product() -> int:
         return 0
 
 
+def _check_result(tensor: Any, sizes: Any, strides: Any, dtype: torch.dtype, operator: str | None = None) -> None:
+    if tensor is not None:
+        if tensor.dtype != dtype:
+            raise RuntimeError(f"{operator} has given {tensor.dtype}, where its fake rule says {dtype}")
+        _guards.assert_size_stride(tensor, sizes, strides, operator)
+
+
 @functools.cache
 def shortcuts() -> dict[str, Any]:
+    """The names that all code is given."""
     _C.connect_shortcuts(_DATA_OF, blas_product(), lambda size: _guards._empty_strided_cpu((size,), (1,), torch.uint8))
-    return {"scratch": _C.scratch, "product": _C.product, "convolve": _C.convolve}
+    return {
+        "scratch": _C.scratch,
+        "product": _C.product,
+        "convolve": _C.convolve,
+        "assert_size_stride": _guards.assert_size_stride,
+        "assert_tensor_metadata": _check_result,
+    }
 
 
 @functools.cache
 def _functions_in(library: bytes) -> list[Callable[..., None]]:
-    """Loads the very bytes that were checked, whatever becomes of the cache or however it is mounted."""
-    with open(os.memfd_create("vartrack-kernels"), "wb") as file:
-        file.write(library)
-        file.flush()
-        # The loader takes a path that it has seen before for the same library.
-        detour = f"{next(_loads):b}".replace("0", "/").replace("1", "./")
-        make = ctypes.PyDLL(f"/proc/self/fd/{detour}{file.fileno()}").make_kernels
+    with path_to(library) as path:
+        make = ctypes.PyDLL(path).make_kernels
     make.restype, make.argtypes = ctypes.py_object, [ctypes.c_void_p]
     functions: list[Callable[..., None]] = make(_DATA_OF)
     return functions

@@ -1,7 +1,6 @@
 """Launches a Triton kernel that Inductor has compiled and tuned, with neither of them imported."""
 
 import marshal
-import os
 import types
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from vartrack._programs.memory_files import path_to
 from vartrack._torch import private
 
 _ALIGNMENT = 16
@@ -27,12 +27,8 @@ class TritonKernel(NamedTuple):
     def load(self) -> Callable[..., None]:
         driver = private("torch._C", "_StaticCudaLauncher")
         torch.cuda.init()
-        with open(os.memfd_create("vartrack-cubin"), "wb") as file, torch.cuda.device(self.device):
-            file.write(self.binary)
-            file.flush()
-            function = driver._load_kernel(f"/proc/self/fd/{file.fileno()}", self.name, self.shared_bytes, self.device)[
-                -3
-            ]
+        with path_to(self.binary) as path, torch.cuda.device(self.device):
+            function = driver._load_kernel(path, self.name, self.shared_bytes, self.device)[-3]
         fixed = self.warps, self.shared_bytes, self.types + "O" * self.scratch_count
         scratch = (None,) * self.scratch_count
 
