@@ -100,7 +100,7 @@ def _measure_here(name: str, compiler: str, layers: int | None) -> dict[str, flo
 def _measure(name: str, compiler: str, layers: int | None) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as caches:
         folders = {
-            each: f"{caches}/{each}" for each in ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "XDG_CACHE_HOME")
+            each: f"{caches}/{each}" for each in ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "VARTRACK_CACHE_DIR")
         }
         command = [sys.executable, "-m", "bench.gpu", name, "--child", compiler, f"--layers={layers or 0}"]
         cold, warm = (

@@ -6,7 +6,6 @@ import re
 import statistics
 import subprocess
 import sys
-import time
 import timeit
 from collections.abc import Callable
 from pathlib import Path
@@ -129,17 +128,12 @@ def import_time(compile: Compile) -> Figures:
     }
 
 
-def through_inductor(compile: Compile, name: str) -> Figures:
-    """The whole first call, by the wall clock, once a small function has had Inductor import and set itself up."""
-    compile(lambda x: x.sin() + 1)(torch.ones(8))
-    job = workloads.build(name)
-    inputs = job.inputs()
-    job.drive(job.target, inputs)
-    gc.collect()
-    gc.freeze()
-    start = time.perf_counter()
-    compiled = compile(job.target)
-    job.drive(compiled, inputs)
-    first = time.perf_counter() - start
-    later = timeit.repeat(lambda: job.drive(compiled, inputs), number=1, repeat=300)
-    return {"first call": first, "later calls": statistics.median(later)}
+def share_of_eager(compile: Compile) -> Figures:
+    function, x = _with_breaks(0), torch.ones(1)
+    compiled = compile(function)
+    compiled(x)
+    shares = [
+        timeit.timeit(lambda: compiled(x), number=500) / timeit.timeit(lambda: function(x), number=500)
+        for _ in range(41)
+    ]
+    return {"time over eager's": statistics.median(shares)}

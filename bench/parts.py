@@ -1,5 +1,6 @@
 """The parts of the benchmark: which measurements each makes, every one in a process of its own."""
 
+import functools
 import gc
 import multiprocessing
 from collections.abc import Callable, Iterator
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 
 import vartrack
-from bench import measurements, workloads
+from bench import measurements, starts, workloads
 from bench.architectures import ARCHITECTURES
 from bench.measurements import Figures
 from vartrack import _measure
@@ -56,6 +57,7 @@ def _models() -> Iterator[Experiment]:
 def _overhead() -> Iterator[Experiment]:
     yield Experiment("x + 1", _apart("fork", measurements.overhead, 0))
     yield Experiment("ten breaks", _apart("fork", measurements.overhead, 10))
+    yield Experiment("x + 1 under Inductor", _apart("fork", measurements.share_of_eager))
 
 
 def _startup() -> Iterator[Experiment]:
@@ -80,13 +82,9 @@ def _memory() -> Iterator[Experiment]:
     yield Experiment("llama", _apart("spawn", measurements.peak_memory, "llama"))
 
 
-def _inductor() -> Iterator[Experiment]:
-    def with_warm_caches(compiler: str) -> Figures:
-        job = _apart("spawn", measurements.through_inductor, "llama")
-        job(compiler)
-        return job(compiler)
-
-    yield Experiment("llama, warm caches", with_warm_caches)
+def _starts() -> Iterator[Experiment]:
+    for name in starts.SUBJECTS:
+        yield Experiment(name, functools.partial(starts.measure, name))
 
 
 PARTS: dict[str, Callable[[], Iterator[Experiment]]] = {
@@ -96,5 +94,5 @@ PARTS: dict[str, Callable[[], Iterator[Experiment]]] = {
     "startup": _startup,
     "scaling": _scaling,
     "memory": _memory,
-    "inductor": _inductor,
+    "starts": _starts,
 }

@@ -37,14 +37,14 @@ class Row(NamedTuple):
     def _format(self, value: float | None) -> str:
         if value is None:
             return "failed"
-        if self.figure.endswith("growth"):
+        if self.figure.endswith(("growth", "eager's")):
             return f"{value:.1f}x"
         return f"{value / 2**20:.1f} MiB" if self.figure.startswith("peak") else duration(value)
 
     def cells(self) -> tuple[str, ...]:
         if self.figure.endswith("share") and self.vartrack is not None:
             return *self[:3], f"{self.vartrack:.2%}", "", ""
-        ratio = f"{self.ratio:.1f}x" if self.ratio else ""
+        ratio = f"{self.ratio:.{2 if self.ratio < 2 else 1}f}x" if self.ratio else ""
         return *self[:3], self._format(self.vartrack), self._format(self.dynamo), ratio
 
 

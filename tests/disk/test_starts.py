@@ -94,7 +94,8 @@ def test_an_entry_serves_only_the_sizes_that_it_was_compiled_for():
 
 
 SLOW = """
-import time, torch, vartrack
+import signal, time, torch, vartrack
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A job in the background inherits none.
 from vartrack._backends import job
 job.Job._compile_all = lambda *args: time.sleep({seconds}) or exit()
 try:

@@ -1,4 +1,4 @@
-"""Under DistributedDataParallel, averaging starts while the backward pass still runs. It needs examples/ on the path."""
+"""Under DDP, averaging starts while the backward pass still runs. It needs examples/ on the path."""
 
 import copy
 

@@ -4,6 +4,7 @@ import functools
 
 import pytest
 import torch
+import torch._dynamo
 from torch import nn
 from torch.autograd import grad
 from torch.utils.checkpoint import CheckpointPolicy, checkpoint, create_selective_checkpoint_contexts
@@ -473,3 +474,25 @@ def test_a_draw_that_fails_has_drawn_as_much_as_in_eager_code(compile):
     f = compile(lambda x, g: torch.multinomial(x + torch.rand(2, generator=g), 1, generator=g))
     generator = torch.Generator().manual_seed(1)
     return [outcome(functools.partial(f, torch.full((2,), value), generator)) for value in (1.0, -9.0, 1.0)]
+
+
+def test_a_checkpoint_may_change_state_if_torchs_flag_says_so():
+    def story(compile):
+        seen = {}
+
+        def body(x):
+            seen["rows"] = len(x)
+            return x.sin()
+
+        compile(lambda x: checkpoint(body, x, use_reentrant=False))(x := leaf()).sum().backward()
+        return seen, x.grad
+
+    with torch._dynamo.config.patch(skip_fwd_side_effects_in_bwd_under_checkpoint=True):
+        same_as_eager(story, max_graphs=1)
+
+
+@case(max_graphs=1)
+def test_running_statistics_beside_several_results(compile):
+    norm = nn.BatchNorm1d(3)
+    hidden, loss = compile(lambda x: ((y := norm(x)), y.square().sum()))(torch.rand(4, 3).round())
+    return hidden.requires_grad, loss.requires_grad, norm.num_batches_tracked

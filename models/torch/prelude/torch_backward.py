@@ -291,7 +291,7 @@ def _contexts_for(policy: Policy) -> Any:
         said = decisions.get(key[1], ["PREFER_RECOMPUTE"])
         return CheckpointPolicy[said[(counts[key] - 1) % len(said)]]
 
-    return create_selective_checkpoint_contexts(decide, allows_mutation)  # type: ignore[no-untyped-call]
+    return create_selective_checkpoint_contexts(decide, allows_mutation)
 
 
 class _Checkpoint(HigherOrderOperator):

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch._C import _get_dispatch_mode, _TorchDispatchModeKey
 
-_library = torch.library.Library("vartrack", "FRAGMENT")  # type: ignore[no-untyped-call]
-_library.define(  # type: ignore[no-untyped-call]
+_library = torch.library.Library("vartrack", "FRAGMENT")
+_library.define(
     "draw(str call, Tensor[] tensors, SymInt[] sizes, Tensor state) -> (Tensor, Tensor)",
     tags=(torch.Tag.cudagraph_unsafe,),
 )
@@ -21,7 +21,7 @@ def device_of_own(generator: torch.Generator) -> str | None:
     device = generator.device
     module: Any = None if device.type == "cpu" else torch.get_device_module(device.type)
     defaults = getattr(module, "default_generators", ()) if module else [torch.default_generator]
-    return None if any(generator._cdata == each._cdata for each in defaults) else str(device)  # type: ignore[attr-defined]
+    return None if any(generator._cdata == each._cdata for each in defaults) else str(device)  # type: ignore[union-attr]
 
 
 def _call(name: str, is_method: bool, args: Sequence[Any], kwargs: dict[str, Any]) -> Tensor:
@@ -74,5 +74,5 @@ def _draw_fake(call: str, tensors: Any, sizes: Any, state: Tensor) -> Any:
     return _call(*_read(call, tensors, sizes)[:4]), torch.empty_like(state)
 
 
-_library.impl("draw", _draw_kernel, "CompositeExplicitAutograd")  # type: ignore[no-untyped-call]
+_library.impl("draw", _draw_kernel, "CompositeExplicitAutograd")
 torch.library.register_fake("vartrack::draw", _draw_fake, lib=_library)

@@ -160,7 +160,7 @@ class Harvest:
             tuple(metadata.mutated_inp_runtime_indices),
             len(metadata.output_info),
             tuple(_alias(place, info, metadata, piece) for place, info in outputs if info.output_type.name in _ALIASES),
-            self._backward_graph and _training(metadata, self._result_count, self._backward_graph, piece),
+            _training(metadata, self._result_count, self._backward_graph, piece) if self._backward_graph else None,
             torch._C._is_any_autocast_enabled(),
             torch.is_grad_enabled() and any(map(requires_grad, piece.forms)),
         )

@@ -62,7 +62,9 @@ class Linked:
             if program.convention.training:
                 written = {piece.inputs[place] for place in (*program.convention.written, *program.convention.copied)}
                 groups = written & updated, written & tallies, late
-                own = [tuple(place for place, node in enumerate(piece.inputs) if node in group) for group in groups]
+                own: Any = [
+                    tuple(place for place, node in enumerate(piece.inputs) if node in group) for group in groups
+                ]
                 forward = Forward(functools.partial(_module_of, piece), *own, *facts[3:])
                 is_hidden = results.isdisjoint(piece.outputs)
                 self._codes[number] = Watcher(program.run, forward, place, current_run, program.remembered, is_hidden)

@@ -29,6 +29,11 @@ class Progress:
             if has_shown:
                 print(_CLEAR, end="", file=self._stream, flush=True)
 
+    def _end(self, thread: threading.Thread) -> None:
+        self._ended.set()
+        if thread.is_alive():
+            thread.join()
+
     @contextlib.contextmanager
     def shown(self) -> Iterator["Progress"]:
         """Also keeps the collector out, which would walk all of torch again and again and find little."""
@@ -38,7 +43,6 @@ class Progress:
                 gc.disable()
             if self._stream and not self._stream.closed and self._stream.isatty() and os.getenv("TERM") != "dumb":
                 thread = threading.Thread(target=self._show, name="vartrack progress", daemon=True)
-                stack.callback(lambda: thread.ident and thread.join())
-                stack.callback(self._ended.set)
+                stack.callback(self._end, thread)
                 thread.start()
             yield self

@@ -1,4 +1,4 @@
-"""Rewrites the Python module that Inductor generates, so that it needs no part of Inductor and does less on each call."""
+"""Rewrites the module that Inductor generates, so that it needs no part of Inductor and does less on each call."""
 
 import ast
 import marshal
@@ -18,7 +18,7 @@ _BUILD, _CHECK = "async_compile.cpp_pybinding", "assert_size_stride"
 # These only serve to compile the kernels.
 _SET_UP = ("async_compile.wait", "triton_helpers.set_driver_to_gpu")
 # Where torch keeps the functions that Inductor calls as they are.
-_NAMESPACES = ("torch", "torch._C._nn", "torch._C._linalg")
+_NAMESPACES = {"torch": torch} | {f"torch.{path}": private("torch", path) for path in ("_C._nn", "_C._linalg")}
 
 
 class NeedsInductor(Exception):
@@ -47,8 +47,8 @@ def _extern_path(name: str) -> str:
     kernel = private("torch._inductor.select_algorithm", f"extern_kernels.{name}")
     if isinstance(kernel, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
         return f"torch.ops.{kernel}"
-    for space in _NAMESPACES if isinstance(kernel, types.BuiltinFunctionType) else ():
-        if getattr(private("torch", f"_C.{space[9:]}") if "." in space else torch, kernel.__name__, None) is kernel:
+    for space, module in _NAMESPACES.items():
+        if isinstance(kernel, types.BuiltinFunctionType) and getattr(module, kernel.__name__, None) is kernel:
             return f"{space}.{kernel.__name__}"
 
     raise NeedsInductor(f"it calls Inductor's {name}")
@@ -121,7 +121,7 @@ def _drop_checks(call: ast.FunctionDef, guarded: Collection[str]) -> None:
 def rewrite(
     source: str, scope: dict[str, Any], inputs: list[Any], given: Collection[str], unguarded: Collection[int] | None
 ) -> Wrapper:
-    """`scope` is the module's own, and `given` names what it is given when it is loaded. A backward graph has no `unguarded`."""
+    """`scope` is the module's own, and `given` what loading provides. A backward graph has no `unguarded`."""
     module = ast.parse(source)
     call = next(node for node in ast.walk(module) if isinstance(node, ast.FunctionDef) and node.name == "call")
     call.args.args = call.args.args[-1:]

@@ -125,7 +125,7 @@ class Assembly:
             f"unchecked, ({self._listed(flowing)}) = args[{checked_end}:{saved_end}], args[{saved_end}:]",
             "args.clear()",
         ]
-        known, fits = set(flowing), []
+        known, fits = set(flowing), list[Code]()
         for number, piece, training in reversed([*self._trained()]):
             counts = training.number_count, training.saved_count - training.unchecked_count, training.unchecked_count
             for name, count in zip(("numbers", "checked", "unchecked"), counts, strict=True):

@@ -179,7 +179,7 @@ def _recording(convention: Convention, training: Training, forward: Code, backwa
             with torch._C._DisableAutocast():
                 return tuple(backward()(args))
 
-    apply: Code = super(torch.autograd.Function, CompiledFunction).apply  # type: ignore[misc]
+    apply: Code = super(torch.autograd.Function, CompiledFunction).apply
     if not torch.is_grad_enabled():
         apply = torch.enable_grad()(apply)
     return functools.partial(_detaching, apply, detached) if detached else apply

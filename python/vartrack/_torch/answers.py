@@ -123,8 +123,8 @@ def ask(
     reports: list[fallback.Report] = []
 
     def run() -> fallback.Report:
-        fakes = converter.real(tensors)
-        report = fallback.run(converter.made().mode, modes, operator, *converter.real((args, kwargs)), fakes)
+        fakes, given, named = converter.real((tensors, args, kwargs))
+        report = fallback.run(converter.made().mode, modes, operator, given, named, fakes)
         reports.append(report._replace(value=converter.standing_for(report.value)))
         return reports[0]
 

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-_library: Any = torch.library.Library("vartrack", "FRAGMENT")  # type: ignore[no-untyped-call]
+_library: Any = torch.library.Library("vartrack", "FRAGMENT")
 
 # `place` keeps a backend from taking two draws for one.
 _library.define(
