@@ -106,6 +106,10 @@ private:
       firstHistory_ = place_;
     if (name.contains("as_strided") || name == "fill_diagonal_")
       visitStrided(call, name);
+    forEachArgument(call, [&](const Node &argument) {
+      if (argument.input && argument.meta.tensor && argument.meta.tensor->isNeg)
+        obstruct(place_, "Inductor ignores that an input is negated lazily");
+    });
     // Its decomposition counts the labels that follow a -1.
     if (name == "multilabel_margin_loss")
       obstruct(place_, "AOTAutograd computes multilabel_margin_loss wrongly");

@@ -272,11 +272,16 @@ Status planDifferentiation(Trace &tx, Rebuilder &out, std::uint32_t &stepToEndAt
       return sorted.failure().isBreak() ? endAt(*state.firstStep, sorted.failure().detail())
                                         : sorted.failure();
   }
-  for (const Node *output : llvm::make_filter_range(out.graphOutputs(), requiresGrad)) {
+  Nodes live;
+  llvm::copy_if(out.graphOutputs(), std::back_inserter(live), requiresGrad);
+  for (const Node *output : live) {
     // AOTAutograd makes a view of an input anew, without the edge to the anchor.
     if (const auto step = torchState(tx).leafStorages.lookup(output->meta.tensor->storage))
       return endAt(*step, "a view of a leaf that the code has set outlives the graph");
-    if (const std::optional<std::uint32_t> step = leavesOf(tx).changeOfSaved)
+  }
+  if (!live.empty()) {
+    VT_TRY(linkVersionsOfLeaves(tx, out, live));
+    if (const std::optional<std::uint32_t> step = visibleChangeOfData(tx))
       return endAt(*step, "assigning .data of a tensor that a later backward pass may need");
     if (state.firstStep && hasBackwardSteps(tx))
       return endAt(*state.firstStep,

@@ -141,6 +141,8 @@ Status setRequiresGrad(Trace &tx, TensorVariable *tensor, bool wanted) {
   LeafParts parts = VT_TRY(partsOf(tx, tensor, "requires_grad"));
   if (!parts.anchor && tensor->source())
     VT_TRY(inputsOf(tx).gainGrad(meta.storage));
+  if (!parts.anchor && !tensor->source())
+    leavesOf(tx).made.push(tx.undo, tensor);
   if (!parts.anchor)
     parts.anchor = VT_TRY(newAnchor(tx, tensor, meta));
   // A new leaf that gets this data is another object than the graph's own tensor.
@@ -168,8 +170,32 @@ Status setData(Trace &tx, TensorVariable *tensor, TensorVariable *value) {
   TensorVariable *data = VT_TRY(withoutHistory(tx, value, torch_private::getDataAttr()));
   parts.data = VT_TRY(data->node(tx));
   VT_TRY(join(tx, tensor, parts, mine.requiresGrad));
-  if (tensor->source())
-    tx.effects.record(effect::Invoke{torch_private::setData(), {tensor, data}});
+  if (!tensor->source())
+    return done;
+  leavesOf(tx).standIns.push(tx.undo, {VT_TRY(tensor->node(tx)), tx.step});
+  tx.effects.record(effect::Invoke{torch_private::setData(), {tensor, data}});
+  return done;
+}
+
+// Eager code would save the real tensor, whose data may be assigned again before the backward pass.
+std::optional<std::uint32_t> visibleChangeOfData(Trace &tx) {
+  const Leaves &leaves = leavesOf(tx);
+  for (const auto &[node, step] : leaves.standIns)
+    if (mayBeSaved(tx, node))
+      return std::min(step, leaves.changeOfSaved.value_or(step));
+  return leaves.changeOfSaved;
+}
+
+Status linkVersionsOfLeaves(Trace &tx, Rebuilder &out, llvm::ArrayRef<const Node *> results) {
+  for (TensorVariable *leaf : leavesOf(tx).made) {
+    if (!out.isRebuilt(leaf))
+      continue;
+    llvm::SmallVector<ValueId, 4> args = {VT_TRY(out.value(leaf)),
+                                          out.graphOutput(leaf->leafParts().data)};
+    for (const Node *result : results)
+      args.push_back(out.graphOutput(result));
+    out.call(preludeObject("torch_gradients.link_versions"_helper), args);
+  }
   return done;
 }
 

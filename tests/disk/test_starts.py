@@ -61,6 +61,11 @@ def test_a_miss_says_what_differed():
         assert blocks_of(double, torch.ones(2)) == [("miss", "differs in torch's modes")]
 
 
+def test_offsets_keep_graphs_apart_in_inductors_cache_too():
+    compiled, base = vartrack.compile(lambda x: x.as_strided((2,), (1,), 1) + 0), torch.arange(12.0)
+    assert [compiled(base[start : start + 4]).tolist() for start in (0, 4)] == [[1, 2]] * 2
+
+
 def test_a_damaged_entry_is_repaired():
     blocks_of(double, torch.ones(2))
     (file,) = Store().files(GRAPHS)

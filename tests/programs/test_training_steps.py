@@ -47,6 +47,14 @@ def test_a_new_leaf_that_is_returned_gets_its_gradient(compile):
 
 
 @case(max_graphs=1)
+def test_a_write_to_a_new_leaf_spoils_its_backward_pass(compile):
+    x, y = compile(lambda x: ((x := x.clone().requires_grad_()), x.sin().sum()))(torch.rand(3))
+    with torch.no_grad():
+        x.add_(1)
+    return outcome(y.backward)
+
+
+@case(max_graphs=1)
 def test_an_input_comes_to_require_grad(compile):
     weight = leaf()
 
@@ -135,17 +143,19 @@ def test_a_new_leaf_of_varying_size(compile):
     return [f(torch.rand(size, 2)) for size in (3, 4, 5)]
 
 
-@case(max_graphs=1)
+@case(whole=False)
 def test_data_is_assigned_and_then_used(compile):
     layer = nn.Linear(3, 2)
     old = layer.weight.detach()
 
     def f(x):
         layer.weight.data = layer.weight.data.sign()
-        return layer(x)
+        return x * layer.weight
 
-    compile(f)(torch.rand(2, 3)).sum().backward()
-    return old, layer.weight, layer.weight.grad
+    y = compile(f)(x := leaf(2, 3))
+    layer.weight.data = old
+    y.sum().backward()
+    return x.grad, layer.weight, layer.weight.grad
 
 
 @case(whole=False)

@@ -137,6 +137,19 @@ def fill_anchor(anchor: Tensor, data: Tensor, requires_grad: bool) -> Tensor:
         return anchor.requires_grad_(requires_grad)
 
 
+def link_versions(leaf: Tensor, data: Tensor, *results: Tensor) -> None:
+    """The graph has saved the data, whose version a write to the leaf does not change."""
+    with torch._C.DisableTorchFunction():
+        version = leaf._version
+
+        def pass_on_write(_: Any) -> None:
+            if leaf._version != version:
+                torch.autograd.graph.increment_version(data)
+
+        for node in {result.grad_fn for result in results} - {None}:
+            node.register_prehook(pass_on_write)  # type: ignore[union-attr]
+
+
 class _Freed(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, result: list[Tensor], *below: Tensor) -> Tensor:

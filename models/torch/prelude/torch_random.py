@@ -20,8 +20,8 @@ def device_of_own(generator: torch.Generator) -> str | None:
     """None for a default generator, from which other operators draw as well."""
     device = generator.device
     module: Any = None if device.type == "cpu" else torch.get_device_module(device.type)
-    defaults = getattr(module, "default_generators", ()) if module else [torch.default_generator]
-    return None if any(generator._cdata == each._cdata for each in defaults) else str(device)  # type: ignore[union-attr]
+    defaults: Any = getattr(module, "default_generators", ()) if module else [torch.default_generator]
+    return None if any(generator._cdata == each._cdata for each in defaults) else str(device)  # type: ignore[attr-defined]
 
 
 def _call(name: str, is_method: bool, args: Sequence[Any], kwargs: dict[str, Any]) -> Tensor:

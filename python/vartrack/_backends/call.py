@@ -20,9 +20,10 @@ from torch.fx import GraphModule
 
 from vartrack._backends import repairs
 from vartrack._backends.factors import make_factors_tensors
+from vartrack._programs.separation import keeping_apart
 from vartrack._torch import private
 from vartrack._torch.fake import Converter, Examples, as_if_compiling, undisturbed
-from vartrack._torch.forms import Form, LeafForm, TensorForm, without_values
+from vartrack._torch.forms import Form, LeafForm, TensorForm, new_storages, without_values
 from vartrack._torch.interrupts import keeping_modes
 from vartrack._torch.plain import float_tensor
 from vartrack._torch.releases import keep_linalg_checks
@@ -133,6 +134,7 @@ class BackendCall:
             isinstance(example, torch.Tensor) and type(example) not in (torch.Tensor, torch.nn.Parameter)
             for example, _ in request.inputs
         )
+
         self._fakes: list[torch.Tensor] = []  # The fake mode's memo is weak.
         self._cleanups: list[Callable[[], object]] = []  # Each may run twice, or before what it takes back.
         # With these, AOTAutograd trusts the placeholders' marks for static inputs.
@@ -217,6 +219,9 @@ class BackendCall:
         self.retraces = True
         if self._request.has_obstacle:
             raise _Obstructed
+        forms = {node: form for node, form, *_ in self._examples.notes}
+        outputs: Any = self._examples.notes[-1][0].args[0]
+        self._new_storages = new_storages(self._forms, map(forms.get, outputs))
         keep_linalg_checks()
         make_factors_tensors(self._request.module)
         compiler, autograd = private("torch.compiler", "config"), private("torch._functorch", "config")
@@ -240,6 +245,7 @@ class BackendCall:
     def repaired(self, compiled: Callable[..., Any]) -> Callable[..., Any]:
         if not self.retraces:
             return compiled
+        compiled = keeping_apart(compiled, self._new_storages)
         return self._request.repaired(repairs.admitting_subclasses(compiled) if self._has_subclass else compiled)
 
     def guards(self) -> list[Form]:

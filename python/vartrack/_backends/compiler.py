@@ -156,8 +156,6 @@ def _through_cache(inductor: Inductor, request: Request) -> Answer | None:
         if is_interrupt(error):
             raise
         is_expected = isinstance(error, Ineligible | Unkeyable)
-        if __import__("os").environ.get("VT_DEBUG") and not is_expected:
-            __import__("traceback").print_exc()
         reason = str(error) if is_expected else f"compiling it for the cache raised {type(error).__name__}"
         place, count = first_user_line(request.examples.notes), len(request.examples.notes) - len(request.inputs) - 1
         _events.on_blocks(lambda: [Block(place, count, 1, "not stored", reason, 0.0)], ["not stored"])

@@ -1,7 +1,6 @@
 """Has Inductor compile a piece of a graph, and keeps only the code and how to call it."""
 
 import contextlib
-import contextvars
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
@@ -20,10 +19,10 @@ from vartrack._disk import surroundings
 from vartrack._programs.convention import Alias, Code, Convention, Tangent, Training
 from vartrack._programs.kernels import Kernels, shortcuts
 from vartrack._programs.program import Entry
-from vartrack._torch import private
+from vartrack._torch import configs, private
 from vartrack._torch.artifacts import record_artifacts
 from vartrack._torch.fake import Examples
-from vartrack._torch.forms import TensorForm
+from vartrack._torch.forms import TensorForm, new_storages
 
 # By AOTAutograd's name for it: whether an output is a view of an input, and whether of a hidden base.
 _ALIASES = {
@@ -135,19 +134,24 @@ class Harvest:
         examples = Examples()
         examples.reveals_hints = whole.reveals_hints
         inputs = [(None, form) for form in piece.forms]
-        call = BackendCall(
-            whole._replace(module=piece.module(examples), examples=examples, inputs=inputs, facts=piece.facts)
-        )
+        # Inductor's own cache does not look at offsets.
+        guarded = functools.partial(repr, (whole.describe_guards(), piece.describe()["the inputs"]))
+        own = {"module": piece.module(examples), "examples": examples, "inputs": inputs, "facts": piece.facts}
+        call = BackendCall(whole._replace(describe_guards=guarded, **own))  # type: ignore[arg-type]
+        self._settings = configs.Snapshot()
         self._options = inductor.options_for_inductor({"size_asserts": True})
         try:
             with private("torch._functorch.config", "patch")(**_AUTOGRAD_SETTINGS):
                 call.run(functools.partial(inductor.compile_with, self._compile_graph, self._options), {})
         except Exception as error:
-            if not (pins := call.float_pins(error)):
+            pins = call.pins_for_all_floats() if "symbolic float" in str(error) else call.float_pins(error)
+            if not pins:
                 raise
             self.entry.pins = tuple(piece.numbered(leaf)[1] for _, leaf, _ in pins)
             return
         self.entry.convention = self._convention()
+        storages = new_storages(piece.forms, [piece.outline.described[node].form for node in piece.outputs])
+        self.entry.storages = (None,) * len(self.entry.convention.copied) + storages
         self.entry.conditions = [piece.numbered(condition) for condition in call.guards()]
 
     def _convention(self) -> Convention:
@@ -180,8 +184,7 @@ class Harvest:
             # What it assumes of the sizes must be guarded with the rest.
             self.backward = self._start(self._generate(graph, inputs, settings), inputs, None)
         else:
-            later = functools.partial(self._generate_later, context, graph, inputs, settings)
-            self.backward = functools.partial(contextvars.copy_context().run, later)
+            self.backward = functools.partial(self._generate_later, context, graph, inputs, settings)
         return private("torch._functorch.aot_autograd", "make_boxed_func")(graph.forward)
 
     def _generate_later(
@@ -191,6 +194,7 @@ class Harvest:
         with (
             lock,
             tracing(context),
+            self._settings.restored(),
             patch(self._options),
             torch._C._DisableAutocast(),
             native.Workshop() as self._workshop,

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import pickle
+import re
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -43,7 +44,7 @@ def _bucket_bytes(request: Request) -> int | None:
 
 def _describe_state(request: Request) -> list[str]:
     """What is guarded of an input is in its form."""
-    return sorted({line for line in request.describe_guards().splitlines() if "input" not in line})
+    return sorted({line for line in request.describe_guards().splitlines() if not re.search(r"\binput\d", line)})
 
 
 class Unit:
@@ -150,13 +151,13 @@ class Job:
     def _recompile(self, unit: Unit) -> Callable[[Any], Code]:
         """For an entry from a process that ran no backward pass."""
         inductor, request, ambient, piece = self._inductor, self._request, self._ambient, unit.pieces[0]
-        entry, shelf = unit.entry, unit.shelf
+        entry, shelf, settings = unit.entry, unit.shelf, configs.Snapshot()
 
         def compile_backward(keep: Any) -> Code:
             from vartrack._backends import harvest, native
 
             assert entry and shelf
-            with ambient.restored(), native.Workshop() as workshop:
+            with settings.restored(), ambient.restored(), native.Workshop() as workshop:
                 again = harvest.Harvest(inductor, request, piece, workshop)
                 if again.entry.saved == entry.saved:
                     again.entry.artifacts = entry.artifacts

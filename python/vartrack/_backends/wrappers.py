@@ -1,6 +1,7 @@
 """Rewrites the module that Inductor generates, so that it needs no part of Inductor and does less on each call."""
 
 import ast
+import copy
 import marshal
 import types
 from collections.abc import Collection
@@ -44,12 +45,12 @@ def _defined_by(statement: ast.stmt) -> set[str]:
 
 
 def _extern_path(name: str) -> str:
-    kernel = private("torch._inductor.select_algorithm", f"extern_kernels.{name}")
+    kernel: Any = private("torch._inductor.select_algorithm", f"extern_kernels.{name}")
     if isinstance(kernel, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
         return f"torch.ops.{kernel}"
     for space, module in _NAMESPACES.items():
-        if isinstance(kernel, types.BuiltinFunctionType) and getattr(module, kernel.__name__, None) is kernel:
-            return f"{space}.{kernel.__name__}"
+        if isinstance(kernel, types.BuiltinFunctionType) and getattr(module, own := kernel.__name__, None) is kernel:
+            return f"{space}.{own}"
 
     raise NeedsInductor(f"it calls Inductor's {name}")
 
@@ -128,6 +129,8 @@ def rewrite(
     if "self" in _names_in(call, ast.Load):
         raise NeedsInductor("it runs in partitions")
     _Ungrouper().visit(call)
+    # A dispatch mode may be on in the backward pass, and is to see the operators.
+    plain = [copy.deepcopy(call)] if unguarded is None else []
     if not any(isinstance(value, torch.Tensor) and value.is_neg() for value in inputs):
         pairs = zip(_input_names(call), inputs, strict=False)
         shortcuts.skip_dispatch(call, [name for name, value in pairs if _is_plain_float(value)])
@@ -141,10 +144,13 @@ def rewrite(
     launched = {name for name, value in scope.items() if hasattr(type(value), "autotune_to_one_config")}
     shortcuts.skip_tensors(call, built)
     hoister = _Hoister(scope, launched)
-    call = hoister.visit(call)
+    functions = [hoister.visit(each) for each in (call, *plain)]
+    for each in plain:
+        each.name = "call_dispatching"
     hoisted = ast.parse("\n".join(f"{name} = {path}" for path, name in hoister.names.items())).body
     local = _names_in(call, ast.Store) | {each.arg for each in call.args.args}
-    needed = _names_in(call, ast.Load) - local | {name for each in hoisted for name in _names_in(each, ast.Load)}
+    needed = {name for each in functions for name in _names_in(each, ast.Load)} - local
+    needed |= {name for each in hoisted for name in _names_in(each, ast.Load)}
     kept, sources = [], {}
     for statement in reversed(module.body):
         if isinstance(statement, ast.Expr) and callee_of(statement) not in _SET_UP:
@@ -157,6 +163,6 @@ def rewrite(
             kept.append(statement)
     if "async_compile" in needed:
         raise NeedsInductor("it has kernels of a kind that only Inductor can load")
-    module.body = [*reversed(kept), *hoisted, call]
+    module.body = [*reversed(kept), *hoisted, *functions]
     code = compile(ast.fix_missing_locations(module), "<vartrack kernels>", "exec")
     return Wrapper(marshal.dumps(code), dict(reversed(sources.items())), sorted(launched & needed))

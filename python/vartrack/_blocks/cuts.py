@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from vartrack._blocks.outline import Call, Effect, Outline, is_helper, requires_grad, storages_in
+from vartrack._blocks.outline import Call, Effect, Outline, is_helper, requires_grad, storages_in, tensors_in
 from vartrack._blocks.repeats import LEAST_WEIGHT, Run, find_runs
 
 # No fusion reaches across one of these, so a cut near it loses little.
@@ -87,6 +87,9 @@ class Cutter:
         for node, effect in self._effects.items():
             last_write.update(dict.fromkeys(effect.writes or (), self._places[node]))
         with_history = {storage for call in calls if requires_grad(call.form) for storage in storages_in(call.form)}
+        # A view that was made without grad requires it, but has no edge to its base. AOTAutograd would give it one.
+        leaves = (call for call in calls if requires_grad(call.form) and not _is_custom(call))
+        cut_off = {form[4] for call in leaves for form in tensors_in(call.form) if form[7] and form[8]}
         crossing, barred = [], []  # Of cuts: the first, and the one after the last.
         for place, call in enumerate(calls):
             if is_helper(call.node.target) and _name(call) in _DIFFERENTIATING:
@@ -97,7 +100,11 @@ class Cutter:
                 # A piece takes its inputs to lie apart, and a write may have changed what the form says.
                 written = last_write.get(call.form[4], place)
                 is_stale = written > place and call.form[4] in with_history and not requires_grad(call.form)
-                last = last if is_stale else max(min(last, written), place)
+                last = (
+                    last
+                    if is_stale or (call.form[4] in cut_off and requires_grad(call.form))
+                    else max(min(last, written), place)
+                )
             barred.append((place + 1, last + 1))
         pairs = zip(_overlaps(crossing, len(calls)), _overlaps(barred, len(calls)), strict=True)
         return [math.inf if is_barred else count for count, is_barred in pairs]

@@ -19,7 +19,15 @@ _BUILTINS = (types.BuiltinFunctionType, types.MethodDescriptorType, types.Wrappe
 _BUILTIN_MODULES = ("torch", "_operator", "builtins", "math")
 _PLAIN_NAMESPACES = ("aten", "prims", "prim")
 # A kernel under one of these is code of the user's that AOTAutograd traces.
-_TRACED_KEYS = ("CompositeImplicitAutograd", "AutocastCPU", "AutocastCUDA", "Functionalize")
+_TRACED_KEYS = (
+    "CompositeImplicitAutograd",
+    "AutocastCPU",
+    "AutocastCUDA",
+    "Functionalize",
+    "FuncTorchBatched",
+    "FuncTorchBatchedDecomposition",
+    "FuncTorchVmapMode",
+)
 # These find a part of their work in a table of the process.
 _TABLED_OPERATORS = ("triton_kernel", "invoke_", "call_torchbind")
 
@@ -40,16 +48,18 @@ class Call(NamedTuple):
     leaves: tuple[Form, ...]  # Those that its form names, in order.
 
 
-def storages_in(form: Form) -> list[int]:
+def tensors_in(form: Form) -> list[Form]:
     if form and form[0] == "sequence":
-        return [storage for item in form[2] for storage in storages_in(item)]
-    return [form[4]] if form and form[0] == "tensor" else []
+        return [tensor for item in form[2] for tensor in tensors_in(item)]
+    return [form] if form and form[0] == "tensor" else []
+
+
+def storages_in(form: Form) -> list[int]:
+    return [tensor[4] for tensor in tensors_in(form)]
 
 
 def requires_grad(form: Form) -> bool:
-    return bool(form) and (
-        form[7] if form[0] == "tensor" else form[0] == "sequence" and any(map(requires_grad, form[2]))
-    )
+    return any(tensor[7] for tensor in tensors_in(form))
 
 
 def is_helper(target: Any) -> bool:

@@ -23,6 +23,7 @@ _STALE = "state that a custom backward or a hook reads has changed since the for
 _STALE_CHECKPOINT = "state that a checkpoint reads has changed since the forward pass"
 _BATCHED = "the gradients are batched"
 _CREATES_GRAPH = "create_graph=True"
+_FORWARD_MODE = "the gradients may carry forward-mode tangents"
 _AGAIN = "an earlier backward pass has freed what the fused one saved"
 _WATCHED = "the gradient of a result that feeds another is asked for"
 _MAY_BE_ASKED = "autograd.grad may ask for the gradient of a result that feeds another"
@@ -151,6 +152,8 @@ class FusedRun:
             return _BATCHED
         if torch.is_grad_enabled():
             return _CREATES_GRAPH
+        if torch.autograd.forward_ad._current_level >= 0:
+            return _FORWARD_MODE
         if layout.tells_none_from_zeros or not layout.paths:
             reached = layout.paths.reached_from(live) if layout.paths else live
             if any(not reached & bit for bit in layout.bits.values()):

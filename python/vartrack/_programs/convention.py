@@ -50,6 +50,10 @@ class Tangent(NamedTuple):
         layout = self.layout
         if layout is None:
             return gradient
+        # Kernels read the memory as it is, and a tensor of zeros has none.
+        if gradient._is_zerotensor():
+            gradient = torch.zeros(gradient.shape, dtype=gradient.dtype, device=gradient.device)
+        gradient = gradient.resolve_conj().resolve_neg() if gradient.is_conj() or gradient.is_neg() else gradient
         if not isinstance(layout, tuple):
             return gradient.contiguous(memory_format=layout)
         return gradient if gradient.stride() == layout else restrided(gradient, layout)
@@ -127,16 +131,18 @@ def _shown(value: Any) -> Any:
     return value[0] if type(value) is list else value
 
 
-def _unpacked(tensor: Tensor, layout: tuple[torch.Size, tuple[int, ...]]) -> Tensor:
+def _unpacked(tensor: Tensor, layout: tuple[torch.Size, torch.device, tuple[int, ...]]) -> Tensor:
     """A hook for saved tensors need not keep their strides."""
-    if tensor.shape != layout[0]:
-        raise RuntimeError(f"A tensor of {layout[0]} was saved, and its hook has given one of {tensor.shape}.")
-    return restrided(tensor, layout[1])
+    if (tensor.shape, tensor.device) != layout[:2]:
+        raise RuntimeError(f"A saved tensor of {layout[0]} on {layout[1]} has come back from its hook as another.")
+    return restrided(tensor, layout[2])
 
 
 def _recording(convention: Convention, training: Training, forward: Code, backward: Callable[[], Code]) -> Code:
     detached, constants, unsafe_views, tangents, slot_count, _, unchecked_count, number_count, _ = training
     hidden = [len(convention.copied) + alias.place for alias in convention.aliases]
+
+    dtypes: list[torch.dtype] = []
 
     class CompiledFunction(torch.autograd.Function):
         takes_inputs = True  # For vartrack._gradients: its arguments are the graph's inputs.
@@ -150,7 +156,10 @@ def _recording(convention: Convention, training: Training, forward: Code, backwa
             saved = [each.detach() if each._is_view() else each for each in results[slot_count:end]]
             checked = len(saved) - unchecked_count
             ctx.save_for_backward(*saved[:checked])
-            ctx.layouts = [(each.shape, each.stride()) for each in saved[:checked]] if _saving_hooks(False) else None
+            dtypes[:] = dtypes or [each.dtype for each in saved[:checked]]
+            ctx.layouts = (
+                [(each.shape, each.device, each.stride()) for each in saved[:checked]] if _saving_hooks(False) else None
+            )
             ctx.unchecked, ctx.numbers = saved[checked:], results[end:]
             for slot in unsafe_views:
                 outputs[slot] = torch.ops.aten._unsafe_view(outputs[slot], outputs[slot].shape)
@@ -165,7 +174,10 @@ def _recording(convention: Convention, training: Training, forward: Code, backwa
             if torch.are_deterministic_algorithms_enabled() and not training.is_deterministic:
                 raise RuntimeError("The graph was compiled before torch.use_deterministic_algorithms(True) was called.")
             gradients: Any = given[0] if type(given[0]) is list else list(given)
-            saved = ctx.saved_tensors if ctx.layouts is None else map(_unpacked, ctx.saved_tensors, ctx.layouts)
+            saved = ctx.saved_tensors
+            if [each.dtype for each in saved] != dtypes:
+                raise RuntimeError("A tensor that was saved for the backward pass has got another dtype since.")
+            saved = saved if ctx.layouts is None else map(_unpacked, saved, ctx.layouts)
             args = [
                 *ctx.numbers,
                 *saved,

@@ -57,6 +57,10 @@ def _functions_in(library: bytes) -> list[Callable[..., None]]:
     return functions
 
 
+def _minding_modes(direct: Callable[..., Any], dispatching: Callable[..., Any], inputs: list[Any]) -> Any:
+    return (dispatching if torch._C._len_torch_dispatch_stack() else direct)(inputs)
+
+
 class Kernels(NamedTuple):
     code: bytes  # Of a module that defines call(), marshalled.
     constants: dict[str, Any]
@@ -71,5 +75,7 @@ class Kernels(NamedTuple):
         scope = {name: _functions_in(self.libraries[library])[place] for name, (library, place) in self.places.items()}
         scope |= {name: kernel.load() for name, kernel in self.triton.items()} | untuned
         exec(marshal.loads(self.code), scope := scope | self.constants | shortcuts())
-        call: Callable[..., Any] = aligning(scope["call"], *self.alignment) if self.alignment[0] else scope["call"]
-        return call
+        call: Callable[..., Any] = scope["call"]
+        if dispatching := scope.get("call_dispatching"):
+            call = functools.partial(_minding_modes, call, dispatching)
+        return aligning(call, *self.alignment) if self.alignment[0] else call

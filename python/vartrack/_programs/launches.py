@@ -46,7 +46,9 @@ def _aligned(tensor: Tensor) -> Tensor:
     return tensor.as_strided((span if tensor.numel() else 0,), (1,)).clone().as_strided(tensor.shape, tensor.stride())
 
 
-def aligning(call: Callable[..., Any], places: Sequence[int], written: Sequence[int], is_boxed: bool) -> Any:
+def aligning(
+    call: Callable[..., Any], places: Sequence[int], written: Sequence[int], is_boxed: bool
+) -> Callable[..., Any]:
     """The kernels load the inputs at these places in whole vectors, so one that is not aligned is copied."""
 
     def run(*given: Any) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 
 from vartrack._programs.convention import Code, Convention
 from vartrack._programs.kernels import Kernels
+from vartrack._programs.separation import keeping_apart
 from vartrack._torch.forms import Form
 
 
@@ -21,6 +22,7 @@ class Entry:
     convention: Convention | None = None
     forward: Kernels | None = None
     backward: Kernels | None = None
+    storages: tuple[int | None, ...] = ()  # For keeping_apart().
     saved: str = ""  # A digest of what the forward code saves.
     compiler: Any = None
     title: str = ""
@@ -36,7 +38,11 @@ class Program:
     ) -> None:
         assert entry.convention
         self.entry, self.save = entry, save
-        self.convention, self.forward, self.backward = entry.convention, forward, _Once(make_backward)
+        self.convention, self.forward, self.backward = (
+            entry.convention,
+            keeping_apart(forward, entry.storages),
+            _Once(make_backward),
+        )
 
     @functools.cached_property
     def run(self) -> Code:

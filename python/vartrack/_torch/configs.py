@@ -1,8 +1,10 @@
 """What the program has changed of the compiler's settings. One that is not imported has none changed."""
 
+import contextlib
 import functools
 import sys
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -41,15 +43,41 @@ def plain(value: Any) -> Any:
     raise Unkeyable(f"a setting holds a {type(value).__name__}")
 
 
-def _changed_in(module: Any, wanted: tuple[str, ...] = ("",)) -> list[tuple[str, Any]]:
-    unset, found = private("torch.utils._config_module", "_UNSET_SENTINEL"), []
+def _changed_in(module: Any, wanted: tuple[str, ...] = ("",)) -> dict[str, tuple[Any, Any]]:
+    """By name: the value, and the usual one."""
+    unset = private("torch.utils._config_module", "_UNSET_SENTINEL")
+    found: dict[str, tuple[Any, Any]] = {}
     for name, entry in module._config.items():
         given = entry.user_override
         value = given.get() if type(given).__name__ == "ContextVar" else given
         if value is not unset and name.startswith(wanted) and not name.startswith(_IDLE):
             usual = entry.default if entry.env_value_default is unset else entry.env_value_default
-            found += [] if value == usual else [(f"{module.__name__}.{name}", plain(value))]
+            found |= {} if value == usual else {name: (value, usual)}
     return found
+
+
+def _all_changed() -> dict[str, dict[str, tuple[Any, Any]]]:
+    wanted = dict.fromkeys(_MODULES, ("",)) | dict([_DYNAMOS])
+    return {name: _changed_in(sys.modules[name], starts) for name, starts in wanted.items() if name in sys.modules}
+
+
+class Snapshot:
+    """For a backward graph, which is compiled later and belongs under its forward graph's key."""
+
+    def __init__(self) -> None:
+        self._changed, self._dtype = _all_changed(), torch.get_default_dtype()
+
+    @contextlib.contextmanager
+    def restored(self) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            for module, now in _all_changed().items():
+                then = {name: value for name, (value, _) in self._changed.get(module, {}).items()}
+                stack.enter_context(sys.modules[module].patch({name: usual for name, (_, usual) in now.items()} | then))
+            if torch.is_inference_mode_enabled():
+                stack.enter_context(torch.inference_mode(False))
+            stack.callback(torch.set_default_dtype, torch.get_default_dtype())
+            torch.set_default_dtype(self._dtype)
+            yield
 
 
 @functools.cache
@@ -71,10 +99,9 @@ def _added_rules() -> list[tuple[str, Any]]:
     return sorted((str(operator), added) for operator, function in rules if (added := _describe_rule(function)))
 
 
-def changed() -> list[tuple[str, Any]]:
-    found = [each for name in _MODULES if name in sys.modules for each in _changed_in(sys.modules[name])]
-    found += _added_rules()
-    return found + (_changed_in(sys.modules[_DYNAMOS[0]], _DYNAMOS[1]) if _DYNAMOS[0] in sys.modules else [])
+def changed() -> list[Any]:
+    found = [(module, name, plain(value)) for module, all in _all_changed().items() for name, (value, _) in all.items()]
+    return found + _added_rules()
 
 
 def are_caches_off() -> bool:

@@ -6,6 +6,7 @@ the tensor that carries a float, `("constant", object)` and `("sequence", type, 
 A number is an int or a float, `(operator name, *operands)`, or a leaf, which is `("leaf", *LeafForm)`.
 """
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import torch
@@ -50,3 +51,9 @@ def without_values(form: Form) -> Form:
     if form and form[0] == "leaf":
         return tuple(LeafForm.of(form)._replace(value=None))
     return tuple(map(without_values, form))
+
+
+def new_storages(inputs: Iterable[Form], outputs: Iterable[Form]) -> tuple[int | None, ...]:
+    """For each output its storage, unless that is an input's or it is no tensor."""
+    old = {form[4] for form in inputs if form and form[0] == "tensor"}
+    return tuple(form[4] if form and form[0] == "tensor" and form[4] not in old else None for form in outputs)

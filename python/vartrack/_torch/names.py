@@ -20,6 +20,7 @@ ALWAYS = {
         _DisablePythonDispatcher TensorBase._post_accumulate_grad_hooks Generator._cdata
         _dispatch_has_kernel_for_dispatch_key _functionalization.apply_view_meta_sequence _is_any_autocast_enabled
         _DisableAutocast _increment_version _autograd._top_saved_tensors_default_hooks
+        TensorBase._is_zerotensor
         TensorBase._view_func _FunctionBase._register_hook_dict _FunctionBase._input_metadata
     """,
     "torch": """
