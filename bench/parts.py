@@ -88,11 +88,11 @@ def _starts() -> Iterator[Experiment]:
 
 
 PARTS: dict[str, Callable[[], Iterator[Experiment]]] = {
+    "starts": _starts,
     "models": _models,
     "rules": _rules,
     "overhead": _overhead,
     "startup": _startup,
     "scaling": _scaling,
     "memory": _memory,
-    "starts": _starts,
 }

@@ -9,6 +9,7 @@ from torch.utils.flop_counter import FlopCounterMode
 import vartrack
 from harness import first_difference
 from harness.stories import observe
+from vartrack._backends import native
 
 
 def leaf(*shape):
@@ -100,3 +101,11 @@ def settings_change_before_a_late_backward_graph(compile):
 def test_story(story):
     expected = observe(story, lambda target: target)
     assert not first_difference(expected, observe(story, vartrack.compile), tolerance=1e-5)
+
+
+def test_a_backward_kernel_that_does_not_build_runs_uncompiled(monkeypatch):
+    loss = vartrack.compile(lambda x: x.exp2().sum())(x := leaf(3))
+    monkeypatch.setattr(native, "_BINDINGS", "#error %s")
+    with pytest.warns(RuntimeWarning, match="runs uncompiled"):
+        loss.backward()
+    torch.testing.assert_close(x.grad, torch.autograd.grad(x.exp2().sum(), x)[0])

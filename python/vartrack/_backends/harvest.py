@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
@@ -13,7 +14,7 @@ from vartrack._backends import native, wrappers
 from vartrack._backends.call import BackendCall, Request
 from vartrack._backends.inductor import Inductor, Ineligible, KernelCompiler
 from vartrack._backends.tuned import tuning
-from vartrack._blocks.outline import requires_grad, storages_in
+from vartrack._blocks.outline import requires_grad, storages_in, tensors_in
 from vartrack._blocks.pieces import Piece
 from vartrack._disk import surroundings
 from vartrack._programs.convention import Alias, Code, Convention, Tangent, Training
@@ -42,6 +43,7 @@ _AUTOGRAD_SETTINGS = {
 }
 
 
+_SMALL = 1 << 14  # In elements.
 _UNUSUAL = "it needs more of AOTAutograd's wrappers than vartrack has"
 
 # Is given the code in a form to store, if and when there is one.
@@ -93,6 +95,12 @@ def _training(metadata: Any, result_count: int, backward: GraphModule, piece: Pi
     )
 
 
+def _is_small(piece: Piece) -> bool:
+    """Then new scratch memory costs less than the view that lets a buffer be used again."""
+    forms = [TensorForm(*form[1:]) for call in piece.calls for form in tensors_in(call.form)]
+    return all(form.is_static() and form.device.type == "cpu" and math.prod(form.sizes) <= _SMALL for form in forms)
+
+
 def _is_usual(metadata: Any) -> bool:
     return not (
         any(info.mutates_metadata or info.mutates_storage_metadata for info in metadata.input_info)
@@ -130,7 +138,7 @@ class Harvest:
         self._metadata: Any = None
         self._backward_graph: GraphModule | None = None
         self.forward: Finish
-        self.backward: Finish
+        self.start_backward: Callable[[], Finish]
         examples = Examples()
         examples.reveals_hints = whole.reveals_hints
         inputs = [(None, form) for form in piece.forms]
@@ -139,7 +147,9 @@ class Harvest:
         own = {"module": piece.module(examples), "examples": examples, "inputs": inputs, "facts": piece.facts}
         call = BackendCall(whole._replace(describe_guards=guarded, **own))  # type: ignore[arg-type]
         self._settings = configs.Snapshot()
-        self._options = inductor.options_for_inductor({"size_asserts": True})
+        self._options = inductor.options_for_inductor(
+            {"size_asserts": True} | ({"allow_buffer_reuse": False} if _is_small(piece) else {})
+        )
         try:
             with private("torch._functorch.config", "patch")(**_AUTOGRAD_SETTINGS):
                 call.run(functools.partial(inductor.compile_with, self._compile_graph, self._options), {})
@@ -182,24 +192,17 @@ class Harvest:
         self._backward_graph = graph
         if self._piece.leaves:
             # What it assumes of the sizes must be guarded with the rest.
-            self.backward = self._start(self._generate(graph, inputs, settings), inputs, None)
+            finish = self._start(self._generate(graph, inputs, settings), inputs, None)
+            self.start_backward = lambda: finish
         else:
-            self.backward = functools.partial(self._generate_later, context, graph, inputs, settings)
+            self.start_backward = functools.partial(self._generate_later, context, graph, inputs, settings)
         return private("torch._functorch.aot_autograd", "make_boxed_func")(graph.forward)
 
-    def _generate_later(
-        self, context: TracingContext, graph: GraphModule, inputs: list[Any], settings: Any, keep: Keep
-    ) -> Code:
+    def _generate_later(self, context: TracingContext, graph: GraphModule, inputs: list[Any], settings: Any) -> Finish:
         patch, lock = private("torch._inductor.config", "patch"), private("torch._dynamo.convert_frame", "compile_lock")
-        with (
-            lock,
-            tracing(context),
-            self._settings.restored(),
-            patch(self._options),
-            torch._C._DisableAutocast(),
-            native.Workshop() as self._workshop,
-        ):
-            return self._start(self._generate(graph, inputs, settings), inputs, None)(keep)
+        with lock, tracing(context), self._settings.restored(), patch(self._options), torch._C._DisableAutocast():
+            finish = self._start(self._generate(graph, inputs, settings), inputs, None)
+        return lambda keep: self._compiler.or_uncompiled(functools.partial(finish, keep))
 
     def _generate(self, graph: GraphModule, inputs: list[Any], settings: dict[str, Any]) -> Any:
         with native.building_nothing(), self._collecting_artifacts():
@@ -230,14 +233,16 @@ class Harvest:
             self.obstacle = self.obstacle or str(reason)
             scope.update({name: each.function for name, each in scope.items() if isinstance(each, native.Unbuilt)})
             return lambda keep: compiled if unguarded is None else lambda *inputs: compiled(list(inputs))
-        places, libraries = self._workshop.build(list(wrapper.sources.values()))
+        built = self._workshop.build(list(wrapper.sources.values()))
         written = tuple(place for place in compiled.inputs_to_check if place in compiled.mutated_input_idxs)
         # Otherwise the generated code checks those that it only reads.
         checked = written if getattr(compiled, "_defers_input_alignment", False) else tuple(compiled.inputs_to_check)
 
         def finish(keep: Keep) -> Code:
-            named = {name: places[source] for name, source in wrapper.sources.items()}
-            kernels = Kernels(wrapper.code, constants, libraries(), named, {}, (checked, written, unguarded is None))
+            found = built()
+            libraries = tuple(dict.fromkeys(library for library, _ in found.values()))
+            named = {name: (libraries.index(found[s][0]), found[s][1]) for name, s in wrapper.sources.items()}
+            kernels = Kernels(wrapper.code, constants, libraries, named, {}, (checked, written, unguarded is None))
             if wrapper.launched:
                 return tuning(kernels, {name: scope[name] for name in wrapper.launched}, keep)
             code = kernels.load()

@@ -116,16 +116,21 @@ class KernelCompiler:
             self._key = config.cache_key_tag
             return compile_graph(graph, inputs, **settings)
         with private("torch._subclasses.fake_tensor", "unset_fake_temporarily")():
-            unchanged = copy.deepcopy(graph)
-        try:
+            self._backward = copy.deepcopy(graph)
+
+        def compile_backward() -> Any:
             with config.patch(cache_key_tag=self._key):
                 return compile_graph(graph, inputs, **settings)
+
+        return self.or_uncompiled(compile_backward)
+
+    def or_uncompiled(self, compile_backward: Callable[[], Any]) -> Any:
+        """No graph break can help once the forward pass has run."""
+        try:
+            return compile_backward()
         except Exception as error:
             if is_interrupt(error):
                 raise
-            text = (
-                f"vartrack: Inductor raised {type(error).__name__} on a backward graph, which runs uncompiled: {error}"
-            )
-            warnings.warn(text, RuntimeWarning, stacklevel=1)
-            boxed: Callable[..., Any] = private("torch._functorch.aot_autograd", "make_boxed_func")(unchanged.forward)
-            return boxed
+            text = f"Inductor raised {type(error).__name__} on a backward graph, which runs uncompiled: {error}"
+            warnings.warn(f"vartrack: {text}", RuntimeWarning, stacklevel=1)
+            return private("torch._functorch.aot_autograd", "make_boxed_func")(self._backward.forward)

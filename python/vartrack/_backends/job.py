@@ -21,7 +21,7 @@ from vartrack._disk import surroundings
 from vartrack._disk.store import Store
 from vartrack._programs.convention import Code
 from vartrack._programs.kernels import Kernels
-from vartrack._programs.program import Entry, Program
+from vartrack._programs.program import Entry, Program, Start
 from vartrack._records import Block
 from vartrack._torch import configs, private
 from vartrack._torch.artifacts import record_artifacts
@@ -143,29 +143,29 @@ class Job:
             record_artifacts(entry.artifacts)
             if forward:
                 keeper = Keeper(entry, unit.shelf)
-                make = functools.partial(_given, backward) if backward else keeper.later(self._recompile(unit))
+                make = _at_once(backward) if backward else keeper.later(self._recompile(unit))
                 unit.program = Program(entry, forward, make, keeper.save)
             unit.seconds = time.perf_counter() - began
         return not any(self._pending())
 
-    def _recompile(self, unit: Unit) -> Callable[[Any], Code]:
+    def _recompile(self, unit: Unit) -> Callable[[], Any]:
         """For an entry from a process that ran no backward pass."""
         inductor, request, ambient, piece = self._inductor, self._request, self._ambient, unit.pieces[0]
         entry, shelf, settings = unit.entry, unit.shelf, configs.Snapshot()
 
-        def compile_backward(keep: Any) -> Code:
+        def start_backward() -> Any:
             from vartrack._backends import harvest, native
 
             assert entry and shelf
-            with settings.restored(), ambient.restored(), native.Workshop() as workshop:
-                again = harvest.Harvest(inductor, request, piece, workshop)
+            with settings.restored(), ambient.restored():
+                again = harvest.Harvest(inductor, request, piece, native.Workshop())
                 if again.entry.saved == entry.saved:
                     again.entry.artifacts = entry.artifacts
-                    return again.backward(keep)
+                    return again.start_backward()
             shelf.drop(entry)
             raise RuntimeError("vartrack: the compiler's settings have changed since the forward pass. Run it again.")
 
-        return compile_backward
+        return start_backward
 
     def _compile_all(self, progress: Progress) -> None:
         if reason := self._inductor.needs_ordinary_path():
@@ -175,20 +175,20 @@ class Job:
         if configs.are_caches_off() or not self._inductor.setting("fx_graph_cache"):
             self._unstorable = "torch's caches are switched off"
         made, place = [], first_user_line(list(self.outline.notes))
-        with native.Workshop() as workshop:
-            for unit in self._pending():
-                number, began = self.units.index(unit), time.perf_counter()
-                progress.text = f"compiling part {number + 1} of {len(self.units)}: {unit.pieces[0].place}"
-                if unit.shelf and not self._unstorable:
-                    unit.outcome, unit.reason = "miss", unit.shelf.explain_miss(f"{place} {number}")
-                made.append((unit, crop := harvest.Harvest(self._inductor, self._request, unit.pieces[0], workshop)))
-                self._settle(unit, crop.entry)
-                unit.seconds = time.perf_counter() - began
-            progress.text = "building the kernels"
-            for unit, crop in made:
-                began = time.perf_counter()
-                self._finish(unit, crop)
-                unit.seconds += time.perf_counter() - began
+        workshop = native.Workshop()
+        for unit in self._pending():
+            number, began = self.units.index(unit), time.perf_counter()
+            progress.text = f"compiling part {number + 1} of {len(self.units)}: {unit.pieces[0].place}"
+            if unit.shelf and not self._unstorable:
+                unit.outcome, unit.reason = "miss", unit.shelf.explain_miss(f"{place} {number}")
+            made.append((unit, crop := harvest.Harvest(self._inductor, self._request, unit.pieces[0], workshop)))
+            self._settle(unit, crop.entry)
+            unit.seconds = time.perf_counter() - began
+        progress.text = "building the kernels"
+        for unit, crop in made:
+            began = time.perf_counter()
+            self._finish(unit, crop)
+            unit.seconds += time.perf_counter() - began
 
     def _finish(self, unit: Unit, crop: Any) -> None:
         entry: Entry = crop.entry
@@ -198,18 +198,14 @@ class Job:
         entry.title = f"{piece.place}, {len(piece.calls)} operations"
         if not entry.convention:
             return keeper.save()
-        make: Any = None
-        if entry.convention.training:
-            make = (
-                functools.partial(_given, crop.backward(keeper.backward))
-                if piece.leaves
-                else keeper.later(crop.backward)
-            )
+        make = keeper.later(crop.start_backward) if entry.convention.training else None
+        # What is stored of a graph with varying sizes has the conditions of both passes.
+        make = _at_once(make()()) if make and piece.leaves else make
         unit.program = Program(entry, crop.forward(keeper.forward), make, keeper.save)
 
 
-def _given(code: Any) -> Any:
-    return code
+def _at_once(code: Code) -> Start:
+    return lambda: lambda: code
 
 
 class Keeper(NamedTuple):
@@ -231,10 +227,10 @@ class Keeper(NamedTuple):
         self.entry.backward = kernels
         self.save()
 
-    def later(self, compile_backward: Callable[[Any], Code]) -> Callable[[], Code]:
-        def make() -> Code:
+    def later(self, start_backward: Callable[[], Callable[[Any], Code]]) -> Start:
+        def start() -> Callable[[], Code]:
             with Progress().shown() as progress:
                 progress.text = f"compiling the backward pass of {self.entry.title}"
-                return compile_backward(self.backward)
+                return functools.partial(start_backward(), self.backward)
 
-        return make
+        return start

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from vartrack._disk import surroundings
-from vartrack._torch import private
+from vartrack._torch import configs, private
 
 _PREFIX = "#include <torch/csrc/inductor/cpp_prefix.h>"
 # A compiler process costs about as much as a few kernels.
@@ -101,23 +101,44 @@ class _Forgetful(dict[str, Any]):
         return self.pop(key)
 
 
-class Workshop(contextlib.AbstractContextManager["Workshop"]):
+# For each kernel: its library, and its place in that.
+Built = dict[str, tuple[bytes, int]]
+
+
+class Workshop:
+    """A compiler process has a high fixed cost, so kernels wait, and go together, while the other cores are busy."""
+
     def __init__(self) -> None:
         self._cores = len(os.sched_getaffinity(0))
-        self._pool = concurrent.futures.ThreadPoolExecutor(self._cores)
+        self._waiting: dict[str, None] = {}
+        self._started: dict[str, tuple[concurrent.futures.Future[bytes], int]] = {}
+        self._restore: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
 
-    def __exit__(self, *error: Any) -> None:
-        self._pool.shutdown(wait=False, cancel_futures=True)
+    def build(self, sources: Sequence[str]) -> Callable[[], Built]:
+        """Gives a function that waits for them."""
+        self._waiting |= dict.fromkeys(source for source in sources if source not in self._started)
+        self._restore = configs.Snapshot().restored
+        if len({future for future, _ in self._started.values() if not future.done()}) < max(self._cores - 1, 1):
+            self._start()
 
-    def build(self, sources: Sequence[str]) -> tuple[dict[str, tuple[int, int]], Callable[[], tuple[bytes, ...]]]:
-        """Gives the place of each kernel, and a function that waits for the libraries."""
-        plain = [source for source in dict.fromkeys(sources) if _is_plain(source)]
+        def wait() -> Built:
+            with self._restore(), building_nothing():
+                self._start()
+            return {source: (self._started[source][0].result(), self._started[source][1]) for source in sources}
+
+        return wait
+
+    def _start(self) -> None:
+        plain = list(filter(_is_plain, self._waiting))
         count = min(self._cores, max(len(plain) // _LEAST_IN_A_LIBRARY, 1)) if plain else 0
         units = [plain[start::count] for start in range(count)]
-        units += [[source] for source in dict.fromkeys(sources) if not _is_plain(source)]
-        futures = [self._pool.submit(_builder().load_async(_unit(unit))) for unit in units]
-        places = {source: (number, place) for number, unit in enumerate(units) for place, source in enumerate(unit)}
-        return places, lambda: tuple(future.result() for future in futures)
+        units += [[source] for source in self._waiting if not _is_plain(source)]
+        self._waiting = {}
+        pool = concurrent.futures.ThreadPoolExecutor(self._cores)
+        for unit in units:
+            future = pool.submit(_builder().load_async(_unit(unit)))
+            self._started |= {source: (future, place) for place, source in enumerate(unit)}
+        pool.shutdown(wait=False)
 
 
 class Unbuilt:

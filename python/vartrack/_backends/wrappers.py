@@ -72,8 +72,10 @@ class _Hoister(ast.NodeTransformer):
             return self.generic_visit(node)
         if root == "extern_kernels":
             path = _extern_path(rest)
-        if isinstance(eval(path, dict(self._scope)), torch._ops.OpOverload):
-            path += "._op"
+        if isinstance(operator := eval(path, dict(self._scope)), torch._ops.OpOverload):
+            name = operator.name().removeprefix("aten::")
+            # These have one overload, and their bindings parse the arguments faster.
+            path = f"torch.{name}" if name.startswith("_scaled_dot_product") and hasattr(torch, name) else f"{path}._op"
         return ast.Name(self.names.setdefault(path, f"_{len(self.names)}"), ast.Load())
 
 

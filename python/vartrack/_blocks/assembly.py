@@ -1,6 +1,7 @@
 """Calls the pieces of a graph in turn: each as an autograd node of its own, or all of them inside one."""
 
 import collections
+import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -96,7 +97,15 @@ class Assembly:
         )
         backward = self._backward(whole)
         convention = Convention((), (), len(outputs), (), whole, self._parts[0][1].convention.has_autocast, True)
-        return convention.bind(self._saving_forward(), lambda: backward)
+        programs = [program for _, program in self._parts]
+
+        @functools.cache
+        def started() -> Code:
+            for program in reversed(programs):
+                program.backward.start()
+            return backward
+
+        return convention.bind(self._saving_forward(), started)
 
     def _saving_forward(self) -> Code:
         def call(number: int, args: str, outputs: str) -> Iterator[str]:

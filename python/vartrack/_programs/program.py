@@ -11,6 +11,9 @@ from vartrack._programs.kernels import Kernels
 from vartrack._programs.separation import keeping_apart
 from vartrack._torch.forms import Form
 
+# Starts to compile, and gives a function that waits for the code.
+Start = Callable[[], Callable[[], Code]]
+
 
 @dataclasses.dataclass
 class Entry:
@@ -33,15 +36,13 @@ class Entry:
 
 
 class Program:
-    def __init__(
-        self, entry: Entry, forward: Code, make_backward: Callable[[], Code] | None, save: Callable[[], None]
-    ) -> None:
+    def __init__(self, entry: Entry, forward: Code, start_backward: Start | None, save: Callable[[], None]) -> None:
         assert entry.convention
         self.entry, self.save = entry, save
         self.convention, self.forward, self.backward = (
             entry.convention,
             keeping_apart(forward, entry.storages),
-            _Once(make_backward),
+            _Backward(start_backward),
         )
 
     @functools.cached_property
@@ -55,14 +56,24 @@ class Program:
         return self.entry.memo[question]
 
 
-class _Once:
-    def __init__(self, make: Callable[[], Code] | None) -> None:
-        self._make, self._lock = make, threading.RLock()
+class _Backward:
+    """Gives the backward code, which may first have to be compiled."""
+
+    def __init__(self, start: Start | None) -> None:
+        self._start, self._lock = start, threading.RLock()
+        self._finish: Any = None
         self._code: Any = None
+
+    def start(self) -> None:
+        """Its kernels are then built in the background."""
+        with self._lock:
+            if self._start:
+                self._finish, self._start = self._start(), None
 
     def __call__(self) -> Any:
         if self._code is None:
             with self._lock:
-                if self._code is None and self._make:
-                    self._code, self._make = self._make(), None
+                self.start()
+                if self._finish:
+                    self._code, self._finish = self._finish(), None
         return self._code
