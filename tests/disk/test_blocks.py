@@ -14,6 +14,7 @@ import vartrack
 from harness import first_difference
 from harness.stories import observe
 from vartrack._backends import job
+from vartrack._blocks.assembly import _accumulated
 from vartrack._blocks.repeats import Run, find_runs
 
 
@@ -87,6 +88,15 @@ def test_varying_sizes_with_modes_and_checkpoints():
         return results, [parameter.grad for parameter in layers.parameters()]
 
     assert max(blocks_in(story, dynamic=True)) >= 2
+
+
+@pytest.mark.parametrize("hold", [None, lambda t: t, lambda t: t[1:], torch.Tensor.detach])
+def test_gradients_are_summed_in_place_only_where_nobody_sees_it(hold):
+    box = [torch.ones(3)]
+    held = hold and hold(box[0])
+    total = _accumulated(box, torch.ones(3))
+    assert total.tolist() == [2, 2, 2]
+    assert total is box[0] if hold is None else held.eq(1).all()
 
 
 def test_an_optimizers_update_repeats():

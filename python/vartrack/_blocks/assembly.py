@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -19,6 +20,15 @@ def _define(lines: Iterable[str], **scope: Any) -> Code:
     exec(compile("\n ".join(lines), "<vartrack pieces>", "exec"), scope)
     function: Code = scope["run"]
     return function
+
+
+def _accumulated(box: list[torch.Tensor], term: torch.Tensor) -> torch.Tensor:
+    """Adds in place where only `box` holds the sum so far, as autograd does: a tied weight's gradient is large."""
+    # The second holders are the argument of getrefcount, and the Python object of the storage.
+    is_alone = sys.getrefcount(box[0]) == 2 and box[0]._use_count() == 1 and box[0].is_contiguous()
+    if is_alone and torch._C._storage_Use_Count(box[0].untyped_storage()._cdata) == 2:
+        return box[0].add_(term)
+    return box[0] + term
 
 
 class Assembly:
@@ -146,8 +156,12 @@ class Assembly:
             lines.append(f"found = codes[{number}]()(args); args = []")
             for place, node in self._differentiated(piece, training):
                 name = self._names[node]
-                lines.append(f"{name} = {name} + found[{place}]" if node in known else f"{name} = found[{place}]")
+                if node in known:
+                    lines.append(f"{name} = [{name}]; {name} = accumulated({name}, found[{place}])")
+                else:
+                    lines.append(f"{name} = found[{place}]")
                 known.add(node)
             lines.append("del found")
         lines.append(f"return {''.join(f'{self._names[n] if n in known else None}, ' for n in self._outline.inputs)}")
-        return _define(lines, codes=[program.backward for _, program in self._parts], fits=fits)
+        codes = [program.backward for _, program in self._parts]
+        return _define(lines, codes=codes, fits=fits, accumulated=_accumulated)

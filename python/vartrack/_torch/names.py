@@ -19,8 +19,8 @@ ALWAYS = {
         _will_engine_execute_node _functorch.is_batchedtensor _functorch.is_legacy_batchedtensor
         _DisablePythonDispatcher TensorBase._post_accumulate_grad_hooks Generator._cdata
         _dispatch_has_kernel_for_dispatch_key _functionalization.apply_view_meta_sequence _is_any_autocast_enabled
-        _DisableAutocast _increment_version _autograd._top_saved_tensors_default_hooks
-        TensorBase._is_zerotensor
+        _DisableAutocast _increment_version _storage_Use_Count _autograd._top_saved_tensors_default_hooks
+        TensorBase._is_zerotensor TensorBase._use_count StorageBase._cdata
         TensorBase._view_func _FunctionBase._register_hook_dict _FunctionBase._input_metadata
     """,
     "torch": """
