@@ -22,7 +22,7 @@ def _define(lines: Iterable[str], **scope: Any) -> Code:
     return function
 
 
-def _accumulated(box: list[torch.Tensor], term: torch.Tensor) -> torch.Tensor:
+def _accumulated(box: list[Any], term: torch.Tensor) -> Any:
     """Adds in place where only `box` holds the sum so far, as autograd does: a tied weight's gradient is large."""
     # The second holders are the argument of getrefcount, and the Python object of the storage.
     is_alone = sys.getrefcount(box[0]) == 2 and box[0]._use_count() == 1 and box[0].is_contiguous()
