@@ -11,6 +11,7 @@ import torch._inductor.config
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import vartrack
+from harness.settings import changed
 from vartrack._backends import inductor, job
 from vartrack._disk import surroundings
 
@@ -20,16 +21,6 @@ _library.impl("grow", lambda x: x.repeat(1, FAKE["times"]), "CPU")
 torch.library.register_fake("keyed::grow", lambda x: x.new_empty(x.shape[0], x.shape[1] * FAKE["times"]), lib=_library)
 FAKE = {"times": 1}
 MATMUL = torch.backends.mkldnn.matmul
-
-
-@contextlib.contextmanager
-def setting(read, write, value):
-    before = read()
-    write(value)
-    try:
-        yield
-    finally:
-        write(before)
 
 
 @contextlib.contextmanager
@@ -64,10 +55,10 @@ CHANGES = {
     "autocast": lambda: torch.autocast("cpu"),
     "autocast's dtype": lambda: torch.autocast("cpu", torch.float16),
     "attention": lambda: sdpa_kernel(SDPBackend.MATH),
-    "threads": lambda: setting(torch.get_num_threads, torch.set_num_threads, 2),
-    "determinism": lambda: setting(bool, torch._C._set_deterministic_algorithms, True),
-    "oneDNN": lambda: setting(torch._C._get_mkldnn_enabled, torch._C._set_mkldnn_enabled, False),
-    "precision": lambda: setting(
+    "threads": lambda: changed(torch.get_num_threads, torch.set_num_threads, 2),
+    "determinism": lambda: changed(bool, torch._C._set_deterministic_algorithms, True),
+    "oneDNN": lambda: changed(torch._C._get_mkldnn_enabled, torch._C._set_mkldnn_enabled, False),
+    "precision": lambda: changed(
         lambda: MATMUL.fp32_precision, functools.partial(setattr, MATMUL, "fp32_precision"), "bf16"
     ),
     "Inductor": lambda: torch._inductor.config.patch({"cpp.simdlen": 1}),

@@ -1,6 +1,5 @@
 """What becomes of a program when one of torch's own backends fails on it, and of a graph when settings change."""
 
-import contextlib
 import warnings
 
 import pytest
@@ -12,6 +11,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 import vartrack
 from harness import CountingBackend
 from harness.processes import run_python
+from harness.settings import changed
 
 
 def calls_in(module):
@@ -117,16 +117,6 @@ def test_backward_graph_that_inductor_cannot_compile_runs_as_it_is(without_lower
     results, told = run_and_list_warnings(lambda x: torch.autograd.grad(f(x), x)[0], x)
     torch.testing.assert_close(results[1], x.cos())
     assert len(told) == 1 and "no lowering" in told[0]
-
-
-@contextlib.contextmanager
-def changed(read, write, value):
-    before = read()
-    write(value)
-    try:
-        yield
-    finally:
-        write(before)
 
 
 def attribute(owner, name, value):
