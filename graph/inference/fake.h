@@ -17,7 +17,7 @@ class FakeBridge {
 public:
   explicit FakeBridge(Graph &graph) : graph_(graph) {}
 
-  // The FakeTensorMode to enter around the operator.
+  // Stands for the FakeTensorMode, which is made only once an answer is not on disk.
   PyRef mode();
   // A new FakeTensor, with is_leaf, requires_grad and the other bits as described.
   PyRef tensor(const TensorMeta &meta);

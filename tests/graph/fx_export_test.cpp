@@ -96,10 +96,10 @@ TEST_CASE_FIXTURE(ExportBench, "fake results come back with their aliasing, symb
   const Sym m = size(4), n = size(4);
   const Meta a = tensor({m, 6}, true), b = tensor({n, 6});
   FakeBridge bridge(graph);
-  bind("mode", bridge.mode());
+  bind("deferring", bridge.mode());
   bind("a", bridge.value(a));
   bind("b", bridge.value(b));
-  run("with mode: result = a[:, 1::2], a + b");
+  run("with deferring.made().mode: result = a[:, 1::2], a + b");
   const Meta result = take(bridge.metaOf(eval("result")));
   const TensorMeta &view = *result.items[0].tensor, &sum = *result.items[1].tensor;
   CHECK(describe(view) == "float32[s0, 3]");
