@@ -27,6 +27,7 @@ from vartrack._torch import configs, private
 from vartrack._torch.artifacts import record_artifacts
 from vartrack._torch.forms import Form
 from vartrack._torch.fx import first_user_line
+from vartrack._torch.interrupts import is_interrupt
 from vartrack._torch.modes import Ambient
 
 _DEFAULT_BUCKET_BYTES = 25 << 20
@@ -136,7 +137,9 @@ class Job:
             try:
                 forward = entry.forward and entry.forward.load()
                 backward = entry.backward and entry.backward.load()
-            except (OSError, ImportError, AttributeError, RuntimeError):
+            except (OSError, ImportError, AttributeError, RuntimeError) as error:
+                if is_interrupt(error):
+                    raise
                 # This process lacks a library or an operator, or its driver refuses a kernel.
                 continue
             self._settle(unit, entry)

@@ -10,6 +10,7 @@ import torch
 from vartrack._programs.kernels import Kernels
 from vartrack._programs.launches import TritonKernel
 from vartrack._torch import private
+from vartrack._torch.interrupts import tolerating
 
 # With one of these, a launch takes more than a TritonKernel has.
 _FURTHER_NEEDS = ("device_agnostic", "global_scratch_size", "launch_pdl", "_has_tensordesc")
@@ -26,9 +27,10 @@ def _taken_from(tuner: Any) -> TritonKernel | None:
     if any(getattr(kernel, need, False) for need in _FURTHER_NEEDS):
         return None
     folder = private("torch._inductor.runtime.runtime_utils", "triton_cache_dir")(device)
-    try:
+    binary = None
+    with tolerating(OSError):
         binary = Path(folder, launcher.cache_hash, f"{kernel.name}.cubin").read_bytes()
-    except OSError:
+    if binary is None:
         return None
     scratch_count = sum(getattr(kernel, f"has_{kind}_scratch", False) for kind in ("global", "profile"))
     code = marshal.dumps(launcher.__code__)

@@ -14,6 +14,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from vartrack._torch.interrupts import tolerating
+
 GRAPHS, NOTES, _LOCKS = "graphs", "notes", "locks"
 _DEFAULT_MEBIBYTES = 4096
 # A file is a checksum, a title for listings, and a pickle.
@@ -61,10 +63,9 @@ class Store:
         self.folder, self.limit = location(), size_limit()
 
     def is_exposed(self) -> bool:
-        try:
+        with tolerating(OSError):
             return not _is_trusted(self.folder.stat())
-        except OSError:
-            return False
+        return False
 
     def _is_usable(self) -> bool:
         if self.is_exposed():
@@ -74,32 +75,27 @@ class Store:
 
     def read(self, name: str) -> Any:
         """None unless the entry is there and whole."""
-        try:
-            if not self._is_usable():
-                return None
-            with open(self.folder / name, "rb") as file:
-                data = memoryview(file.read() if _is_trusted(os.fstat(file.fileno())) else b"")
-        except OSError:
+        if not self._is_usable():
             return None
+        data = memoryview(b"")
+        with tolerating(OSError), open(self.folder / name, "rb") as file:
+            data = memoryview(file.read() if _is_trusted(os.fstat(file.fileno())) else b"")
         if data[:4] != _checksum(name, data[4:]):
             return None
-        with contextlib.suppress(OSError):
+        with tolerating(OSError):
             os.utime(self.folder / name)
         return pickle.loads(data[4 + _TITLE_BYTES :])
 
     def title_of(self, file: File) -> str:
-        try:
-            with open(file.path, "rb") as opened:
-                title = opened.read(4 + _TITLE_BYTES)[4:].decode(errors="replace").strip()
-        except OSError:
-            return ""
+        title = ""
+        with tolerating(OSError), open(file.path, "rb") as opened:
+            title = opened.read(4 + _TITLE_BYTES)[4:].decode(errors="replace").strip()
         return "".join(filter(str.isprintable, title))
 
     def names_in(self, folder: str) -> list[str]:
-        try:
+        with tolerating(OSError):
             return [f"{folder}/{name}" for name in sorted(os.listdir(self.folder / folder)) if name[0] != "."]
-        except OSError:
-            return []
+        return []
 
     def _make_folder(self, name: str) -> Path:
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -114,7 +110,7 @@ class Store:
         body = title.encode(errors="replace")[-_TITLE_BYTES:].ljust(_TITLE_BYTES) + pickle.dumps(value)
         if not self._is_usable() or len(body) > self.limit:
             return
-        with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+        with tolerating(OSError), contextlib.ExitStack() as stack:
             descriptor, draft = tempfile.mkstemp(prefix=".", dir=self._make_folder(os.path.dirname(name)))
             stack.callback(Path(draft).unlink, missing_ok=True)
             with open(descriptor, "wb") as file:
@@ -122,7 +118,7 @@ class Store:
             os.replace(draft, self.folder / name)
 
     def remove(self, name: str | Path) -> None:
-        with contextlib.suppress(OSError):
+        with tolerating(OSError):
             (self.folder / name).unlink()
             (self.folder / name).parent.rmdir()
 
@@ -132,7 +128,7 @@ class Store:
         for kind in kinds:
             for folder, _, names in os.walk(self.folder / kind):
                 for path in (Path(folder, name) for name in names):
-                    with contextlib.suppress(OSError):
+                    with tolerating(OSError):
                         status = path.lstat()
                         found.append(File(status.st_mtime, status.st_size, path))
         return sorted(found)
@@ -156,7 +152,7 @@ class Store:
         import filelock
 
         with contextlib.ExitStack() as stack:
-            with contextlib.suppress(OSError, NotImplementedError):
+            with tolerating(OSError, NotImplementedError):
                 if self._is_usable():
                     path = self._make_folder(_LOCKS) / key[:3]
                     stack.enter_context(filelock.FileLock(path, _LONGEST_WAIT, mode=0o600))

@@ -12,6 +12,7 @@ import torch
 from vartrack import _C
 from vartrack._programs.launches import TritonKernel, aligning
 from vartrack._programs.memory_files import path_to
+from vartrack._torch.interrupts import tolerating
 
 _guards: Any = vars(torch._C)["_dynamo"].guards
 _DATA_OF = _guards._torchinductor_pyobject_tensor_data_ptr
@@ -22,10 +23,9 @@ def blas_product() -> int:
     """The address of the sgemm that torch itself would call, or 0 if that is not known."""
     if not torch.backends.mkl.is_available():
         return 0
-    try:
+    with tolerating(OSError, AttributeError):
         return ctypes.cast(ctypes.CDLL("libtorch_cpu.so", os.RTLD_NOLOAD).sgemm_, ctypes.c_void_p).value or 0
-    except (OSError, AttributeError):
-        return 0
+    return 0
 
 
 def _check_result(tensor: Any, sizes: Any, strides: Any, dtype: torch.dtype, operator: str | None = None) -> None:

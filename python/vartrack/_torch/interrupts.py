@@ -1,5 +1,6 @@
 """Keeps torch's modes whole when a signal handler raises inside the Python code that enters or leaves one."""
 
+import contextlib
 import dis
 import functools
 import inspect
@@ -130,6 +131,13 @@ def is_interrupt(error: BaseException) -> bool:
         or any(_was_given(frame, caller) for caller, frame in itertools.pairwise(frames))
         or (last is not None and _came_from_another_thread(error, last))
     )
+
+
+class tolerating(contextlib.suppress):
+    """Suppresses the errors unless they are interrupts: an alarm's TimeoutError is an OSError too."""
+
+    def __exit__(self, kind: Any, error: Any, trace: Any) -> bool:
+        return bool(super().__exit__(kind, error, trace)) and not is_interrupt(error)
 
 
 def keeping_modes(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
