@@ -220,7 +220,7 @@ class Keeper(NamedTuple):
     def save(self) -> None:
         if self.shelf and (self.entry.forward or self.entry.pins):
             with contextlib.suppress(pickle.PicklingError):
-                self.shelf.save(self.entry, self.entry.title)
+                self.shelf.save(self.entry)
 
     def forward(self, kernels: Kernels) -> None:
         self.entry.forward = kernels

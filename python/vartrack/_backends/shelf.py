@@ -52,8 +52,8 @@ class Shelf:
     def _name_of(self, entry: Entry) -> str:
         return f"{GRAPHS}/{self.key}/{surroundings.digest((entry.conditions, entry.compiler))}"
 
-    def save(self, entry: Entry, title: str) -> None:
-        self._store.write(self._name_of(entry), entry, title)
+    def save(self, entry: Entry) -> None:
+        self._store.write(self._name_of(entry), entry, entry.title)
         self._store.trim()
 
     def drop(self, entry: Entry) -> None:

@@ -77,6 +77,11 @@ class Assembly:
             (place, node) for place, (node, form) in pairs if requires_grad(form) and place not in training.detached
         ]
 
+    @functools.cached_property
+    def _reached(self) -> set[Node]:
+        """The values that some piece gives a gradient for."""
+        return {node for _, piece, training in self._trained() for _, node in self._differentiated(piece, training)}
+
     def can_be_one_node(self) -> bool:
         """Only autograd can follow a view or a copy that is made outside a piece's code, or make up a gradient."""
         results = set(self._outline.outputs)
@@ -84,18 +89,18 @@ class Assembly:
             aliases = program.convention.aliases
             if program.convention.copied or any(a.requires_grad or piece.outputs[a.place] in results for a in aliases):
                 return False
-        reached = results | {node for _, *part in self._trained() for _, node in self._differentiated(*part)}  # type: ignore[arg-type]
         needed = {piece.outputs[each.slot] for _, piece, training in self._trained() for each in training.tangents}
-        return bool(needed) and needed <= reached and results.isdisjoint(self._outline.inputs)
+        return bool(needed) and needed <= results | self._reached and results.isdisjoint(self._outline.inputs)
 
     def as_one_node(self) -> Code:
         outputs, trained = self._outline.outputs, list(self._trained())
         with_gradient = {piece.outputs[each.slot] for _, piece, training in trained for each in training.tangents}
         unsafe_views = {piece.outputs[slot] for _, piece, training in trained for slot in training.unsafe_views}
-        reached = {node for _, piece, training in trained for _, node in self._differentiated(piece, training)}
         inputs = [(node, self._outline.described[node].form) for node in self._outline.inputs]
         whole = Training(
-            tuple(place for place, (node, form) in enumerate(inputs) if requires_grad(form) and node not in reached),
+            tuple(
+                place for place, (node, form) in enumerate(inputs) if requires_grad(form) and node not in self._reached
+            ),
             tuple(slot for slot, node in enumerate(outputs) if node not in with_gradient),
             tuple(slot for slot, node in enumerate(outputs) if node in unsafe_views),
             tuple(Tangent(slot, None) for slot, node in enumerate(outputs) if node in with_gradient),

@@ -41,7 +41,7 @@ class Cutter:
         self._outline, self._calls = outline, outline.calls
         self._places = {call.node: place for place, call in enumerate(self._calls)}
         self._effects = {outline.notes[effect.note][0]: effect for effect in effects}
-        self._last_use = {operand: place for place, call in enumerate(self._calls) for operand in call.operands}
+        self._last_use = outline.last_use
 
     def cuts(self, bucket_bytes: int | None) -> list[int]:
         """With `bucket_bytes`, no piece has many more bytes of parameters than that."""

@@ -1,5 +1,6 @@
 """A graph as a sequence of calls, each with a token that is equal for calls that do the same to like operands."""
 
+import functools
 import math
 import sys
 import types
@@ -88,6 +89,11 @@ class Outline:
                 self.free.add(call.node)
             elif call.node.op.startswith("call"):
                 self.calls.append(call)
+
+    @functools.cached_property
+    def last_use(self) -> dict[Node, int]:
+        """For each value, the place of the last call that takes it."""
+        return {operand: place for place, call in enumerate(self.calls) for operand in call.operands}
 
     def devices(self) -> set[torch.device]:
         return {part for shape in self._shapes for part in shape if isinstance(part, torch.device)}

@@ -125,8 +125,7 @@ def cut_up(outline: Outline, cuts: Sequence[int], effects: Sequence[Effect], fac
         return [Piece(outline, calls, outline.inputs, list(outline.outputs), facts)]
     modes = _Modes([described[outline.notes[effect.note][0]] for effect in effects if effect.changes_mode])
     carriers = {described[node].form[1][1]: node for node in outline.inputs if described[node].form[0] == "number"}
-    last_use = {operand: place for place, call in enumerate(outline.calls) for operand in call.operands}
-    last_use |= dict.fromkeys(outline.outputs, len(outline.calls))
+    last_use = outline.last_use | dict.fromkeys(outline.outputs, len(outline.calls))
     pieces = []
     for start, end in itertools.pairwise([0, *cuts, len(outline.calls)]):
         own = outline.calls[start:end]
