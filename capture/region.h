@@ -16,6 +16,7 @@ struct Region {
   Plan plan;
   CompiledGraph graph;
   std::unique_ptr<GraphRecovery> recovery;
+  PyRef title;         // Its name in profiles, if it has one.
   bool hasRun = false; // The graph has returned at least once.
 
   // The guards, the graph's code and the plan, as Python. Traces that took the same course give

@@ -21,6 +21,8 @@ PyRef RegionRun::runGraph() {
 }
 
 PyRef RegionRun::callGraph() {
+  // Not around the effects, which may open and close ranges of the user's.
+  const ProfileRange range("compiled region", region_.title.get());
   const CompiledGraph &graph = region_.graph;
   if (region_.recovery)
     saved_ = region_.recovery->save();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/region.h"
+#include "torch_abi/profile_range.h"
 
 namespace vartrack {
 
@@ -9,8 +10,7 @@ class RegionRun {
 public:
   // Checks the guards, and reads all that the region needs of the heap.
   RegionRun(Region &region, llvm::ArrayRef<PyObject *> slots)
-      : region_(region), replay_(region.plan),
-        fits_(region.program.check(slots, replay_.loadRegisters())) {
+      : region_(region), replay_(region.plan), fits_(checkGuards(slots)) {
     if (fits_)
       replay_.loaded();
   }
@@ -33,6 +33,10 @@ public:
   std::uint32_t firstStandingChange() const;
 
 private:
+  bool checkGuards(llvm::ArrayRef<PyObject *> slots) {
+    const ProfileRange range("guards", region_.title.get());
+    return region_.program.check(slots, replay_.loadRegisters());
+  }
   PyRef callGraph();
   PyRef takeBack(PyRef error);
 

@@ -4,6 +4,7 @@
 #include "frontend/contention.h"
 #include "frontend/lifetimes.h"
 #include "interpreter/torch_marks.h"
+#include "models/torch/listed_logging.h"
 #include "models/torch/state.h"
 #include "recording/recorder.h"
 #include "side_effects/rebuilder.h"
@@ -47,6 +48,8 @@ public:
         capture_(*region_, {settings.dynamic, settings.fullgraph, &history}),
         recorder_(Recorder::attach(tx_)) {
     torchState(tx_).bordersOnStreams = point.afterStreams;
+    if (PyObject *listed = settings.preferences.listedLogging.get())
+      interceptListedLogging(tx_, listed);
   }
 
   // Empty if the trace must be repeated, up to the new stop.
@@ -301,6 +304,13 @@ Captured captureUntil(std::optional<Stop> stop, const CaptureSettings &settings,
 
 } // namespace
 
+CaptureSettings CaptureSettings::with(Preferences wanted) const {
+  CaptureSettings settings = *this;
+  settings.dynamic = dynamic ? dynamic : wanted.dynamic;
+  settings.preferences = std::move(wanted);
+  return settings;
+}
+
 Captured captureRegion(const CaptureSettings &settings, ResumePoint &point,
                        const RegionInputs &inputs) {
   std::optional<Stop> stop;
@@ -312,8 +322,9 @@ Captured captureRegion(const CaptureSettings &settings, ResumePoint &point,
 Captured captureUpTo(std::uint32_t step, const CaptureSettings &settings, const ResumePoint &point,
                      const RegionInputs &inputs) {
   History history = point.history;
-  return captureUntil(cutAt(step), {{}, settings.fullgraph, settings.dynamic}, history, inputs,
-                      point);
+  CaptureSettings uncompiled = settings;
+  uncompiled.compiler = {};
+  return captureUntil(cutAt(step), uncompiled, history, inputs, point);
 }
 
 void forceBreakAt(std::uint32_t step, bool everywhere) { forcedBreak = {step, everywhere}; }

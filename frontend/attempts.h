@@ -5,12 +5,22 @@
 
 namespace vartrack {
 
+// What torch's settings ask of a trace.
+struct Preferences {
+  std::optional<bool> dynamic; // For a cache that leaves it open.
+  PyRef sizeChooser;           // See variables/size_choices.h.
+  PyRef listedLogging;         // See models/torch/listed_logging.h.
+};
+
 struct CaptureSettings {
   PyRef compiler;
   bool fullgraph = false;
   std::optional<bool> dynamic;
   std::size_t recompileLimit = 8;
   bool limitFollowsConfig = false;
+  Preferences preferences;
+
+  CaptureSettings with(Preferences wanted) const;
 };
 
 struct Captured {

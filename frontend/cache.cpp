@@ -50,6 +50,27 @@ Place placeOfTarget(PyObject *target) {
   return placeOf(code, code->co_firstlineno);
 }
 
+PyRef titleOf(const Place &place) {
+  return PyRef::steal(
+      PyUnicode_FromFormat("%S (%S:%d)", place.function.get(), place.file.get(), place.line));
+}
+
+// Runs `work` between the two calls that Policy::announce describes. False leaves an error pending.
+bool announced(PyObject *announce, PyObject *title, llvm::function_ref<bool()> work) {
+  if (!announce)
+    return work();
+  PyRef finish;
+  withoutUnwinding([&] { finish = callObject(announce, {title}); });
+  if (!finish)
+    return false;
+  PyRef error = work() ? PyRef() : fetchError();
+  withoutUnwinding([&] { finish = callObject(finish.get(), {}); });
+  if (!error || !finish)
+    return static_cast<bool>(finish);
+  restoreError(std::move(error));
+  return false;
+}
+
 std::string describeCall(std::size_t slots, PyObject *keywordNames) {
   const std::size_t named = keywordNames ? PyTuple_GET_SIZE(keywordNames) : 0;
   return fmt::format("{} positional arguments and the keywords {}", slots - 1 - named,
@@ -170,33 +191,41 @@ Cache::Miss Cache::handleMiss(ResumePoint &point, std::size_t seen, const Region
   // Freeing a region can run any code, so the dead ones are kept until this miss is handled.
   const std::vector<RegionRef> before = point.regions;
   llvm::erase_if(point.regions, [](const RegionRef &region) { return region->program.isDead(); });
-  const std::size_t limit = settings_.limitFollowsConfig
-                                ? policy->recompileLimit.value_or(settings_.recompileLimit)
-                                : settings_.recompileLimit;
+  std::size_t limit = settings_.limitFollowsConfig
+                          ? policy->recompileLimit.value_or(settings_.recompileLimit)
+                          : settings_.recompileLimit;
+  const bool isSpent = point.captures >= policy->mostCaptures.value_or(SIZE_MAX);
+  limit = std::min(limit, policy->mostCaptures.value_or(SIZE_MAX));
   const auto forbid = [&](Reporter::Recompile why) {
     reporter_.notRecompiled(why, point, limit, mismatchesAt(point, inputs));
     return Miss::Error;
   };
   if (policy->recompileIsError && !point.regions.empty())
     return forbid(Reporter::Recompile::Forbidden);
-  if (point.regions.size() >= limit || point.captures / kDeadRegionsPerLimit >= limit)
+  if (isSpent || point.regions.size() >= limit || point.captures / kDeadRegionsPerLimit >= limit)
     return policy->limitIsError ? forbid(Reporter::Recompile::ForbiddenPastLimit)
                                 : refuseOverLimit(point, inputs, limit);
 
   const CompileLock lock;
   if (!lock)
     return PyErr_Occurred() ? Miss::Error : postpone(point, "another thread is still compiling");
-  return point.captures == seen ? addRegion(point, inputs) : Miss::Retry;
+  return point.captures == seen ? addRegion(point, inputs, *policy) : Miss::Retry;
 }
 
-Cache::Miss Cache::addRegion(ResumePoint &point, const RegionInputs &inputs) {
+Cache::Miss Cache::addRegion(ResumePoint &point, const RegionInputs &inputs, const Policy &policy) {
   const auto start = std::chrono::steady_clock::now();
   std::vector<Mismatch> mismatches = mismatchesAt(point, inputs);
-  Captured capture = captureRegion(settings_, point, inputs);
-  if (capture.refused)
-    reporter_.refuse(*capture.region->reason);
-  if (!capture.region || capture.refused)
+  const PyRef title = titleOf(point.place);
+  Captured capture;
+  const auto work = [&] {
+    capture = captureRegion(settings_.with(policy.preferences), point, inputs);
+    if (capture.refused)
+      reporter_.refuse(*capture.region->reason);
+    return capture.region && !capture.refused;
+  };
+  if (!title || !announced(policy.announce.get(), title.get(), work))
     return Miss::Error;
+  capture.region->title = title;
 
   // One that leaves the call to CPython may have no guards, so it must not hide the others.
   const bool captured = capture.region->exit != CachedRegion::Exit::CPython;
@@ -212,9 +241,28 @@ RegionRef Cache::regionUpTo(std::uint32_t step, const ResumePoint &point,
                             const RegionInputs &inputs) {
   if (step == 0 || obstacleToCompiling())
     return nullptr;
+  const std::optional<Policy> policy = reporter_.policy();
+  if (!policy)
+    return nullptr;
   const CompileLock lock;
-  const Captured capture = lock ? captureUpTo(step, settings_, point, inputs) : Captured();
+  const Captured capture =
+      lock ? captureUpTo(step, settings_.with(policy->preferences), point, inputs) : Captured();
   return capture.region && !capture.region->frames.empty() ? capture.region : nullptr;
+}
+
+bool Cache::show(const RegionInputs &call) {
+  const auto contents = contents_;
+  contents->wasShown = true;
+  if (obstacleToCompiling())
+    return true;
+  const std::optional<Policy> policy = reporter_.policy();
+  if (!policy || policy->eager)
+    return policy.has_value();
+  CaptureSettings uncompiled = settings_.with(policy->preferences);
+  uncompiled.compiler = {};
+  if (const CompileLock lock; lock)
+    captureRegion(uncompiled, contents->entry, call);
+  return !PyErr_Occurred();
 }
 
 Cache::Miss Cache::postpone(const ResumePoint &point, const char *obstacle) {

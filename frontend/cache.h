@@ -27,8 +27,12 @@ struct CompileEvent {
 struct Policy {
   bool eager = false;
   std::optional<std::size_t> recompileLimit; // For a cache that was not given its own.
+  std::optional<std::size_t> mostCaptures;   // At one resume point, dead regions included.
   bool recompileIsError = false;
   bool limitIsError = false;
+  Preferences preferences;
+  // If set, it is called with a region's title before its capture, and gives what to call after.
+  PyRef announce;
 };
 
 // Tells users what happened. A method that gives false leaves an error pending.
@@ -62,6 +66,12 @@ public:
   PyObject *call(PyObject *target, PyObject *const *args, std::size_t count,
                  PyObject *keywordNames);
 
+  // Whether nothing has been traced since it was made or cleared.
+  bool isFresh() const { return contents_->entry.captures == 0 && !contents_->wasShown; }
+  // Traces a call without making it, so that the next capture knows its sizes. False on an error.
+  bool show(const RegionInputs &call);
+  const CaptureSettings &settings() const { return settings_; }
+
   void clear();
   static void clearAll();
   static void setStance(Stance stance);
@@ -78,6 +88,7 @@ private:
     ResumePoint entry;
     std::map<std::vector<std::uintptr_t>, ResumePoint> resumePoints;
     std::vector<const ResumePoint *> inOrder = {&entry};
+    bool wasShown = false;
 
     ResumePoint &at(llvm::ArrayRef<FramePosition> frames, std::uint32_t pauses = 0);
   };
@@ -86,7 +97,7 @@ private:
   // Called when no region fits; `seen` is the resume point's count of captures before the search.
   Miss handleMiss(ResumePoint &point, std::size_t seen, const RegionInputs &inputs);
   // Captures a region and reports it. The caller holds the CompileLock.
-  Miss addRegion(ResumePoint &point, const RegionInputs &inputs);
+  Miss addRegion(ResumePoint &point, const RegionInputs &inputs, const Policy &policy);
   // A region, kept nowhere, that leaves the frames at a step. If null, an error may be pending.
   RegionRef regionUpTo(std::uint32_t step, const ResumePoint &point, const RegionInputs &inputs);
   // Leaves this call to CPython, and remembers nothing: the next one may well compile.

@@ -5,6 +5,7 @@
 #include "models/modelling.h"
 #include "python/compiled_function.h"
 #include "support/thread_exit.h"
+#include "torch_abi/profile_range.h"
 
 #include <llvm/ADT/DenseSet.h>
 #include <nanobind/stl/optional.h>
@@ -19,6 +20,14 @@ namespace {
 
 nb::object objectOf(const PyRef &reference) {
   return reference ? nb::borrow(reference.get()) : nb::none();
+}
+
+PyRef unlessNone(PyObject *object) { return PyRef::borrow(object == Py_None ? nullptr : object); }
+
+std::optional<std::size_t> limitFrom(PyObject *number) {
+  if (number == Py_None)
+    return std::nullopt;
+  return PyNumber_AsSsize_t(number, nullptr);
 }
 
 nb::object textObject(std::string_view text) { return objectOf(stringOf(text)); }
@@ -113,14 +122,20 @@ public:
         answer = callObject(receiver.get(), {});
     });
     int eager = 0, recompileIsError = 0, limitIsError = 0;
-    PyObject *limit = nullptr;
-    if (!answer ||
-        !PyArg_ParseTuple(answer.get(), "pOpp", &eager, &limit, &recompileIsError, &limitIsError))
+    PyObject *limit = nullptr, *mostCaptures = nullptr, *dynamic = nullptr, *sizeChooser = nullptr,
+             *listedLogging = nullptr, *announce = nullptr;
+    if (!answer || !PyArg_ParseTuple(answer.get(), "pOOppOOOO", &eager, &limit, &mostCaptures,
+                                     &recompileIsError, &limitIsError, &dynamic, &sizeChooser,
+                                     &listedLogging, &announce))
       return std::nullopt;
-    Policy policy = {eager != 0, std::nullopt, recompileIsError != 0, limitIsError != 0};
-    if (limit != Py_None)
-      policy.recompileLimit = PyNumber_AsSsize_t(limit, nullptr);
-    return policy;
+    return Policy{eager != 0,
+                  limitFrom(limit),
+                  limitFrom(mostCaptures),
+                  recompileIsError != 0,
+                  limitIsError != 0,
+                  {dynamic == Py_None ? std::nullopt : std::optional(dynamic == Py_True),
+                   unlessNone(sizeChooser), unlessNone(listedLogging)},
+                  unlessNone(announce)};
   }
 
   bool compiled(Cache &cache, const CompileEvent &event) override {
@@ -169,6 +184,12 @@ void initCache(Cache *self, nb::handle compiler, bool fullgraph, std::optional<b
             reporter);
 }
 
+nb::object withCompiler(const Cache &cache, nb::handle compiler) {
+  const CaptureSettings &own = cache.settings();
+  return nb::type<Cache>()(compiler, own.fullgraph, own.dynamic, own.recompileLimit,
+                           own.limitFollowsConfig);
+}
+
 nb::list listEntries(const Cache &cache) {
   nb::list entries;
   cache.forEachRegion([&](const ResumePoint &point, CachedRegion &region) {
@@ -213,9 +234,20 @@ void bindCache(nb::module_ &module) {
       .def("__init__", initCache, nb::arg("compiler"), nb::arg("fullgraph"),
            nb::arg("dynamic").none(), nb::arg("recompile_limit"), nb::arg("limit_follows_config"))
       .def("clear", &Cache::clear)
+      .def("with_compiler", withCompiler)
       .def("entries", listEntries);
   module.def("reset", &Cache::clearAll);
   module.def("set_stance", setStance);
+  module.def(
+      "set_detour",
+      [](nb::handle choose, bool isForFirstCalls) {
+        setDetour(unlessNone(choose.ptr()).get(), isForFirstCalls);
+      },
+      nb::arg().none(), nb::arg());
+  module.def(
+      "show_in_profiles",
+      [](nb::handle maker) { ProfileRange::makeWith(unlessNone(maker.ptr()).get()); },
+      nb::arg().none());
   module.def("announce_calls_to",
              [](nb::handle listener) { Cache::announceCallsTo(listener.ptr()); });
 }

@@ -30,8 +30,33 @@ PyTypeObject *compiledFunctionType = nullptr;
 
 CompiledFunction *compiledOf(PyObject *self) { return reinterpret_cast<CompiledFunction *>(self); }
 
+struct {
+  PyObject *choose = nullptr;
+  bool isForFirstCalls = false;
+} detour;
+
+PyObject *callByDetour(const CompiledFunction &self, PyObject *const *args, std::size_t count,
+                       PyObject *keywordNames) {
+  const PyRef choose = PyRef::borrow(detour.choose);
+  if (detour.isForFirstCalls) {
+    const std::size_t named = keywordNames ? PyTuple_GET_SIZE(keywordNames) : 0;
+    llvm::SmallVector<PyObject *, 16> slots = {self.target};
+    slots.append(args, args + PyVectorcall_NARGS(count) + named);
+    if (!self.cache->show({slots, {}, named > 0 ? keywordNames : nullptr}))
+      return nullptr;
+  }
+  const PyRef other = callObject(choose.get(), {self.cacheObject});
+  if (!other)
+    return nullptr;
+  if (other.get() == Py_None)
+    return PyObject_Vectorcall(self.target, args, count, keywordNames);
+  return nb::inst_ptr<Cache>(other.get())->call(self.target, args, count, keywordNames);
+}
+
 PyObject *callCompiled(PyObject *self, PyObject *const *args, std::size_t count,
                        PyObject *keywordNames) {
+  if (detour.choose && (!detour.isForFirstCalls || compiledOf(self)->cache->isFresh())) [[unlikely]]
+    return callByDetour(*compiledOf(self), args, count, keywordNames);
   return compiledOf(self)->cache->call(compiledOf(self)->target, args, count, keywordNames);
 }
 
@@ -166,6 +191,11 @@ void bindCompiledFunction(nb::module_ &module) {
   if (!compiledFunctionType)
     nb::raise_python_error();
   module.attr("CompiledFunction") = nb::handle(asObject(compiledFunctionType));
+}
+
+void setDetour(PyObject *choose, bool isForFirstCalls) {
+  detour.isForFirstCalls = isForFirstCalls;
+  Py_XSETREF(detour.choose, Py_XNewRef(choose));
 }
 
 void addCompiledFunctionModels() {

@@ -14,6 +14,23 @@ namespace {
 
 using Op = FxEntry::Op;
 
+PyObject *textKeyOf(const Source *source) {
+  const auto *item = source ? get_if<step::DictItem>(&source->step) : nullptr;
+  return item && PyUnicode_CheckExact(item->key) ? item->key : nullptr;
+}
+
+// As in L['self'].layers.0.linear, which less its root is the name that get_submodule() takes.
+std::string modulePath(const SourceTable &sources, const Source *source) {
+  std::string children;
+  while (textKeyOf(source) && textKeyOf(source->base) &&
+         textOf(textKeyOf(source->base)) == "_modules" &&
+         get_if<step::InstanceDict>(&source->base->base->step)) {
+    children.insert(0, fmt::format(".{}", textOf(textKeyOf(source))));
+    source = source->base->base->base;
+  }
+  return sources.describe(source) + children;
+}
+
 // What the modules of one export share.
 class Export {
 public:
@@ -55,7 +72,7 @@ private:
 
   PyRef pathOf(const Source *source) {
     PyRef &path = paths_[source];
-    return path ? path : path = stringOf(sources.describe(source));
+    return path ? path : path = stringOf(modulePath(sources, source));
   }
 
   PyRef moduleType_ = importFrom("torch", "nn.Module");

@@ -1,6 +1,6 @@
 """A drop-in for torch.compile whose tracer is written in C++: `vartrack.compile(model)`."""
 
-from vartrack import _C, _logs
+from vartrack import _logs, _stances
 from vartrack._compile import compile, reset
 from vartrack._errors import BackendError, IncompatibleTorch, Unsupported
 from vartrack._explain import Explanation, Region, explain, watch
@@ -59,4 +59,4 @@ __all__ = [
 ]
 
 _logs.configure_from_environment()
-_controls.follow(on_reset=reset, on_stance=_C.set_stance, module_class=CompiledModule)
+_controls.follow(on_reset=reset, on_stance=_stances.take, module_class=CompiledModule)

@@ -10,7 +10,7 @@ import inspect
 import types
 import weakref
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, NoReturn
 
 from vartrack import _C
 
@@ -98,10 +98,17 @@ def clear() -> None:
     _recent.clear()
 
 
+def refuse_aot_compile(*args: Any, **kwargs: Any) -> NoReturn:
+    raise NotImplementedError(
+        "vartrack has no aot_compile. Run the program once with VARTRACK_CACHE_DIR set and ship that folder: later "
+        "processes find their kernels there, and keep every guard. To run without Python, use torch.export."
+    )
+
+
 def compile_callable(target: Callable[..., Any], anchor: Callable[..., Any], settings: Settings) -> _C.CompiledFunction:
     compiled = _C.CompiledFunction(target, cache_for(anchor, settings))
     # Reading a class's annotations would add them to its __dict__.
     names = [name for name in functools.WRAPPER_ASSIGNMENTS if "annotat" not in name or not inspect.isclass(target)]
     functools.update_wrapper(compiled, target, names, updated=("__dict__",) if inspect.isfunction(target) else ())
-    vars(compiled)["_vartrack_settings"] = settings
+    vars(compiled).update(_vartrack_settings=settings, aot_compile=refuse_aot_compile)
     return compiled

@@ -6,10 +6,10 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
-from vartrack import _C, _caches, _stats
+from vartrack import _C, _caches, _stances, _stats
 from vartrack._caches import Settings
 from vartrack._module import compile_with
-from vartrack._torch import controls
+from vartrack._torch import controls, policy
 
 _Target = TypeVar("_Target", bound=Callable[..., Any])
 
@@ -69,7 +69,7 @@ def compile(  # type: ignore[misc]  # The decorator's overload takes the same ke
         raise NotImplementedError(f"vartrack.compile does not take {given}: use dynamic or mark_dynamic")
     for option in _REFUSED_OPTIONS.keys() & (options or ()):
         raise NotImplementedError(f"vartrack.compile does not take the option {option}: {_REFUSED_OPTIONS[option]}")
-    limit = controls.recompile_limit() if recompile_limit is None else operator.index(recompile_limit)
+    limit = policy.recompile_limit() if recompile_limit is None else operator.index(recompile_limit)
     if limit < 0:
         raise ValueError(f"recompile_limit must not be negative, got {limit}")
     settings = Settings(
@@ -107,4 +107,5 @@ def reduce_compiled(compiled: _C.CompiledFunction) -> str | tuple[Any, ...]:
 def reset() -> None:
     """Forget all compiled code and the statistics. Compiled callables stay usable, and compile again."""
     _caches.clear()
+    _stances.clear()
     _stats.clear()

@@ -8,7 +8,7 @@ from typing import NoReturn
 from vartrack import _logs, _stats
 from vartrack._errors import Unsupported
 from vartrack._records import BackwardRerun, Block, BreakEvent, CompileEvent, GraphBreak, LimitEvent
-from vartrack._torch import controls
+from vartrack._torch import controls, policy
 
 Listener = Callable[[CompileEvent], None]
 
@@ -58,8 +58,8 @@ def on_limit(event: LimitEvent) -> None:
     _logs.warn_of_limit(event)
 
 
-def on_miss() -> controls.Policy:
-    return controls.policy()
+def on_miss() -> policy.Policy:
+    return policy.policy()
 
 
 def refuse_recompile(event: LimitEvent) -> NoReturn:

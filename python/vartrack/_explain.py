@@ -10,7 +10,7 @@ import torch
 from vartrack import _C, _events
 from vartrack._caches import Settings, cache_for
 from vartrack._records import BackwardRerun, Block, CompileEvent, Frame, GraphBreak, GuardFailure, section
-from vartrack._torch import controls
+from vartrack._torch import policy
 
 
 @dataclasses.dataclass(frozen=True)
@@ -157,7 +157,7 @@ def explain(
     model: Callable[..., Any], *, dynamic: bool | None = None, backend: str | Callable[..., Any] = _run_unchanged
 ) -> Callable[..., Explanation]:
     """`explain(f)(*args)` calls `f` once, compiled afresh in a cache of its own, and says what was captured."""
-    settings = Settings(backend, controls.recompile_limit(), dynamic=dynamic, isolate_recompiles=True)
+    settings = Settings(backend, policy.recompile_limit(), dynamic=dynamic, isolate_recompiles=True)
 
     def explained(*args: Any, **kwargs: Any) -> Explanation:
         cache = cache_for(model, settings)

@@ -9,7 +9,7 @@ from typing import Any
 from torch import nn
 
 from vartrack import _C
-from vartrack._caches import Settings, cache_for, compile_callable
+from vartrack._caches import Settings, cache_for, compile_callable, refuse_aot_compile
 
 _PORTABLE_SETTINGS = ("backend", "mode", "options", "fullgraph", "dynamic")
 
@@ -38,6 +38,7 @@ class CompiledModule(nn.Module):
     register_full_backward_pre_hook = _on_original(nn.Module.register_full_backward_pre_hook)
     register_buffer = _on_original(nn.Module.register_buffer)
     register_parameter = _on_original(nn.Module.register_parameter)
+    _aot_compile = _save_aot_compiled_module = _load_aot_compiled_module = refuse_aot_compile
 
     def __init__(self, module: nn.Module, settings: Settings) -> None:
         vars(self).update(vars(nn.Module()), _vartrack_settings=settings)
@@ -47,7 +48,7 @@ class CompiledModule(nn.Module):
     def _adopt(self, module: nn.Module) -> None:
         forward = _C.CompiledFunction(module, cache_for(module, self._vartrack_settings))
         # Trainers read the signature of `forward` to choose what to pass.
-        vars(forward).update(__name__="forward", __wrapped__=module.forward)
+        vars(forward).update(__name__="forward", __wrapped__=module.forward, aot_compile=refuse_aot_compile)
         vars(self)["forward"] = forward
         self._modules["_orig_mod"] = module
 

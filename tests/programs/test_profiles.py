@@ -10,12 +10,17 @@ from harness.values import vector
 NAMES = ("outer", "first", "second", "aten::sin", "aten::cos", "aten::exp")
 
 
+def name_around(event):
+    parent = event.cpu_parent
+    return parent and (name_around(parent) if parent.name.startswith("vartrack ") else parent.name)
+
+
 def shown(function, names=NAMES):
-    """Each event of a call, and the one around it."""
+    """Each event of a call, and the one around it, other than vartrack's own."""
     with profile(activities=[ProfilerActivity.CPU]) as profiler:
         function(vector())
     events = sorted(profiler.events(), key=lambda event: event.time_range.start)
-    return [(each.name, each.cpu_parent and each.cpu_parent.name) for each in events if each.name in names]
+    return [(each.name, name_around(each)) for each in events if each.name in names]
 
 
 def enclosing(x):

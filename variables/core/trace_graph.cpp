@@ -9,7 +9,7 @@ class TraceGraph final : public Locator {
 public:
   explicit TraceGraph(Trace &tx) : graph(tx.arena, tx.undo, this), tx_(tx) {}
 
-  // Frames that have not moved since the last node are shared with it.
+  // Frames that have not moved since the last node are shared with it. Two calls share none.
   const UserFrame *innermostFrame() override {
     steps.resize(graph.nodes().size());
     steps.push_back(tx_.step);
@@ -17,13 +17,13 @@ public:
       position_ = tx_.runner->position();
       const auto views = tx_.runner->frames();
       std::size_t same = 0;
-      while (same < std::min(views.size(), stack_.size()) && matches(*stack_[same], views[same]))
+      while (same < std::min(views.size(), stack_.size()) && matches(stack_[same], views[same]))
         ++same;
       stack_.truncate(same);
       for (const FrameView &view : llvm::ArrayRef<FrameView>(views).drop_front(same))
-        stack_.push_back(record(view));
+        stack_.push_back({record(view), view.frame});
     }
-    return stack_.empty() ? nullptr : stack_.back();
+    return innermost();
   }
 
   Graph graph;
@@ -31,24 +31,33 @@ public:
   std::vector<std::uint32_t> steps; // Of each call, which asks for its frame as it is made.
 
 private:
+  struct Recorded {
+    const UserFrame *place;
+    const Frame *call;
+  };
+
+  const UserFrame *innermost() const { return stack_.empty() ? nullptr : stack_.back().place; }
+
   static const Source *receiverOf(const FrameView &view) {
     return view.firstArgument && view.firstArgument->pythonType() ? view.firstArgument->source()
                                                                   : nullptr;
   }
 
-  static bool matches(const UserFrame &frame, const FrameView &view) {
-    return frame.code == view.code && frame.line == view.line && frame.receiver == receiverOf(view);
+  static bool matches(const Recorded &recorded, const FrameView &view) {
+    const UserFrame &place = *recorded.place;
+    return recorded.call == view.frame && place.code == view.code && place.line == view.line &&
+           place.receiver == receiverOf(view);
   }
 
   const UserFrame *record(const FrameView &view) {
     return tx_.arena.make<UserFrame>(
-        UserFrame{stack_.empty() ? nullptr : stack_.back(), view.code, view.line, receiverOf(view),
+        UserFrame{innermost(), view.code, view.line, receiverOf(view),
                   view.firstArgument ? view.firstArgument->pythonType() : nullptr});
   }
 
   Trace &tx_;
   std::optional<std::uint64_t> position_;
-  llvm::SmallVector<const UserFrame *, 16> stack_;
+  llvm::SmallVector<Recorded, 16> stack_;
 };
 
 Graph &graphOf(Trace &tx) { return tx.components.graph.get(tx).graph; }

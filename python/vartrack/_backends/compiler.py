@@ -1,5 +1,6 @@
 """Backends: finding one, checking its settings, and calling it as `torch.compile` would."""
 
+import logging
 import warnings
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
@@ -16,6 +17,7 @@ from vartrack._backends.linking import Linked
 from vartrack._disk.store import size_limit
 from vartrack._errors import BackendError
 from vartrack._records import Block
+from vartrack._torch import policy
 from vartrack._torch.configs import Unkeyable
 from vartrack._torch.forms import Form
 from vartrack._torch.fx import first_user_line
@@ -23,6 +25,8 @@ from vartrack._torch.interrupts import is_interrupt
 from vartrack._torch.releases import is_tested_release
 
 Backend = Callable[..., Any]
+
+_log = logging.getLogger("vartrack")
 
 # An error that names no node is looked for by halving the graph, which is futile if every graph has it.
 _MOST_HALVINGS = 12
@@ -80,6 +84,16 @@ class Compiler:
 
     def compile(self, fields: tuple[Any, ...]) -> Answer:
         request = Request(*fields)
+        try:
+            with policy.profiled(f"vartrack backend: {self.name}"):
+                return self._answer(request)
+        except BackendError as error:
+            if request.fullgraph or not policy.suppresses_errors():
+                raise
+            _log.warning("vartrack: %s\nsuppress_errors is set, so the graph runs uncompiled.", error)
+            return Answer("uncompiled")
+
+    def _answer(self, request: Request) -> Answer:
         request.examples.reveals_hints = request.reveals_hints
         if isinstance(self._backend, Inductor) and (answer := _through_cache(self._backend, request)):
             return answer

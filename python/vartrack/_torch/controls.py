@@ -3,61 +3,24 @@
 import functools
 import importlib.machinery
 import itertools
-import logging
 import operator
 import sys
 import types
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
 from vartrack import _C
-from vartrack._torch import names, private, require
+from vartrack._errors import BackendError, Unsupported
+from vartrack._torch import names, policy, private, require
 from vartrack._torch.releases import newer
 
 _DYNAMO = "torch._dynamo"
-_DEFAULT_RECOMPILE_LIMIT = 8
-# The other stances only put off compilation, which costs us too little to matter.
-_FOLLOWED_STANCES = ("force_eager", "eager_on_recompile", "fail_on_recompile")
-
-_connected = False  # Dynamo is in sys.modules before it is whole.
 
 
 def default_backend() -> Any:
     return newer("get_default_backend")() if _DYNAMO in sys.modules else "inductor"
-
-
-def recompile_limit() -> int:
-    return int(private(f"{_DYNAMO}.config", "recompile_limit")) if _DYNAMO in sys.modules else _DEFAULT_RECOMPILE_LIMIT
-
-
-class Policy(NamedTuple):
-    """What torch's state asks of a call that misses the cache. See `Policy` in frontend/cache.h."""
-
-    eager: bool
-    recompile_limit: int | None = None
-    recompile_is_error: bool = False
-    limit_is_error: bool = False
-
-
-def policy() -> Policy:
-    # Another tracer wants to see the operators themselves.
-    traced = (
-        torch.fx._symbolic_trace.is_fx_symbolic_tracing() or torch._C._is_tracing() or torch.compiler.is_exporting()
-    )
-    config = sys.modules.get(f"{_DYNAMO}.config") if _connected else None
-    if config is None:
-        return Policy(traced)
-    # The default cannot be told from no setting, as after a patch or on another thread, so it overrides nothing.
-    read = config.__getattr__  # Several times faster than an attribute, and a call past the limit pays each time.
-    limit = max(int(read("recompile_limit")), 0)
-    return Policy(
-        traced or bool(read("disable")),
-        None if limit == _DEFAULT_RECOMPILE_LIMIT else limit,
-        bool(read("error_on_recompile")),
-        bool(read("fail_on_recompile_limit_hit")),
-    )
 
 
 def error(name: str, message: str) -> Exception:
@@ -99,21 +62,34 @@ def _follow_reset(on_reset: Callable[[], None]) -> None:
     vars(sys.modules[_DYNAMO])["reset_code_caches"] = reset_code_caches
 
 
-def _follow_stance(on_stance: Callable[[str], None]) -> None:
+def _follow_stance(on_stance: Callable[[str, Any], None]) -> None:
     original = private(f"{_DYNAMO}.decorators", "_set_stance")
-
-    def announce(stance: Any) -> None:
-        if stance.backend is not None:
-            logging.getLogger("vartrack").warning("vartrack ignores the force_backend of set_stance")
-        on_stance(stance.stance if stance.stance in _FOLLOWED_STANCES else "default")
 
     def set_stance(stance: Any) -> Any:
         previous = original(stance)
-        announce(stance)
+        try:
+            on_stance(stance.stance, stance.backend)
+        except BaseException:
+            original(previous)
+            raise
         return previous
 
     vars(sys.modules[f"{_DYNAMO}.decorators"])["_set_stance"] = set_stance
-    announce(private(f"{_DYNAMO}.eval_frame", "_stance"))
+    present = private(f"{_DYNAMO}.eval_frame", "_stance")
+    on_stance(present.stance, present.backend)
+
+
+def _follow_profiler() -> None:
+    """Being told spares each cache hit a look at torch's flag."""
+    profiler, open_range = torch.autograd.profiler, private("torch._C._profiler", "_RecordFunctionFast")
+    original = private(profiler.__name__, "_set_is_profiler_enabled")
+
+    def set_is_profiler_enabled(enable: bool) -> None:
+        original(enable)
+        _C.show_in_profiles(open_range if enable else None)
+
+    vars(profiler)["_set_is_profiler_enabled"] = set_is_profiler_enabled
+    set_is_profiler_enabled(profiler._is_profiler_enabled)
 
 
 def count_generations() -> None:
@@ -134,17 +110,20 @@ def _when_imported(name: str, callback: Callable[[], None]) -> None:
         sys.meta_path.insert(0, _AfterImport(name, callback))
 
 
-def follow(on_reset: Callable[[], None], on_stance: Callable[[str], None], module_class: type) -> None:
-    """Report torch's resets and stances from now on, and have `module_class` pass for torch's compiled module."""
+def follow(on_reset: Callable[[], None], on_stance: Callable[[str, Any], None], module_class: type) -> None:
+    """Report torch's resets and stances from now on, and have `module_class` and our errors pass for torch's."""
 
     def connect() -> None:
-        global _connected
         require(names.ONCE_DYNAMO_IS_IMPORTED)
-        _connected = True
+        policy.include_dynamo()
         _follow_reset(on_reset)
         _follow_stance(on_stance)
         # Accelerate and others tell a compiled module by this base class before they unwrap it.
         module_class.__bases__ = (private(f"{_DYNAMO}.eval_frame", "OptimizedModule"),)
+        # An `except` clause that names torch's class imports Dynamo before it looks at the error.
+        Unsupported.__bases__ = (private(f"{_DYNAMO}.exc", "Unsupported"),)
+        BackendError.__bases__ = (private(f"{_DYNAMO}.exc", "BackendCompilerFailed"),)
 
+    _follow_profiler()
     _when_imported(_DYNAMO, connect)
     _when_imported("torch._inductor.cudagraph_trees", count_generations)

@@ -12,12 +12,14 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 
 from vartrack._torch import private
+from vartrack._torch.paths import as_dynamos
 
 NodeBase = private("torch._C", "_NodeBase")
 RESERVED_NAMES = frozenset(private("torch.fx.graph", "_illegal_names")) | {"self", "operator", "math"}
 
 _qualified_name = private("torch.fx.node", "_get_qualified_name")
 _sources = private("torch.fx.graph_module", "_loader")
+_MODULE_CALL: types.CodeType = private("torch.nn", "Module._wrapped_call_impl").__code__
 _SOURCE_GLOBALS = {"torch": torch, "_operator": operator, "inf": math.inf, "nan": math.nan, "device": torch.device}
 _SHOWN_BY_REPR = (complex, bytes, torch.dtype, torch.device, torch.layout, torch.memory_format, torch.Size)
 _SIZE_FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -30,6 +32,8 @@ _SIZE_FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 # (caller, code, line, path of the module or None, weak reference to its class or None)
 Frame = Any
+# By a key for each call of a module, outermost first: its path and its class.
+Modules = dict[str, tuple[str, type]]
 # (node, form of its value, frame, whether it is a parameter or buffer)
 Note = tuple[Node, Any, Frame, bool]
 
@@ -106,13 +110,16 @@ def fill_metadata(graph: Graph) -> None:
     notes, examples = pending
     for node, *_ in notes:
         object.__setattr__(node, "__class__", Node)
-    stacks = _Stacks()
+    stacks, enclosing = _Stacks(), vars(graph).pop("_enclosing_calls", [])
     for (node, form, frame, is_static), value in zip(notes, examples.values([note[1] for note in notes]), strict=True):
         if form is not None:
             node.meta["example_value"] = value
+        text, modules = stacks.of(frame)
         if frame is not None:
-            node.meta["stack_trace"], modules = stacks.of(frame)
-            if modules and node.op != "placeholder":
+            node.meta["stack_trace"] = text
+        if node.op.startswith("call_"):
+            node.meta["source_fn_stack"] = [*enclosing, (node.name, _source_of(node, modules))]
+            if modules:
                 node.meta["nn_module_stack"] = dict(modules)
         if node.op == "placeholder":
             # AOTAutograd reads both when it looks for static inputs.
@@ -120,13 +127,26 @@ def fill_metadata(graph: Graph) -> None:
             node.meta["tensor_dict"] = {"_dynamo_static_input_type": "unguarded"} if is_static else {}
 
 
+def _is_torchs(module_class: type | None) -> bool:
+    return module_class is not None and module_class.__module__.startswith(("torch.nn.", "torch.ao."))
+
+
+def _source_of(node: Node, modules: Modules) -> Any:
+    """Quantizers look for the class of torch's layer that an operator is part of, or else for the operator."""
+    innermost = next(reversed(modules.values()))[1] if modules else None
+    is_layer = innermost and _is_torchs(innermost) and innermost.__module__ != torch.nn.Sequential.__module__
+    return innermost if is_layer else node.target
+
+
 class _Stacks:
     """Each frame's stack as text, and the modules on it."""
 
     def __init__(self) -> None:
-        self._known: dict[int, tuple[str, dict[str, tuple[str, type]]]] = {id(None): ("", {})}
+        self._known: dict[int, tuple[str, Modules]] = {id(None): ("", {})}
+        self._calls: collections.Counter[str] = collections.Counter()
+        self._outermost: types.CodeType | None = None
 
-    def of(self, innermost: Frame) -> tuple[str, dict[str, tuple[str, type]]]:
+    def of(self, innermost: Frame) -> tuple[str, Modules]:
         missing, frame = [], innermost
         while id(frame) not in self._known:
             missing.append(frame)
@@ -134,8 +154,13 @@ class _Stacks:
         for frame in reversed(missing):
             caller, code, line, path, module_class = frame
             text, modules = self._known[id(caller)]
-            if path is not None and path not in modules:
-                modules = {**modules, path: (path, module_class())}
+            self._outermost = self._outermost or code
+            # As under Dynamo, the compiled module itself only counts if it is one of torch's.
+            if path is not None and code is _MODULE_CALL and (caller or _is_torchs(module_class())):
+                path = as_dynamos(path, self._outermost)
+                earlier = self._calls[path]
+                self._calls[path] += 1
+                modules = {**modules, f"{path}@{earlier}" if earlier else path: (path, module_class())}
             if not _is_plumbing(code):
                 source = linecache.getline(code.co_filename, line).strip()
                 text += f'  File "{code.co_filename}", line {line}, in {code.co_name}\n    {source}\n'
@@ -144,7 +169,7 @@ class _Stacks:
 
 
 def _is_plumbing(code: types.CodeType) -> bool:
-    return code.co_filename == torch.nn.Module.__call__.__code__.co_filename
+    return code.co_filename == _MODULE_CALL.co_filename
 
 
 def first_user_line(notes: list[Note]) -> str:
@@ -188,6 +213,14 @@ def _reduce_regenerated(module: GraphModule) -> tuple[Any, ...]:
     return GraphModule.__reduce__(module)
 
 
+def _tell_subgraphs(graph: Graph, children: dict[str, GraphModule]) -> None:
+    """Gives each the calls that it runs under, for its `source_fn_stack`. Inner graphs are finished first."""
+    for reader in graph.find_nodes(op="get_attr"):
+        calls = [(user.name, user.target) for user in reader.users][:1]
+        for inner in children[reader.target].modules():
+            vars(inner.graph).setdefault("_enclosing_calls", [])[:0] = calls
+
+
 def module_from(
     graph: Graph,
     notes: list[Note],
@@ -205,6 +238,8 @@ def module_from(
     graph._len = len(notes)
     vars(graph)["_pending_metadata"] = notes, examples
     examples.notes = notes
+    if children:
+        _tell_subgraphs(graph, children)
 
     module = GraphModule.__new__(GraphModule)
     own_class: Any = type(module)
