@@ -1,24 +1,15 @@
 // torch.cond, as torch's higher-order operator.
+#include "models/torch/control_flow.h"
+
 #include "models/modelling.h"
 #include "models/torch/subgraph.h"
 #include "variables/core/trace_graph.h"
+#include "variables/function.h"
 #include "variables/tensor.h"
 #include "variables/tuple.h"
 
 namespace vartrack {
 namespace {
-
-Status checkSameKind(Trace &tx, const TensorMeta &left, const TensorMeta &right) {
-  bool same = left.dtype == right.dtype && left.device == right.device && left.dim() == right.dim();
-  for (std::size_t dim = 0; same && dim < left.dim(); ++dim)
-    same = VT_TRY(decide(left.sizes[dim].eq(right.sizes[dim]))) &&
-           VT_TRY(decide(symOr(left.sizes[dim].le(1), left.strides[dim].eq(right.strides[dim]))));
-  if (!same)
-    return tx.unsupported(BreakReason::Subgraph,
-                          "the branches of cond give {} and {}, or other strides", describe(left),
-                          describe(right));
-  return done;
-}
 
 // The items of what a branch gives: see flat_branch().
 constexpr Py_ssize_t kTensors = 0, kStructure = 1;
@@ -39,7 +30,7 @@ Outcome cond(Trace &tx, const Call &call) {
     return refuse(tx, BreakReason::OperationFails, call.callee);
   const auto traceBranch = [&](const char *name, Var function) {
     return traceBody(tx, name, [&] {
-      return callHelper(tx, "torch_transforms.flat_branch"_helper, {{function, call[4]}});
+      return callHelper(tx, "torch_control_flow.flat_branch"_helper, {{function, call[4]}});
     });
   };
   Body ifTrue = VT_TRY(traceBranch("cond_true", call[2]));
@@ -49,7 +40,10 @@ Outcome cond(Trace &tx, const Call &call) {
       !VT_TRY(sameOrEqual(tx, layout, VT_TRY(partOf(tx, ifFalse, kStructure)))))
     return tx.unsupported(BreakReason::Subgraph, "the branches of cond give different structures");
   for (const auto &[mine, theirs] : llvm::zip(ifTrue.metas, ifFalse.metas)) {
-    VT_TRY(checkSameKind(tx, *mine.tensor, *theirs.tensor));
+    if (!VT_TRY(areInterchangeable(*mine.tensor, *theirs.tensor)))
+      return tx.unsupported(BreakReason::Subgraph,
+                            "the branches of cond give {} and {}, or other strides",
+                            describe(*mine.tensor), describe(*theirs.tensor));
     if (theirs.tensor->requiresGrad)
       mine = theirs;
   }
@@ -59,16 +53,36 @@ Outcome cond(Trace &tx, const Call &call) {
                            graphOf(tx).tuple(ifTrue.subgraph->freeValues)};
   const Operation operation{"ops.higher_order.cond"_torch, args, {}, tupleMeta(tx, ifTrue.metas)};
   ifTrue.bindTo(tx, VT_TRY(callHigherOrder(tx, operation, {ifTrue.subgraph, ifFalse.subgraph})));
-  return VT_AWAIT(callHelper(tx, "torch_transforms.unflatten"_helper,
+  return VT_AWAIT(callHelper(tx, "torch_control_flow.unflatten"_helper,
                              {{VT_TRY(partOf(tx, ifTrue, kTensors)), layout}}));
 }
 
 } // namespace
 
+Outcome traceWhole(Trace &tx, const Call &call) {
+  const Result<Var> result =
+      tx.await(as<FunctionVariable>(tx.pinned(call.callee))->inlineCall(tx, call));
+  // Eager code takes another path through the function, which has errors of its own.
+  if (result.failed() && result.failure().isRaised())
+    return tx.unsupported(BreakReason::Subgraph, "{} raises {}", show(call.callee),
+                          result.failure().exception()->describe());
+  return result;
+}
+
+Result<bool> areInterchangeable(const TensorMeta &left, const TensorMeta &right) {
+  bool same = left.dtype == right.dtype && left.device == right.device && left.dim() == right.dim();
+  for (std::size_t dim = 0; same && dim < left.dim(); ++dim)
+    same = VT_TRY(decide(left.sizes[dim].eq(right.sizes[dim]))) &&
+           VT_TRY(decide(symOr(left.sizes[dim].le(1), left.strides[dim].eq(right.strides[dim]))));
+  return same;
+}
+
 void addControlFlowModels(ModelTable &table) {
   table.addFunctions("torch._ops", {{"HigherOrderOperator.__call__", breaks<BreakReason::Subgraph>,
                                      1, kAnyNumber, true}});
-  table.addFunctions("torch._higher_order_ops.cond", {{"CondOp.__call__", cond, 5, 5}});
+  table.addFunctions("torch._higher_order_ops.cond",
+                     {{"cond", traceWhole, 0, kAnyNumber, true}, {"CondOp.__call__", cond, 5, 5}});
+  addLoopModels(table);
 }
 
 } // namespace vartrack

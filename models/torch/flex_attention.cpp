@@ -1,8 +1,12 @@
-// flex_attention, whose functions of scores and positions become subgraphs over scalars.
+// flex_attention, whose functions of scores and positions become subgraphs over scalars, and the
+// masks that are built from such functions.
 #include "models/modelling.h"
 #include "models/torch/arguments.h"
+#include "models/torch/control_flow.h"
+#include "models/torch/operators.h"
+#include "models/torch/state.h"
 #include "models/torch/subgraph.h"
-#include "variables/core/trace_graph.h"
+#include "variables/function.h"
 #include "variables/tensor.h"
 
 namespace vartrack {
@@ -24,7 +28,7 @@ Result<Subgraph *> traceModifier(Trace &tx, Var function, const TensorMeta &quer
   for (int position = 0; position < 4; ++position)
     args.push_back(scalar(DType::Int32, false));
   auto *result = as<TensorVariable>(
-      VT_TRY(trial.run(callHelper(tx, "torch_transforms.call_modifier"_helper, {args}))));
+      VT_TRY(trial.run(callHelper(tx, "torch_attention.call_modifier"_helper, {args}))));
   if (!result)
     return tx.unsupported(BreakReason::Subgraph, "a function for flex_attention gives no tensor");
   return trial.close(VT_TRY(result->use(tx)));
@@ -105,11 +109,42 @@ Outcome flexAttention(Trace &tx, const Call &call) {
   return trackResult(tx, node, [&](const Node *item) { return TensorVariable::create(tx, item); });
 }
 
+// It has the mode under which indexing with tensors can be batched.
+constexpr char kIndexingModule[] = "torch._dynamo._trace_wrapped_higher_order_op";
+
+// Every call of the function imports that module, so doing it now only spares the first a break.
+template <Model Traced> Outcome afterImport(Trace &tx, const Call &call) {
+  if (loadedModule(kIndexingModule))
+    return Traced(tx, call);
+  if (!PyRef::steal(PyImport_ImportModule(kIndexingModule)))
+    return tx.fatal();
+  torchState(tx).isOutdated = true;
+  return refuse(tx, BreakReason::FirstImport, call.callee);
+}
+
+Outcome traceCode(Trace &tx, const Call &call) {
+  return as<FunctionVariable>(tx.pinned(call.callee))->inlineCall(tx, call);
+}
+
+Outcome asOneNode(Trace &tx, const Call &call) { return recordOperator(tx, {call.callee}, call); }
+
 } // namespace
 
 void addFlexAttentionModels(ModelTable &table) {
   table.addFunctions("torch._higher_order_ops.flex_attention",
                      {{"FlexAttentionHOP.__call__", flexAttention, 8, 8}});
+  table.whenImported("torch.nn.attention.flex_attention", [](ModelTable &later) {
+    later.addFunctions("torch.nn.attention.flex_attention",
+                       {{"flex_attention", afterImport<traceWhole>, 0, kAnyNumber, true},
+                        {"create_mask", afterImport<traceCode>, 0, kAnyNumber, true}});
+  });
+  table.whenImported(kIndexingModule, [](ModelTable &later) {
+    later.add(preludeObject("torch_attention.gather_with_gradient"_helper),
+              {"gather_with_gradient", asOneNode, 2, 2});
+    later.addFunctions(kIndexingModule,
+                       {helperRow("TransformGetItemToIndex.__torch_function__",
+                                  "torch_attention.call_gathering"_helper, 3, 5, true)});
+  });
 }
 
 } // namespace vartrack

@@ -503,3 +503,16 @@ def test_key_has_the_range_of_a_size(compile):
 def test_state_of_an_lstm_has_eagers_shape(compile):
     lstm = torch.nn.LSTM(4, 5, num_layers=2).double()
     return compile(lambda x: lstm(x + 1))(ramp(2, 3, 4).double())
+
+
+@pytest.mark.skipif(has_fault("miscompiles lstm"), reason="this release's graphs end at an LSTM")
+@pytest.mark.parametrize("options", [{"batch_first": True}, {"bidirectional": True, "bias": False}, {"proj_size": 2}])
+@pytest.mark.filterwarnings("ignore:LSTM with projections")
+def test_an_lstm_that_is_trained_in_one_graph_keeps_eagers_kernels(options):
+    def train(f):
+        output, (hidden, cell) = f(x)
+        return output, output.stride(), hidden, torch.autograd.grad(output.sum() + cell.sum(), [x, *lstm.parameters()])
+
+    lstm, x = torch.nn.LSTM(4, 5, num_layers=2, **options), ramp(2, 3, 4).requires_grad_()
+    compiled = vartrack.compile(lstm, backend="aot_eager", fullgraph=True)
+    torch.testing.assert_close(train(compiled), train(lstm), rtol=0, atol=0)

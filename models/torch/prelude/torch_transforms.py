@@ -1,4 +1,4 @@
-"""torch.cond and torch.func, rewritten over functions of flat tensors, which can become subgraphs."""
+"""torch.func, rewritten over functions of flat tensors, which can become subgraphs."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -6,39 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._functorch.vmap import _process_batched_inputs
-from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import _broadcast_to_and_flatten, tree_flatten, tree_unflatten
 
 # It gives flat tensors, the transform's options, and what is needed to unflatten the results.
 Body = Callable[..., tuple[Sequence[Tensor], Any, Any]]
-
-
-def flat_branch(function: Callable[..., Any], operands: Sequence[Any]) -> tuple[Any, Any]:
-    """The operator wants results that alias nothing."""
-    leaves, layout = tree_flatten(function(*operands))
-    return tuple([leaf.clone() for leaf in leaves]), layout
-
-
-class _Gathering(TorchFunctionMode):
-    """Indexing with scalar tensors gathers, where eager would read their values."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is not Tensor.__getitem__:
-            return func(*args, **(kwargs or {}))
-        table, indices = args[0], args[1] if type(args[1]) is tuple else (args[1],)
-        if table.requires_grad and torch.is_grad_enabled():
-            raise NotImplementedError("flex_attention needs an operator of Dynamo's for this gradient")
-        tensors = [torch.tensor(index, device=table.device) if type(index) is int else index for index in indices]
-        return torch.ops.aten.index(table, tensors)
-
-
-def call_modifier(function: Callable[..., Any], *scalars: Tensor) -> Any:
-    with _Gathering():
-        return function(*scalars)
-
-
-def unflatten(leaves: Sequence[Any], layout: Any) -> Any:
-    return tree_unflatten(leaves, layout)
 
 
 def transform(name: str, body: Body, operands: Sequence[Tensor], examples: Sequence[Tensor]) -> tuple[Any, Any]:

@@ -20,6 +20,7 @@ from torch.fx import GraphModule
 
 from vartrack._backends import repairs
 from vartrack._backends.factors import make_factors_tensors
+from vartrack._backends.recurrent import keep_lstms_fused
 from vartrack._programs.separation import keeping_apart
 from vartrack._torch import private
 from vartrack._torch.fake import Converter, Examples, as_if_compiling, undisturbed
@@ -224,6 +225,7 @@ class BackendCall:
         self._new_storages = new_storages(self._forms, map(forms.get, outputs))
         keep_linalg_checks()
         make_factors_tensors(self._request.module)
+        keep_lstms_fused(self._request.module)
         compiler, autograd = private("torch.compiler", "config"), private("torch._functorch", "config")
         self._override(autograd, "donated_buffer", False)
 

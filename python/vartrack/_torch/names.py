@@ -30,6 +30,7 @@ ALWAYS = {
     "torch._functorch.autograd_function": "autograd_function_apply",
     "torch._functorch.vmap": "_process_batched_inputs",
     "torch._guards": "TracingContext tracing _TLS",
+    "torch._higher_order_ops.scan": "wrap_combine_fn_flat",
     "torch._higher_order_ops.wrap": "tag_activation_checkpoint",
     "torch._ops": "HigherOrderOperator OpOverload OpOverloadPacket _OpNamespace",
     "torch._subclasses": "fake_tensor",
@@ -56,6 +57,7 @@ ALWAYS = {
 
 # The settings that are followed, and where interpreter/torch_marks.cpp looks for the marks of torch.compiler.
 ONCE_DYNAMO_IS_IMPORTED = {
+    "torch._dynamo._trace_wrapped_higher_order_op": "mod_index",
     "torch._dynamo.config": "disable error_on_recompile fail_on_recompile_limit_hit recompile_limit",
     "torch._dynamo.utils": "_error_on_graph_break",
     "torch._dynamo.trace_rules": "_allowed_callable_ids.function_ids _polyfilled_function_ids.function_ids",

@@ -21,3 +21,52 @@ def _dropout_noise(like: Tensor, rate: Tensor, by_feature: bool, place: int) -> 
 
 _library.impl("dropout_noise", _dropout_noise, "CompositeExplicitAutograd")
 _library.impl("dropout_noise", lambda like, *_: torch.empty_like(like), "Meta")
+
+# The fused kernels keep what their backward pass needs in a workspace whose size no compiler can know. So these two
+# take the sequence dimension first, and the second runs the forward pass again.
+_LSTM = "Tensor[] tensors, bool has_biases, int layers, bool train, bool bidirectional"
+_library.define(f"lstm({_LSTM}) -> (Tensor, Tensor, Tensor)")
+_library.define(f"lstm_backward(Tensor[] gradients, {_LSTM}) -> Tensor[]")
+
+
+def _recorded_lstm(
+    tensors: list[Tensor], has_biases: bool, layers: int, train: bool, bidirectional: bool
+) -> tuple[Any, list[Tensor]]:
+    """The results and the leaves. `tensors` are the input, the two states and the weights."""
+    leaves = [tensor.detach().requires_grad_() for tensor in tensors]
+    return torch.lstm(leaves[0], leaves[1:3], leaves[3:], has_biases, layers, 0.0, train, bidirectional, False), leaves
+
+
+def _lstm(*args: Any) -> tuple[Tensor, ...]:
+    # This switches autograd on again, and with it the kernels that eager code trains with.
+    with torch.inference_mode(False):
+        return tuple([result.detach().contiguous() for result in _recorded_lstm(*args)[0]])
+
+
+def _lstm_backward(gradients: list[Tensor], *args: Any) -> list[Tensor]:
+    with torch.inference_mode(False):
+        found = torch.autograd.grad(*_recorded_lstm(*args), gradients)
+    # The two biases of a layer may get one tensor.
+    return [gradient.clone(memory_format=torch.contiguous_format) for gradient in found]
+
+
+def _blank_lstm(tensors: list[Tensor], has_biases: bool, layers: int, train: bool, bidirectional: bool) -> Any:
+    given, hidden, cell = tensors[:3]
+    output = given.new_empty((*given.shape[:2], hidden.shape[2] * (1 + bidirectional)))
+    return output, hidden.new_empty(hidden.shape), cell.new_empty(cell.shape)
+
+
+def _keep_lstm_inputs(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+    ctx.save_for_backward(*inputs[0])
+    ctx.settings = inputs[1:]
+
+
+def _differentiate_lstm(ctx: Any, *gradients: Tensor) -> tuple[Any, ...]:
+    return torch.ops.vartrack.lstm_backward(gradients, ctx.saved_tensors, *ctx.settings), *[None] * len(ctx.settings)
+
+
+_library.impl("lstm", _lstm, "CompositeExplicitAutograd")
+_library.impl("lstm", _blank_lstm, "Meta")
+_library.impl("lstm_backward", _lstm_backward, "CompositeExplicitAutograd")
+_library.impl("lstm_backward", lambda _, tensors, *settings: [each.new_empty(each.shape) for each in tensors], "Meta")
+torch.library.register_autograd("vartrack::lstm", _differentiate_lstm, setup_context=_keep_lstm_inputs, lib=_library)
