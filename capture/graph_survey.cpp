@@ -4,6 +4,7 @@
 #include "graph/rules/layout.h"
 #include "guards/mode_check.h"
 #include "models/torch/devices.h"
+#include "models/torch/modes.h"
 #include "torch_abi/private_names.h"
 #include "variables/core/trace_graph.h"
 #include "variables/tensor_inputs.h"
@@ -110,6 +111,8 @@ private:
       if (argument.input && argument.meta.tensor && argument.meta.tensor->isNeg)
         obstruct(place_, "Inductor ignores that an input is negated lazily");
     });
+    if (call.target == determinismSetting().setter && !tx_.options.fullgraph)
+      obstruct(place_, "a backend makes a whole graph deterministic, or none of it");
     // Its decomposition counts the labels that follow a -1.
     if (name == "multilabel_margin_loss")
       obstruct(place_, "AOTAutograd computes multilabel_margin_loss wrongly");

@@ -25,6 +25,11 @@ constexpr LibraryRule kLibraryRules[] = {
      "torch._dynamo.decorators:ErrorOnGraphBreakDecoratorContextManager "
      "torch._dynamo.decorators:error_on_graph_break "
      "torch._dynamo.utils:_get_error_on_graph_break torch._dynamo.utils:_set_error_on_graph_break"},
+    {Treatment::Inline, "only prepares a warning or a filter",
+     "_py_warnings:WarningMessage _py_warnings:catch_warnings.__init__ _py_warnings:deprecated "
+     "_py_warnings:filterwarnings _py_warnings:simplefilter warnings:WarningMessage "
+     "warnings:catch_warnings.__init__ warnings:deprecated warnings:filterwarnings "
+     "warnings:simplefilter"},
     {Treatment::Skip, "writes logs or warnings",
      "_py_warnings logging torch._logging tqdm warnings"},
     {Treatment::Skip, "does input or output",

@@ -17,7 +17,7 @@ static void addTorchModels(ModelTable &table) {
          addDeviceModels, addTritonModels, addOptimizerModels, addProfilerModels,
          addAutogradFunctionModels, addCheckpointModels, addControlFlowModels, addTransformModels,
          addFlexAttentionModels, addLazyModuleModels, addHookModels, addLeafModels,
-         addDifferentiationModels, addNumpyModels);
+         addDifferentiationModels, addModuleConversionModels, addNumpyModels, addNumpyLimitModels);
 }
 
 void addAllModels(ModelTable &table) {
@@ -35,7 +35,8 @@ void addAllModels(ModelTable &table) {
          addLoggingModels, addLruCacheModels, addOperatorModels, addPatternModels,
          addPureModuleModels, addRandomModels, addReprModels, addScalarModels, addSummationModels,
          addTemplateModels, addTextModels, addThreadModels, addTypeHintModels,
-         addTypeVariableModels, addWeakReferenceModels, addSizeQuestionModels, addJaggedModels);
+         addTypeVariableModels, addWarningModels, addWeakReferenceModels, addSizeQuestionModels,
+         addJaggedModels);
   table.whenImported("torch", addTorchModels);
 }
 

@@ -55,6 +55,11 @@ struct Filter {
   PyObject head;
   PyObject *function, *iterator;
 };
+struct Count {
+  PyObject head;
+  Py_ssize_t next;
+  PyObject *nextObject; // Null while it counts by one, in a machine word.
+};
 
 bool isIndexIterator(PyTypeObject *type) {
   return type == &PyListIter_Type || type == &PyTupleIter_Type || type == &PyListRevIter_Type ||
@@ -84,6 +89,8 @@ bool stepRunsNoUserCode(PyObject *iterator) {
     PyObject *key = fields<OrderedDictIterator>(iterator).nextKey;
     return !key || isLiteralKey(key) || Py_TYPE(key)->tp_hash == PyBaseObject_Type.tp_hash;
   }
+  if (type == countType())
+    return !fields<Count>(iterator).nextObject && fields<Count>(iterator).next < PY_SSIZE_T_MAX;
   return isIndexIterator(type) || isTableIterator(type) || isDequeIterator(type) ||
          type == &PyRangeIter_Type;
 }
@@ -113,6 +120,11 @@ PyTypeObject *dequeIteratorType(bool reversed) {
   static PyTypeObject *const types[] = {collectionsType("_deque_iterator"),
                                         collectionsType("_deque_reverse_iterator")};
   return types[reversed];
+}
+
+PyTypeObject *countType() {
+  static PyTypeObject *const type = asType(libraryObject("itertools", "count"));
+  return type;
 }
 
 PyTypeObject *asciiIteratorType() {

@@ -10,6 +10,7 @@ namespace vartrack::cpython {
 // Types that the C API does not export.
 PyTypeObject *dequeIteratorType(bool reversed);
 PyTypeObject *asciiIteratorType();
+PyTypeObject *countType();
 
 // The container that a builtin iterator walks; null if it is exhausted, or of another type.
 PyObject *iteratedContainer(PyObject *iterator);

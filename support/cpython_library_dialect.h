@@ -25,6 +25,7 @@ constexpr const char *kWhatMembershipNeeds = since(14) ? "a container or iterabl
 // --- Functions.
 
 constexpr bool kItertoolsHasBatched = since(12);
+constexpr bool kWarnSkipsFiles = since(12);
 constexpr bool kExecTakesKeywords = since(13);
 constexpr bool kPartialFlattensAnySubclass = since(13);
 constexpr bool kPartialShowsFullName = since(13);

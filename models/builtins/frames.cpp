@@ -99,7 +99,6 @@ Result<Var> localsOf(Trace &tx, Frame *frame) {
 
 void addFrameModels(ModelTable &table) {
   table.addFunctions("builtins", {{"locals", builtinLocals, 0, 0}});
-  addEach(table, "_warnings", "warn warn_explicit", needsRealFrames);
   table.addFunctions("sys",
                      {{"_getframe", getFrame, 0, 1}, {"_getframemodulename", getModuleName, 0, 1}});
 }

@@ -122,6 +122,7 @@ void addSourcedIteratorModels(ModelTable &table) {
     table.addType(type, {.wrap = wrapIterator});
     addIteratorRows(table, type);
   }
+  table.addType(cpython::countType(), {.wrap = wrapIterator});
 }
 
 } // namespace vartrack

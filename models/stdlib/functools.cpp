@@ -1,11 +1,13 @@
-// functools: partial, cmp_to_key, reduce and cached_property.
+// functools: partial, cmp_to_key, reduce, cached_property and singledispatch.
 #include "guards/guard.h"
 #include "models/builtins/reprs.h"
 #include "models/modelling.h"
 #include "support/cpython_library_dialect.h"
 #include "support/cpython_stdlib.h"
+#include "variables/cell.h"
 #include "variables/core/attributes.h"
 #include "variables/dict.h"
+#include "variables/function.h"
 #include "variables/method.h"
 #include "variables/tuple.h"
 #include "variables/user_defined_class.h"
@@ -204,6 +206,30 @@ Outcome getCachedProperty(Trace &tx, const Call &call) {
                       {cache, tx.pinned(name)});
 }
 
+// A generic function's dispatch(), without its cache: that holds weak references with callbacks,
+// and a region that had missed it would not fit the next call.
+Outcome dispatchByClass(Trace &tx, const Call &call) {
+  auto *dispatch = as<FunctionVariable>(tx.records.trackers.lookup(call.callee));
+  PyCodeObject *code = dispatch->guardedCode(tx);
+  auto *cells = as<TupleVariable>(dispatch->part(tx, FunctionVariable::kClosure));
+  const int firstFree = cpython::localCount(code) - code->co_nfreevars;
+  for (int i = 0; i < code->co_nfreevars && as<UserDefinedClassVariable>(call[0]); ++i)
+    if (cpython::localName(code, firstFree + i) == "registry"_py)
+      return callHelper(tx, "callables.implementation_for"_helper,
+                        {{call[0], as<CellVariable>(cells->itemAt(tx, i))->contents(tx)}});
+  return dispatch->inlineCall(tx, call);
+}
+
+// The row is that of the code, which all generic functions share.
+void addSingleDispatch(ModelTable &table) {
+  const PyRef constants =
+      attributeOf(libraryObject("functools", "singledispatch.__code__"), "co_consts"_py);
+  for (PyObject *constant : itemsOf(constants.get()))
+    if (PyCode_Check(constant) &&
+        textOf(reinterpret_cast<PyCodeObject *>(constant)->co_name) == "dispatch")
+      table.add(constant, {"dispatch", dispatchByClass, 1, 1});
+}
+
 } // namespace
 
 void addFunctoolsModels(ModelTable &table) {
@@ -223,6 +249,7 @@ void addFunctoolsModels(ModelTable &table) {
                                      {"__lt__", compareKeys, 2, 2, false, "lt"},
                                      {"__ne__", compareKeys, 2, 2, false, "ne"}});
   table.addFunctions("functools", {{"cached_property.__get__", getCachedProperty, 2, 3}});
+  addSingleDispatch(table);
 }
 
 } // namespace vartrack

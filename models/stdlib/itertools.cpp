@@ -117,6 +117,12 @@ Outcome nextGroup(Trace &tx, const Call &call) {
   return newTuple(tx, {pair[0], EmulatedVariable::create(tx, grouper, pair[1])});
 }
 
+// One that is older than the region has no engine.
+Outcome nextCount(Trace &tx, const Call &call) {
+  auto *older = as<IteratorVariable>(call[0]);
+  return older ? Outcome(older->next(tx)) : forwardToEngine(tx, call);
+}
+
 Outcome tee(Trace &tx, const Call &call) {
   static PyTypeObject *const branch = toolType("_tee");
   VarList branches =
@@ -174,6 +180,7 @@ void addItertoolsModels(ModelTable &table) {
   addEmulatedIterator(table, toolType("_tee"));
   addEmulatedIterator(table, toolType("_grouper"));
   table.addMethods(toolType("chain"), {{"from_iterable", chainFromIterable, 2, 2}});
+  table.addMethods(toolType("count"), {{"__next__", nextCount, 1, 1, false, "__next__"}});
   table.addMethods(toolType("groupby"), {{"__next__", nextGroup, 1, 1, false, "__next__"}});
   table.addMethods(toolType("repeat"),
                    {{"__length_hint__", forwardToEngine, 1, 1, false, "__length_hint__"}});

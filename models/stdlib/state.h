@@ -5,7 +5,7 @@
 
 namespace vartrack {
 
-// --- Tracing.
+struct WarningScope;
 
 struct CacheState {
   Py_ssize_t bound = -1;
@@ -22,6 +22,9 @@ struct StdlibState {
   llvm::DenseMap<Var, CacheState> lruCaches;
   // Each abstract class with a class that is guarded not to count as its subclass.
   llvm::DenseSet<std::pair<PyTypeObject *, PyTypeObject *>> unrelatedClasses;
+  // Null until the trace gives a warning or changes the filters: see warnings.cpp.
+  const WarningScope *warnings = nullptr;
+  UndoableMap<Var, bool> enteredWarningManagers;
 };
 
 inline StdlibState &stdlibState(Trace &tx) { return tx.components.stdlib.get(tx); }

@@ -155,6 +155,8 @@ Status setRequiresGrad(Trace &tx, TensorVariable *tensor, bool wanted) {
 }
 
 Status setData(Trace &tx, TensorVariable *tensor, TensorVariable *value) {
+  if (tensor == value)
+    return done;
   LeafParts parts = VT_TRY(partsOf(tx, tensor, ".data"));
   const Node *before = VT_TRY(tensor->node(tx));
   const TensorMeta &mine = *before->meta.tensor, &theirs = *VT_TRY(value->meta(tx));

@@ -80,6 +80,24 @@ void addSettings(ModelTable &table) {
   }
 }
 
+template <Setting (*Which)()> Outcome getOne(Trace &tx, const Call &) {
+  return tx.pinned(VT_TRY(modesOf(tx).get(Which())));
+}
+
+// Replay makes the call itself too, since that also sets an option of Inductor's.
+Outcome useDeterministicAlgorithms(Trace &tx, const Call &call) {
+  VT_TRY(checkParameters(tx, call, {"mode", "warn_only"}, 1));
+  Var mode = call.find(0, "mode"), warns = keyword(call, "warn_only");
+  warns = warns ? warns : tx.boolean(false);
+  if (exactType(tx, mode) != &PyBool_Type || exactType(tx, warns) != &PyBool_Type)
+    return notCovered(tx, call);
+  VT_TRY(modesOf(tx).set(determinismSetting(), VT_TRY(concreteValue(tx, mode))));
+  VT_TRY(modesOf(tx).set(determinismWarnsSetting(), VT_TRY(concreteValue(tx, warns))));
+  tx.effects.record(
+      effect::Invoke{preludeObject("torch_graph.use_determinism"_helper), {mode, warns}});
+  return tx.none();
+}
+
 template <long Step> Outcome nestAutocast(Trace &tx, const Call &) {
   return tx.integer(VT_TRY(modesOf(tx).changeAutocastNesting(Step)));
 }
@@ -92,9 +110,6 @@ Outcome clearAutocastCache(Trace &tx, const Call &) {
 // --- What the guard on the global modes already covers.
 
 Outcome isInference(Trace &tx, const Call &) { return tx.boolean(modesOf(tx).now().inference); }
-Outcome isDeterministic(Trace &tx, const Call &) {
-  return tx.boolean(modesOf(tx).isDeterministic());
-}
 Outcome isJitTracing(Trace &tx, const Call &) { return tx.boolean(modesOf(tx).isJitTracing()); }
 
 Outcome areTransformsActive(Trace &tx, const Call &) {
@@ -207,6 +222,8 @@ Outcome exitScope(Trace &tx, const Call &call) {
 
 void addModeModels(ModelTable &table) {
   addSettings(table);
+  table.addFunctions("torch",
+                     {{"use_deterministic_algorithms", useDeterministicAlgorithms, 0, 1, true}});
   table.addMethods(Py_TYPE(torch_private::inferenceMode()),
                    {{"__call__", callBoundClass, 1, kAnyNumber, true},
                     {"__getattribute__", getFromBoundClass, 2, 2}});
@@ -218,7 +235,8 @@ void addModeModels(ModelTable &table) {
        {"_is_any_autocast_enabled", isAnyAutocastEnabled, 0, 0},
        {"is_inference_mode_enabled", isInference, 0, 0},
        {"get_default_dtype", defaultDtype, 0, 0},
-       {"_get_deterministic_algorithms", isDeterministic, 0, 0},
+       {"_get_deterministic_algorithms", getOne<determinismSetting>, 0, 0},
+       {"_get_deterministic_algorithms_warn_only", getOne<determinismWarnsSetting>, 0, 0},
        {"_get_tracing_state", jitTracingState, 0, 0},
        {"_is_tracing", isJitTracing, 0, 0},
        {"_are_functorch_transforms_active", areTransformsActive, 0, 0},

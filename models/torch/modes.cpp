@@ -2,6 +2,7 @@
 
 #include "guards/mode_check.h"
 #include "models/torch/state.h"
+#include "torch_abi/determinism.h"
 #include "torch_abi/dispatch_keys.h"
 #include "torch_abi/private_names.h"
 #include "variables/core/prelude.h"
@@ -59,6 +60,15 @@ PyRef Setting::write(PyObject *value) const {
 }
 
 Setting gradSetting() { return {"is_grad_enabled"_torch, torch_private::setGradEnabled()}; }
+
+Setting determinismSetting() {
+  return {torch_private::isDeterministic(), preludeObject("torch_graph.set_determinism"_helper)};
+}
+
+Setting determinismWarnsSetting() {
+  return {torch_private::onlyWarnsOfDeterminism(),
+          preludeObject("torch_graph.set_determinism_warns"_helper)};
+}
 
 Setting autocastDtype(PyObject *device) {
   return {"get_autocast_dtype"_torch, "set_autocast_dtype"_torch, device};
@@ -142,8 +152,9 @@ Result<TorchModes::Tracked *> TorchModes::track(Setting setting) {
     if (tracked.setting.getter == setting.getter && tracked.setting.key == setting.key)
       return &tracked;
   const auto [value, source] = VT_TRY(readState(tx_, setting.getter, argumentsFor(setting)));
-  // Whether autocast is on shows in the dispatch keys, which are guarded already.
-  if (setting.getter != autocastEnabled(nullptr).getter)
+  // The guard on the global modes covers these two: autocast shows in the dispatch keys.
+  if (setting.getter != autocastEnabled(nullptr).getter &&
+      setting.getter != determinismSetting().getter)
     tx_.guards.equals(source, value);
   return &settings_.emplace_back(
       Tracked{setting, value, value, value, deviceTypeNamed(setting.key)});

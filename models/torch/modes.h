@@ -24,6 +24,8 @@ struct Setting {
 };
 
 Setting gradSetting();
+Setting determinismSetting();
+Setting determinismWarnsSetting();
 Setting autocastEnabled(PyObject *device);
 Setting autocastDtype(PyObject *device);
 
@@ -58,7 +60,6 @@ public:
   Status checkCapturable();
   bool isJitTracing() const;
   bool areTransformsActive() const;
-  bool isDeterministic() const { return start_.deterministic; }
 
   // Values are bools and dtypes, which live as long as the process.
   Result<PyObject *> get(Setting setting);

@@ -2,8 +2,8 @@
 
 #include "graph/hazards.h"
 #include "models/torch/arguments.h"
+#include "models/torch/complaints.h"
 #include "models/torch/devices.h"
-
 #include "models/torch/modes.h"
 #include "models/torch/standalone.h"
 #include "models/torch/state.h"
@@ -125,7 +125,7 @@ Result<Inferred> inferCall(Trace &tx, PyObject *callable, llvm::ArrayRef<Argumen
   Result<Inferred> inferred = inference.infer({callable, args, keywords, modesOf(tx).now()});
   if (!inferred.failed())
     return inferred;
-  // CPython raises the real error at a break. Only where none is allowed is it imitated.
+  // This is eager's class without its message, which will do only where no break is allowed.
   const Failure failure = inferred.failure();
   if (failure.isBreak() && failure.reason() == BreakReason::OperationFails &&
       tx.options.fullgraph && inference.errorType() && tx.runner->mayCatch())
@@ -168,7 +168,10 @@ Result<Var> recordOperator(Trace &tx, const Operator &op, CallArgs given) {
   static PyObject *const half = PyFloat_FromDouble(0.5);
   if (op.hasAnyRate)
     positional[1] = arg::Constant{half};
-  Inferred inferred = VT_TRY(inferCall(tx, op.callable, positional, keywords));
+  Result<Inferred> answer = inferCall(tx, op.callable, positional, keywords);
+  if (answer.failed())
+    return op.opaque ? answer.failure() : imitateRefusal(tx, op.callable, given, answer.failure());
+  Inferred inferred = answer.take();
   if (Var device = takesDefaultDevice(op, args, inferred) ? defaultTensorDevice(tx) : nullptr)
     return recordOnDevice(tx, op, given, device);
   VT_TRY(checkResult(tx, op, args, inferred));
@@ -199,6 +202,7 @@ Result<Var> recordOperator(Trace &tx, const Operator &op, CallArgs given) {
   if (!op.opaque && VT_TRY(overlapsItsOperand(call, inferred)))
     return tx.unsupported(BreakReason::OperationFails,
                           "an operand overlaps the tensor that is written");
+  VT_TRY(checkWarningFilters(tx, call));
   VT_TRY(admitOperator(tx, inferred, &call));
   modes.updateGraph();
   const Node *node = append(tx, op, args, inferred);

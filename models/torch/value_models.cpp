@@ -2,6 +2,7 @@
 #include "models/modelling.h"
 #include "models/torch/modes.h"
 #include "support/cpython.h"
+#include "variables/array.h"
 #include "variables/named_tuple.h"
 #include "variables/tuple.h"
 
@@ -76,6 +77,8 @@ Outcome callLegacyClass(Trace &tx, const Call &call) {
   const bool hasDtype = call.callee != "Tensor"_torch;
   VarList args = {hasDtype ? tx.pinned(attributeOf(call.callee, "dtype"_py)) : tx.none()};
   llvm::append_range(args, call.positional);
+  if (call.size() == 1 && as<ArrayVariable>(call[0]))
+    return awaitHelper(tx, "torch_protocols.make_legacy_tensor_of_array"_helper, {args});
   return awaitHelper(tx, "torch_protocols.make_legacy_tensor"_helper, {args});
 }
 
@@ -90,7 +93,7 @@ void addLegacyClasses(ModelTable &table) {
   for (const char *name :
        {"Tensor", "FloatTensor", "DoubleTensor", "HalfTensor", "BFloat16Tensor", "LongTensor",
         "IntTensor", "ShortTensor", "CharTensor", "ByteTensor", "BoolTensor"})
-    table.addFunctions("torch", {{name, callLegacyClass, 1}});
+    table.addFunctions("torch", {{name, callLegacyClass}});
   if (PyObject *legacy = torchObject("FloatTensor"))
     table.addMethods(Py_TYPE(legacy), {{"__instancecheck__", isLegacyInstance, 2, 2}});
 }

@@ -86,3 +86,13 @@ def test_a_read_comes_before_a_write_through_another_tensor(read):
 def test_arithmetic_on_a_result_keeps_the_graph_whole(compile):
     f = compile(lambda x: np.sin((x * 2).numpy()).sum() * 2)
     return f(vector()), f(vector() + 1)
+
+
+@case(min_runs=2, max_graphs=1)
+def test_limits_of_number_types(compile):
+    def f(x):
+        floats, ints = np.finfo(np.float32), np.iinfo("int16")
+        return x.clamp(min=float(floats.eps)) * floats.tiny + ints.max, np.finfo(float).max, floats.bits, ints
+
+    f = compile(f)
+    return [(*results, ints.min) for *results, ints in (f(vector()), f(vector()))]

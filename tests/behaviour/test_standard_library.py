@@ -248,6 +248,40 @@ def test_weak_reference_sees_its_referent_die(compile):
     return alive, f(torch.ones(2))
 
 
+@case(min_runs=10, max_graphs=7)
+def test_singledispatch_needs_no_warm_cache_and_sees_a_new_rule(compile):
+    scale = functools.singledispatch(lambda value, x: -x)
+    scale.register(int, lambda value, x: x + 1)
+    scale.register(collections.abc.Sequence, lambda value, x: x * len(value))
+    f = compile(lambda value, x: scale(value, x))
+    before = [f(value, torch.ones(2)) for value in (True, True, (1, 2), (1, 2), None, None, 3)]
+    scale.register(bool, lambda value, x: x * 7)
+    return before, [f(value, torch.ones(2)) for value in (True, True, None)]
+
+
+@case(min_runs=4, max_graphs=2)
+def test_singledispatchmethod(compile):
+    class Encoder:
+        @functools.singledispatchmethod
+        def encode(self, value):
+            return torch.tensor(value)
+
+        @encode.register
+        def _(self, value: torch.Tensor):
+            return value * 2
+
+    encoder = Encoder()
+    f = compile(lambda value: encoder.encode(value) + 1)
+    return [f(value) for value in (torch.ones(2), torch.ones(2), [1.0], [1.0])]
+
+
+@case(min_runs=6, max_graphs=2)
+def test_an_older_counter_goes_on(compile):
+    counter = itertools.count(5)
+    f = compile(lambda x: (x * next(counter), next(counter)))
+    return [f(torch.ones(2)) for _ in range(6)], next(counter)
+
+
 @case(min_runs=2)
 def test_singledispatch_picks_by_type(compile):
     scale = functools.singledispatch(lambda value, x: -x)

@@ -118,7 +118,9 @@ void ModelTable::whenImported(const char *module, void (*install)(ModelTable &))
 const ModelRow *ModelTable::findCall(PyObject *callable) {
   if (const ModelRow *row = state_->calls.lookup(callable))
     return row;
-  if (PyFunction_Check(callable) || PyType_Check(callable))
+  if (PyFunction_Check(callable))
+    return state_->calls.lookup(PyFunction_GET_CODE(callable));
+  if (PyType_Check(callable))
     return nullptr;
   ModelRow row = {""};
   if (llvm::none_of(state_->fallbacks, [&](auto classify) { return classify(callable, row); }))

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from functools import _find_impl  # type: ignore[attr-defined]
 from typing import Any
 
 Function = Callable[..., Any]
@@ -83,3 +84,7 @@ def describe_partial(name: str | None, partial: Any) -> str:
     parts = [repr(item) for item in (partial.func, *partial.args)]
     parts += [f"{key}={value!r}" for key, value in partial.keywords.items()]
     return f"{name}({', '.join(parts)})"
+
+
+def implementation_for(cls: type, registry: dict[type, Function]) -> Any:
+    return registry[cls] if cls in registry else _find_impl(cls, registry)

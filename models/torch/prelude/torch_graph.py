@@ -33,6 +33,18 @@ def abandon_inference_mode() -> None:
         exit_inference_mode()
 
 
+def set_determinism(mode: bool) -> None:
+    torch._C._set_deterministic_algorithms(mode, warn_only=torch.is_deterministic_algorithms_warn_only_enabled())
+
+
+def set_determinism_warns(warn_only: bool) -> None:
+    torch._C._set_deterministic_algorithms(torch.are_deterministic_algorithms_enabled(), warn_only=warn_only)
+
+
+def use_determinism(mode: bool, warn_only: bool) -> None:
+    torch.use_deterministic_algorithms(mode, warn_only=warn_only)
+
+
 def as_subclass_with_grad(tensor: torch.Tensor, cls: type[torch.Tensor]) -> torch.Tensor:
     """A result keeps its history, though the region may begin or end where none is recorded."""
     with torch._C._InferenceMode(False):

@@ -77,11 +77,25 @@ def make_legacy_tensor(dtype: torch.dtype | None, *args: Any) -> Tensor:
     """These classes take sizes or a sequence of data, and know of no default device but that of the tensor type."""
     device = "cpu" if dtype else torch._C._get_default_device()
     if all(type(size) is int for size in args):
-        return torch.empty(args, dtype=dtype, device=device)
+        return torch.empty(args or (0,), dtype=dtype, device=device)
     (data,) = args
-    if type(data) not in (list, tuple):
+    if type(data) is torch.Size:
+        return torch.empty(data, dtype=dtype, device=device)
+    if type(data) in (Tensor, torch.nn.Parameter) and (dtype is None or (data.dtype == dtype and data.is_cpu)):
+        alias: Tensor = data[...]
+        return alias
+    if type(data) not in (list, tuple, range):
         raise TypeError
     return torch.tensor(data, dtype=dtype or torch.get_default_dtype(), device=device)
+
+
+def make_legacy_tensor_of_array(dtype: torch.dtype | None, array: Any) -> Tensor:
+    """An array of the right dtype shares its memory. One with no dimensions is not taken as data."""
+    if array.ndim == 0:
+        raise TypeError
+    return torch.from_numpy(array).to(
+        "cpu" if dtype else torch._C._get_default_device(), dtype or torch.get_default_dtype()
+    )
 
 
 def size_repr(size: torch.Size) -> str:
