@@ -84,6 +84,17 @@ install_python_packages() {
   echo "$wanted" >"$venv/.requirements"
 }
 
+# For the recipes in the docs. They stay off the path of other tests, since transformers imports whatever it finds.
+install_recipe_libraries() {
+  local folder=$venv/recipes wanted
+  wanted=$(digest requirements-recipes.txt)
+  [[ $(cat "$folder/.requirements" 2>/dev/null) != "$wanted" ]] || return 0
+  say "Installing Lightning, diffusers and Accelerate into ${venv##*/}/recipes"
+  rm -rf "$folder"
+  pip install -qq --no-compile --no-deps --target "$folder" -r requirements-recipes.txt
+  echo "$wanted" >"$folder/.requirements"
+}
+
 # Puts another release of torch ahead of the environment's own, so that the same build of vartrack runs on it.
 use_torch() {
   local folder=$venv-torch-$1

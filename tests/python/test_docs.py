@@ -1,30 +1,62 @@
 """The manual is true: its examples run and print what it shows, and its links and lists are whole."""
 
 import doctest
+import os
 import re
 import runpy
+import sys
+from pathlib import Path
 
 import pytest
 
 import vartrack
-from harness.processes import ROOT
+from harness.processes import ROOT, run_python
 from tools import break_reasons
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 # A Python block, and the text block that shows its output if one follows directly.
 EXAMPLE = re.compile(r"```python\n(.*?)```\n(?:\n```text\n(.*?)```)?", re.DOTALL)
+# Those after this heading are whole programs, and need the libraries of requirements-recipes.txt.
+RECIPES = "\n## Recipes\n"
+LIBRARIES = Path(sys.prefix, "recipes")
+# Inductor takes minutes over them, so it only runs for VARTRACK_TEST_BACKEND=inductor.
+WITHOUT_INDUCTOR = """
+from vartrack._backends import compiler
+make = compiler.make_compiler
+compiler.make_compiler = lambda backend, mode, options, dynamic: make("aot_eager", None, None, dynamic)
+"""
+
+
+def is_shown(printed, shown):
+    return doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS)
 
 
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda page: page.name
 )
 def test_examples_run_and_print_what_is_shown(page, tmp_path, capsys):
-    examples = EXAMPLE.findall(page.read_text())
+    examples = EXAMPLE.findall(page.read_text().partition(RECIPES)[0])
     script = tmp_path / "example.py"
     script.write_text("\n".join(code for code, _ in examples))
     runpy.run_path(str(script))
     shown, printed = "".join(output for _, output in examples), capsys.readouterr().out
-    assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), printed
+    assert is_shown(printed, shown), printed
+
+
+def recipes():
+    sections = (ROOT / "docs/moving-from-torch-compile.md").read_text().partition(RECIPES)[2].split("\n### ")
+    found = ((section.partition("\n")[0], EXAMPLE.search(section)) for section in sections)
+    return [pytest.param(*example.groups(), id=title) for title, example in found if example]
+
+
+@pytest.mark.skipif(not LIBRARIES.exists(), reason="./dev test installs the libraries")
+@pytest.mark.parametrize(("code", "shown"), recipes())
+def test_recipes_run_and_print_what_is_shown(code, shown, tmp_path):
+    script = tmp_path / "recipe.py"
+    script.write_text(("" if os.environ.get("VARTRACK_TEST_BACKEND") == "inductor" else WITHOUT_INDUCTOR) + code)
+    path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(LIBRARIES)]))
+    printed = run_python(script, cwd=tmp_path, PYTHONPATH=path, HF_HUB_OFFLINE="1").stdout
+    assert is_shown(printed, shown), printed
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
