@@ -1,7 +1,7 @@
 """Measure vartrack beside Dynamo. A ratio is Dynamo's cost over vartrack's."""
 
 import argparse
-import json
+import fnmatch
 import logging
 import sys
 import warnings
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bench import parts, results
 from bench.measurements import Figures
-from bench.results import Row
+from bench.rows import HEADINGS, Row
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -18,11 +18,15 @@ def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts.PARTS)}; all by default")
     parser.add_argument("-k", default="", metavar="TEXT", help="only the subjects whose name holds this text")
+    parser.add_argument("--only", nargs="+", default=["*"], metavar="NAME", help="only these subjects; * is any text")
+    parser.add_argument("--samples", type=int, default=3, metavar="N", help="of each figure; %(default)s by default")
     parser.add_argument("--json", type=Path, metavar="FILE", default=ROOT / "build/bench.json", help="%(default)s")
-    parser.add_argument("--publish", action="store_true", help="put the results in docs/performance.md")
+    parser.add_argument("--publish", action="store_true", help="put the results in docs/performance.md and README.md")
     options = parser.parse_args()
     if unknown := sorted(set(options.parts) - parts.PARTS.keys()):
         parser.error(f"no such part: {', '.join(unknown)}")
+    if options.samples < 1:
+        parser.error("--samples must be at least 1")
     return options
 
 
@@ -34,35 +38,43 @@ def _attempt(experiment: parts.Experiment, compiler: str) -> Figures:
         return {}
 
 
+def _rows(part: str, experiment: parts.Experiment, count: int) -> list[Row]:
+    """The compilers take turns, so that a slow spell of the machine hits both."""
+    turns = [[_attempt(experiment, compiler) for compiler in parts.COMPILERS] for _ in range(count)]
+    ours, theirs = (list(side) if all(side) else [] for side in zip(*turns, strict=True))
+    return [
+        Row(part, experiment.name, figure, [each[figure] for each in ours], [each[figure] for each in theirs])
+        for figure in (ours or theirs or [{"any": 0.0}])[0]
+    ]
+
+
 def main() -> int:
     options = _parse_arguments()
     chosen = [
         (part, experiment)
         for part in options.parts or parts.PARTS
         for experiment in parts.PARTS[part]()
-        if options.k in experiment.name
+        if options.k in experiment.name and any(fnmatch.fnmatchcase(experiment.name, each) for each in options.only)
     ]
     if not chosen:
-        sys.exit(f"no subject's name holds {options.k!r}")
+        sys.exit(f"no subject's name holds {options.k!r} and is among {options.only}")
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
     parts.prepare_to_fork()
 
-    print(results.machine(), " " * 8 + results.text_line(results.HEADINGS), sep="\n\n", flush=True)
+    print(results.machine(), " " * 8 + results.text_line(HEADINGS), sep="\n\n", flush=True)
     rows: list[Row] = []
     options.json.parent.mkdir(parents=True, exist_ok=True)
     for number, (part, experiment) in enumerate(chosen, start=1):
-        ours, theirs = (_attempt(experiment, compiler) for compiler in parts.COMPILERS)
-        for figure in ours or theirs or ["any"]:
-            rows.append(Row(part, experiment.name, figure, ours.get(figure), theirs.get(figure)))
-            print(f"{f'{number}/{len(chosen)}':8}{results.text_line(rows[-1].cells())}", flush=True)
-        document = {"machine": results.machine(), "rows": [row._asdict() | {"ratio": row.ratio} for row in rows]}
-        options.json.write_text(json.dumps(document, indent=1) + "\n")
+        for row in _rows(part, experiment, options.samples):
+            rows.append(row)
+            print(f"{f'{number}/{len(chosen)}':8}{results.text_line(row.cells())}", flush=True)
+        results.save(rows, options.json)
 
     print("", *results.summary(rows), f"Written to {options.json}.", sep="\n")
     if options.publish:
-        results.publish(rows, ROOT / "docs/performance.md")
-    return int(any(row.vartrack is None for row in rows))
+        results.publish(rows, ROOT)
+    return int(any(not row.vartrack for row in rows))
 
 
 if __name__ == "__main__":

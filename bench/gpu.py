@@ -120,12 +120,12 @@ def main() -> None:
     if options.child:
         print(json.dumps(_measure_here(options.workload, options.child, options.layers)))
         return
-    from bench import results  # It imports vartrack, which a child must do on the clock.
+    from bench import results, rows  # They import vartrack, which a child must do on the clock.
 
-    print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}", results.text_line(results.HEADINGS), sep="\n")
+    print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}", results.text_line(rows.HEADINGS), sep="\n")
     ours, theirs = (_measure(options.workload, compiler, options.layers) for compiler in ("vartrack", "torch"))
     for figure in ours:
-        print(results.text_line(results.Row("gpu", options.workload, figure, ours[figure], theirs[figure]).cells()))
+        print(results.text_line(rows.Row("gpu", options.workload, figure, [ours[figure]], [theirs[figure]]).cells()))
 
 
 if __name__ == "__main__":

@@ -1,55 +1,22 @@
-"""The benchmark's results, as text, as Markdown and as a chart."""
+"""The benchmark's results, as text, as JSON, and in the documentation."""
 
-import math
+import json
 import os
 import platform
 import re
 import statistics
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import torch
 
 import vartrack
-from vartrack._measure import duration
-
-HEADINGS = "part", "subject", "figure", "vartrack", "Dynamo", "ratio"
-_CHARTED = {"capture": "#1a9c62", "call": "#6d6fd8"}
-_PUBLISHED = re.compile(r"(?<=<!-- figures -->\n).*?(?=<!-- /figures -->)", re.DOTALL)
-
-
-class Row(NamedTuple):
-    """One figure for both compilers: seconds, bytes for a peak, or a factor or a share. None where a run failed."""
-
-    part: str
-    subject: str
-    figure: str
-    vartrack: float | None
-    dynamo: float | None
-
-    @property
-    def ratio(self) -> float | None:
-        """Dynamo's cost over ours, where that means something."""
-        if not self.vartrack or not self.dynamo or self.vartrack < 0 or self.figure.endswith("growth"):
-            return None
-        return self.dynamo / self.vartrack
-
-    def _format(self, value: float | None) -> str:
-        if value is None:
-            return "failed"
-        if self.figure.endswith(("growth", "eager's")):
-            return f"{value:.1f}x"
-        return f"{value / 2**20:.1f} MiB" if self.figure.startswith("peak") else duration(value)
-
-    def cells(self) -> tuple[str, ...]:
-        if self.figure.endswith("share") and self.vartrack is not None:
-            return *self[:3], f"{self.vartrack:.2%}", "", ""
-        ratio = f"{self.ratio:.{2 if self.ratio < 2 else 1}f}x" if self.ratio else ""
-        return *self[:3], self._format(self.vartrack), self._format(self.dynamo), ratio
+from bench import charts
+from bench.rows import HEADINGS, WAITS, Row
 
 
 def text_line(cells: tuple[str, ...]) -> str:
-    return "{:10}{:22}{:17}{:>11}{:>11}{:>9}".format(*cells).rstrip()
+    return "{:10}{:22}{:17}{:>28}{:>28}{:>9}".format(*cells).rstrip()
 
 
 def machine() -> str:
@@ -62,7 +29,7 @@ def machine() -> str:
 
 def summary(rows: list[Row]) -> list[str]:
     lines = []
-    for figure in _CHARTED:
+    for figure in charts.RATIOS:
         if ratios := [row.ratio for row in rows if row.figure == figure and row.ratio]:
             lines.append(
                 f"{figure.capitalize()}: {statistics.geometric_mean(ratios):.1f} times Dynamo's speed "
@@ -71,35 +38,50 @@ def summary(rows: list[Row]) -> list[str]:
     return lines
 
 
-def chart(rows: list[Row]) -> str:
-    """One panel of bars for capture and one for calls, each on a linear scale from zero."""
-    subjects = list(dict.fromkeys(row.subject for row in rows if row.figure in _CHARTED))
-    left, panel, step, top = 150, 310, 22, 34
-    shapes = [
-        f'<text x="{left - 8}" y="{top + step * n + 12}" text-anchor="end">{name}</text>'
-        for n, name in enumerate(subjects)
-    ]
-    for column, (figure, colour) in enumerate(_CHARTED.items()):
-        ratios = {row.subject: row.ratio for row in rows if row.figure == figure and row.ratio}
-        x, scale = left + column * panel, (panel - 60) / math.ceil(max(ratios.values(), default=1))
-        shapes.append(f'<text x="{x}" y="20" font-weight="bold">{figure.capitalize()}: times Dynamo\'s speed</text>')
-        for subject, ratio in ratios.items():
-            y = top + step * subjects.index(subject)
-            shapes.append(f'<rect x="{x}" y="{y}" width="{ratio * scale:.1f}" height="16" fill="{colour}"/>')
-            shapes.append(f'<text x="{x + ratio * scale + 5:.1f}" y="{y + 12}">{ratio:.1f}</text>')
-    size = f'width="{left + 2 * panel}" height="{top + step * len(subjects) + 8}"'
-    opening = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
-    return "\n".join([opening, f'<rect {size} fill="white"/>', *shapes, "</svg>\n"])
+def save(rows: list[Row], file: Path) -> None:
+    lines = ",\n".join(f"  {json.dumps(row._asdict())}" for row in rows)
+    file.write_text(f'{{"machine": {json.dumps(machine())}, "rows": [\n{lines}\n]}}\n')
 
 
-def publish(rows: list[Row], page: Path) -> None:
-    """Rewrite the figures of the performance page, and the chart beside it."""
-    table = [HEADINGS, ("---",) * 3 + ("--:",) * 3, *(row.cells() for row in rows)]
-    paragraphs = [
-        f"Measured with {machine()}.",
-        " ".join(summary(rows)),
-        "![Capture and call speed relative to Dynamo, for each workload](performance.svg)",
-        "\n".join(f"| {' | '.join(cells)} |" for cells in table),
-    ]
-    page.write_text(_PUBLISHED.sub(lambda _: "\n\n".join(paragraphs) + "\n", page.read_text()))
-    page.with_suffix(".svg").write_text(chart(rows))
+def _merged(rows: list[Row], file: Path) -> list[Row]:
+    """With the figures that this run left out, if they were measured on the same kind of machine."""
+    earlier = json.loads(file.read_text()) if file.exists() else None
+    kept = [Row(**row) for row in earlier["rows"]] if earlier and earlier["machine"] == machine() else []
+    merged = list({row[:3]: row for row in (*kept, *rows)}.values())
+    parts = [row.part for row in merged]
+    return sorted(merged, key=lambda row: parts.index(row.part))
+
+
+def _table(headings: Sequence[str], labels: int, lines: Iterable[Sequence[str]]) -> str:
+    rule = ["---"] * labels + ["--:"] * (len(headings) - labels)
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in (headings, rule, *lines))
+
+
+def _fill(page: Path, mark: str, paragraphs: list[str]) -> None:
+    between = re.compile(rf"(?<=<!-- {mark} -->\n).*?(?=<!-- /{mark} -->)", re.DOTALL)
+    page.write_text(between.sub(lambda _: "\n\n".join(paragraphs) + "\n", page.read_text()))
+
+
+def _waits_by_subject(rows: list[Row]) -> dict[str, list[Row]]:
+    """Of the subjects that have several samples of each."""
+    found = {(row.subject, row.figure): row for row in rows if min(len(row.vartrack), len(row.dynamo)) > 1}
+    subjects = [subject for subject, _ in found if all((subject, figure) in found for figure in WAITS)]
+    return {subject: [found[subject, figure] for figure in WAITS] for subject in subjects}
+
+
+def publish(rows: list[Row], root: Path) -> None:
+    """Rewrite the figures of the performance page and of the README, their charts, and the samples behind them."""
+    page = root / "docs/performance.md"
+    rows = _merged(rows, page.with_suffix(".json"))
+    save(rows, page.with_suffix(".json"))
+    picture = "![Capture and call speed relative to Dynamo, for each workload](performance.svg)"
+    table = _table(HEADINGS, 3, (row.cells() for row in rows))
+    _fill(page, "figures", [f"Measured with {machine()}.", " ".join(summary(rows)), picture, table])
+    page.with_suffix(".svg").write_text(charts.ratios(rows))
+    if subjects := _waits_by_subject(rows):
+        page.with_name("waits.svg").write_text(charts.waits(subjects))
+        lines = [(row.subject, WAITS[row.figure], *row.cells()[3:6]) for each in subjects.values() for row in each]
+        picture = "![The cold wait, the warm wait and a later call, beside torch.compile's](docs/waits.svg)"
+        _fill(
+            root / "README.md", "waits", [picture, _table(("", "", "vartrack", "`torch.compile`", "ratio"), 2, lines)]
+        )

@@ -1,16 +1,14 @@
 """The whole wait for Inductor's first result, and the later rounds. Each sample is a new process.
 
-This module does not import vartrack, which a process must do on the clock.
+Importing this module does not import vartrack, which a process must do on the clock.
 """
 
+import functools
 import importlib
 import itertools
 import json
-import os
 import statistics
-import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -21,7 +19,6 @@ from transformers import GPT2LMHeadModel, LlamaForCausalLM
 from bench.workloads import make
 
 PRETRAINED = "openai-community/gpt2"
-WARM_SAMPLES = 3
 STEADY_SECONDS, LEAST_ROUNDS = 3, 7
 
 Compile = Callable[..., Any]
@@ -121,9 +118,6 @@ def _peak_bytes(play: Round) -> int:
 
 def _sample_here(name: str, module: str, figures: list[str]) -> dict[str, float]:
     torch.set_num_threads(1)
-    if name not in SUBJECTS:
-        importlib.import_module(module).compile(lambda x: x.sin().sum())(torch.ones(40, requires_grad=True)).backward()
-        return {}
     torch.manual_seed(0)
     prepare = SUBJECTS[name].build()
     expected = prepare(lambda target: target)().detach()
@@ -141,22 +135,24 @@ def _sample_here(name: str, module: str, figures: list[str]) -> dict[str, float]
     return found | ({"peak of a round": _peak_bytes(play)} if "peak of a round" in figures else {})
 
 
+@functools.cache
+def _caches_of(module: str) -> Any:
+    from vartrack._fresh_caches import FreshCaches
+
+    caches = FreshCaches()
+    caches.prime(module)
+    return caches
+
+
 def measure(name: str, compiler: str) -> dict[str, float]:
-    """The caches start with what one small function leaves: the probe of the CPU, and precompiled headers."""
-    wanted = SUBJECTS[name].figures
-    with tempfile.TemporaryDirectory() as caches:
-        folders = {each: f"{caches}/{each}" for each in ("TORCHINDUCTOR_CACHE_DIR", "VARTRACK_CACHE_DIR")}
-
-        def sample(subject: str, *figures: str) -> Any:
-            command = [sys.executable, "-m", __name__, subject, {"dynamo": "torch"}.get(compiler, compiler), *figures]
-            output = subprocess.check_output(command, env=os.environ | folders, stderr=subprocess.DEVNULL)
-            return json.loads(output.splitlines()[-1])
-
-        sample("a small function")
-        found = sample(name, *wanted)
-        found["cold wait"] = found["wait"]
-        if "warm wait" in wanted:
-            found["warm wait"] = statistics.median(sample(name)["wait"] for _ in range(WARM_SAMPLES))
+    """One sample of each figure, from a cold process and the warm one after it."""
+    wanted, module = SUBJECTS[name].figures, {"dynamo": "torch"}.get(compiler, compiler)
+    caches = _caches_of(module)
+    caches.forget()
+    found = caches.run("-m", __name__, name, module, *wanted)
+    found["cold wait"] = found["wait"]
+    if "warm wait" in wanted:
+        found["warm wait"] = caches.run("-m", __name__, name, module)["wait"]
     return {figure: found[figure] for figure in wanted}
 
 

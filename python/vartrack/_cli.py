@@ -40,9 +40,11 @@ def _parser() -> argparse.ArgumentParser:
     cache.add_argument("--clear", action="store_true", help="remove them all")
     cache.set_defaults(action=lambda options: cache_command.run(options.clear))
 
-    demo = commands.add_parser("demo", help="compile a GPT-2, check it against eager and compare with Dynamo")
+    demo = commands.add_parser("demo", help="compile a GPT-2, check it against eager and compare with torch.compile")
     demo.add_argument("--model", metavar="NAME", help="use this pretrained Hugging Face text model, or folder")
-    demo.add_argument("--backend", metavar="NAME", help="also check the result under this backend, such as inductor")
+    demo.add_argument(
+        "--backend", metavar="NAME", default="inductor", help="for the whole wait; %(default)s by default"
+    )
     demo.set_defaults(action=lambda options: _demo.run(options.model, options.backend))
     return parser
 

@@ -1,7 +1,11 @@
-"""`vartrack demo`: one transformers model, compiled by vartrack and by Dynamo, and checked against eager."""
+"""`vartrack demo`: one transformers model, compiled by vartrack and by torch, timed, and checked against eager."""
 
 import gc
 import importlib
+import json
+import statistics
+import sys
+import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,11 +14,14 @@ import torch
 import vartrack
 from vartrack import _measure
 from vartrack._errors import CommandError
+from vartrack._fresh_caches import FreshCaches
 from vartrack._install import torch_compile
 from vartrack._torch import dynamo_metrics
 
 _GPT2 = {"n_layer": 12, "n_head": 4, "n_embd": 128, "vocab_size": 1024, "bos_token_id": 0, "eos_token_id": 0}
 _BATCH_SHAPE = 2, 16
+_LATER_CALLS = 21
+_MODULES = {"vartrack": "vartrack", "torch.compile": "torch"}
 
 
 class _Outcome(NamedTuple):
@@ -23,6 +30,13 @@ class _Outcome(NamedTuple):
     guards: int
     capture_seconds: float
     call_seconds: float
+    equals_eager: bool
+
+
+class _Waits(NamedTuple):
+    cold: float
+    warm: float
+    later_call: float
     equals_eager: bool
 
 
@@ -70,41 +84,90 @@ def _try(compile: Callable[..., Any], count_guards: Callable[[], int], model: An
     return _Outcome(probe.graphs, probe.nodes, guards, seconds, probe.call_seconds(compiled, play), right)
 
 
-def _print_table(ours: _Outcome, theirs: _Outcome) -> None:
-    def times(label: str, mine: float, other: float) -> tuple[str, ...]:
-        return label, _measure.duration(mine), _measure.duration(other), f"{other / mine:.1f}x"
+def _seconds(function: Callable[..., Any], batch: dict[str, torch.Tensor]) -> float:
+    start = time.perf_counter()
+    function(**batch)
+    return time.perf_counter() - start
 
+
+@torch.no_grad()
+def _wait_here(module: str, backend: str, name: str | None = None) -> tuple[float, float, bool]:
+    """In a new process: the wait for the first result, a later call, and whether the result is eager's."""
+    model = _load(name)
+    batch = _example_batch(model)
+    model(**batch)
+    start = time.perf_counter()
+    compiled = sys.modules[module].compile(model, backend=backend)
+    compiled(**batch)
+    wait = time.perf_counter() - start
+    later = statistics.median(_seconds(compiled, batch) for _ in range(_LATER_CALLS))
+    return wait, later, _equals_eager(compiled, model)
+
+
+def _wait(compiler: str, backend: str, name: str | None) -> _Waits:
+    print(f"Compiling with {compiler} and {backend}, in a cold process and then a warm one ...", flush=True)
+    caches, module = FreshCaches(), _MODULES[compiler]
+    try:
+        if backend == "inductor":
+            caches.prime(module)
+        cold, warm = (caches.run("-m", __name__, module, backend, *filter(None, [name])) for _ in range(2))
+    except ChildProcessError as error:
+        raise CommandError(f"{compiler} failed under {backend}: {error}") from error
+    return _Waits(cold[0], warm[0], warm[1], cold[2] and warm[2])
+
+
+def _times(label: str, ours: float, theirs: float) -> tuple[str, ...]:
+    return label, _measure.duration(ours), _measure.duration(theirs), f"{theirs / ours:.1f}x"
+
+
+def _print_table(title: str, rows: list[tuple[object, ...]], are_right: list[bool], note: str) -> None:
+    verdicts = "equal to eager", *("yes" if is_right else "NO" for is_right in are_right), ""
+    lines = ("{:28}{:>10}{:>15}{:>8}".format(*row).rstrip() for row in ((title, *_MODULES, "ratio"), *rows, verdicts))
+    print("", *lines, note, "", sep="\n", flush=True)
+
+
+def _show_tracers(model: Any) -> bool:
+    print("Capturing with vartrack and with Dynamo ...", flush=True)
+    ours = _try(vartrack.compile, lambda: vartrack.stats().guards, model)
+    theirs = _try(torch_compile, dynamo_metrics.guard_count, model)
     rows: list[tuple[object, ...]] = [
-        ("", "vartrack", "Dynamo", "ratio"),
         ("graphs", ours.graphs, theirs.graphs, ""),
         ("nodes", ours.nodes, theirs.nodes, ""),
         ("guards", ours.guards, theirs.guards, ""),
-        times("capture time", ours.capture_seconds, theirs.capture_seconds),
-        times("cost of a call", ours.call_seconds, theirs.call_seconds),
-        ("equal to eager", *("yes" if side.equals_eager else "NO" for side in (ours, theirs)), ""),
+        _times("capture time", ours.capture_seconds, theirs.capture_seconds),
+        _times("cost of a call", ours.call_seconds, theirs.call_seconds),
     ]
-    print("", *("{:16}{:>10}{:>10}{:>8}".format(*row).rstrip() for row in rows), "", sep="\n")
-    print("The times leave out the backend and the tensor maths. The two compilers count guards differently.")
+    note = "These times leave out the backend and the tensor maths. The two compilers count guards differently."
+    _print_table("The tracer alone", rows, [ours.equals_eager, theirs.equals_eager], note)
+    return ours.equals_eager
 
 
-def run(name: str | None, backend: str | None) -> int:
+def _show_waits(backend: str, name: str | None) -> bool:
+    ours, theirs = (_wait(compiler, backend, name) for compiler in _MODULES)
+    rows: list[tuple[object, ...]] = [
+        _times("first result, cold", ours.cold, theirs.cold),
+        _times("first result, next process", ours.warm, theirs.warm),
+        _times("a later call", ours.later_call, theirs.later_call),
+    ]
+    note = "One sample, from the call of compile. It leaves out what only a machine's first compile does."
+    _print_table(f"The whole wait, {backend}", rows, [ours.equals_eager, theirs.equals_eager], note)
+    return ours.equals_eager
+
+
+def run(name: str | None, backend: str) -> int:
     torch.manual_seed(0)
     model = _load(name)
     try:
-        through_backend = model if backend is None else vartrack.compile(model, backend=backend)
+        vartrack.compile(model, backend=backend)
     except RuntimeError as error:
         raise CommandError(str(error).splitlines()[0]) from error
     weights = sum(parameter.numel() for parameter in model.parameters())
     print(f"{name or 'GPT-2 built from its config'}: {type(model).__name__}, {weights / 1e6:.1f}M parameters")
     with torch.no_grad():
         model(**_example_batch(model))  # Models import and cache things on their first call.
-        print("Capturing with vartrack ...", flush=True)
-        ours = _try(vartrack.compile, lambda: vartrack.stats().guards, model)
-        print("Capturing with Dynamo ...", flush=True)
-        _print_table(ours, _try(torch_compile, dynamo_metrics.guard_count, model))
-        if backend is None:
-            return 0 if ours.equals_eager else 1
-        print(f"Compiling with vartrack and {backend} ...", flush=True)
-        right = _equals_eager(through_backend, model)
-        print(f"The result under {backend} {'equals' if right else 'DIFFERS FROM'} eager's.")
-    return 0 if ours.equals_eager and right else 1
+        are_right = _show_tracers(model), _show_waits(backend, name)
+    return 0 if all(are_right) else 1
+
+
+if __name__ == "__main__":
+    print(json.dumps(_wait_here(*sys.argv[1:])))

@@ -99,5 +99,6 @@ def test_version_is_that_of_the_build(capsys):
 
 
 def test_demo_equals_eager_in_one_graph():
-    rows = [line.split() for line in run_python("-m", "vartrack", "demo").stdout.splitlines()]
-    assert ["equal", "to", "eager", "yes", "yes"] in rows and ["graphs", "1", "1"] in rows
+    rows = [line.split() for line in run_python("-m", "vartrack", "demo", "--backend", "eager").stdout.splitlines()]
+    assert sum(row[:2] == ["first", "result,"] for row in rows) == 2
+    assert rows.count(["equal", "to", "eager", "yes", "yes"]) == 2 and ["graphs", "1", "1"] in rows

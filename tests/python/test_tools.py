@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from bench import results
-from bench.results import Row
+from bench.rows import Row
 from tools import check_layers
 
 
@@ -49,19 +49,34 @@ def test_a_misspelt_helper_fails_the_build(tmp_path):
     assert (finished.returncode, finished.stderr) == (1, "a.cpp:2: error: the prelude has no texts.jion\n")
 
 
+def labels_in(picture):
+    return {element.text for element in xml.etree.ElementTree.parse(picture).iter()}
+
+
 def test_publishing_replaces_the_figures_and_nothing_else(tmp_path):
-    page = tmp_path / "performance.md"
+    page, readme = tmp_path / "docs/performance.md", tmp_path / "README.md"
+    page.parent.mkdir()
     page.write_text("before\n<!-- figures -->\nstale\n<!-- /figures -->\nafter\n")
-    rows = [
-        Row("models", "small", "capture", 0.5, 1.0),
-        Row("models", "large", "capture", 0.25, 2.0),
-        Row("models", "large", "call", None, 3e-5),
-        Row("rules", "all", "native share", 0.995, None),
+    readme.write_text("before\n<!-- waits -->\nstale\n<!-- /waits -->\nafter\n")
+    first = [
+        Row("models", "small", "capture", [0.5], [1.0]),
+        Row("models", "large", "capture", [9.0], [9.0]),
+        Row("models", "large", "call", [], [3e-5]),
+        Row("rules", "all", "native share", [0.995], []),
     ]
-    results.publish(rows, page)
+    second = [
+        Row("models", "large", "capture", [0.25], [2.0]),
+        Row("starts", "net", "cold wait", [6.0, 4.0, 5.0], [20.0, 20.0, 20.0]),
+        Row("starts", "net", "warm wait", [0.9, 1.5, 0.8], [7.0, 8.0, 9.0]),
+        Row("starts", "net", "later round", [0.002, 0.002], [0.003, 0.003]),
+    ]
+    results.publish(first, tmp_path)
+    results.publish(second, tmp_path)
+    for text in (page.read_text(), readme.read_text()):
+        assert text.startswith("before\n") and text.endswith("after\n") and "stale" not in text
+        assert "| 5 s (4 to 6) | 20 s | 4.0x |" in text and "| 900 ms (800 ms to 1.5 s) | 8 s (7 to 9) |" in text
     text = page.read_text()
-    assert text.startswith("before\n") and text.endswith("after\n") and "stale" not in text
-    assert "Capture: 4.0 times" in text and "| models | large | call | failed | 30 us |  |" in text
-    assert "| rules | all | native share | 99.50% |  |  |" in text
-    labels = [element.text for element in xml.etree.ElementTree.parse(page.with_suffix(".svg")).iter()]
-    assert {"small", "large", "2.0", "8.0"} <= set(labels)
+    assert "Capture: 4.0 times" in text and "| models | large | call | failed | 30 us |  | 0 |" in text
+    assert "| rules | all | native share | 99.50% |  |  | 1 |" in text
+    assert {"small", "large", "2.0", "8.0"} <= labels_in(page.with_suffix(".svg"))
+    assert {"net", "5 s", "20 s", "900 ms", "3 ms"} <= labels_in(page.with_name("waits.svg"))
