@@ -19,6 +19,7 @@ struct LibraryRule {
 constexpr LibraryRule kLibraryRules[] = {
     {Treatment::Inline, "is pure Python",
      "asyncio.coroutines logging:Logger.getEffectiveLevel logging:Manager.disable "
+     "numpy._core.numeric:isscalar "
      "random:Random.expovariate random:Random.randint random:Random.randrange "
      "random:Random.uniform threading:RLock threading:current_thread threading:main_thread "
      "traceback:clear_frames torch._dynamo.external_utils "

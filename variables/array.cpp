@@ -35,23 +35,38 @@ bool isNumpyType(PyTypeObject *type, const char *scalars) {
 }
 
 Result<PyObject *> ArrayVariable::example(Trace &tx) {
+  if (isOutdated())
+    return tx.unsupported(BreakReason::OpaqueObject, "an array that was written through another");
   if (!source())
-    return example_;
-  PyObject *layout = readAndGuard(tx, kLayout, example_, source());
+    return contents_.example;
+  PyObject *layout = readAndGuard(tx, kLayout, real(), source());
   if (!layout)
     return tx.unsupported(BreakReason::OpaqueObject, "a subclass of ndarray");
   // The dtype reads as in "<f4". Arrays of objects would run their code.
   if (!llvm::StringRef("biufc").contains(textOf(PyTuple_GET_ITEM(layout, 0))[1]))
     return tx.unsupported(BreakReason::OpaqueObject, "an array that does not hold numbers");
   VT_TRY(inputsOf(tx).freezeAll());
-  return example_;
+  return real();
+}
+
+void ArrayVariable::write(Trace &tx, Contents contents) {
+  tx.accesses.write(root_);
+  tx.undo.assign(contents_, contents);
+  tx.undo.assign(root_->writes_, root_->writes_ + 1);
+  tx.undo.assign(seenWrites_, root_->writes_);
 }
 
 Result<ValueId> ArrayVariable::allocate(Rebuilder &out) {
+  if (isOutdated())
+    return out.cannotRebuild("an array that was written through another");
+  return out.value(contents_.made);
+}
+
+Result<ValueId> ArrayCall::allocate(Rebuilder &out) {
   llvm::SmallVector<ValueId, 4> args;
   for (Var argument : args_)
     args.push_back(VT_TRY(out.readableValue(argument)));
-  return out.call(function_->real(), args, keywordNames_);
+  return out.call(function_, args, keywordNames_);
 }
 
 } // namespace vartrack
