@@ -250,6 +250,11 @@ def test_callbacks_enclose_each_compilation_even_one_that_fails(heard):
     assert heard[0][1] == "DYNAMO" and heard[0][2].startswith("activation (")
 
 
+def test_callbacks_enclose_a_backward_graph_that_is_compiled_later(heard):
+    vartrack.compile(lambda x: x @ x)(torch.ones(3, 3, requires_grad=True)).sum().backward()
+    assert [call[1] for call in heard] == ["DYNAMO"] * 2 + ["LAZY_BACKWARD"] * 2
+
+
 def test_error_of_a_callback_reaches_the_caller(heard, backend):
     torch._dynamo.on_compile_start(lambda args: 1 / 0)
     with pytest.raises(ZeroDivisionError):
@@ -262,6 +267,16 @@ def test_aot_compile_says_what_to_use(backend):
     for refusing in (compile(activation).aot_compile, module.forward.aot_compile, module._aot_compile):
         with pytest.raises(NotImplementedError, match="VARTRACK_CACHE_DIR"):
             refusing(((X,), {}))
+
+
+def test_compiled_autograd_says_what_to_use():
+    x = X.clone().requires_grad_()
+    loss = vartrack.compile(lambda x: x.sin().sum(), backend="aot_eager")(x)
+    compiler = torch.compile(backend="eager")
+    with torch._dynamo.compiled_autograd._enable(compiler), pytest.raises(NotImplementedError, match="inside the"):
+        loss.backward()
+    loss.backward()
+    assert_close(x.grad, X.cos())
 
 
 def test_profile_names_the_compilation_the_guards_and_the_region():

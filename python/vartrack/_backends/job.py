@@ -23,7 +23,7 @@ from vartrack._programs.convention import Code
 from vartrack._programs.kernels import Kernels
 from vartrack._programs.program import Entry, Program, Start
 from vartrack._records import Block
-from vartrack._torch import configs, private
+from vartrack._torch import configs, policy, private
 from vartrack._torch.artifacts import record_artifacts
 from vartrack._torch.forms import Form
 from vartrack._torch.fx import first_user_line
@@ -232,8 +232,9 @@ class Keeper(NamedTuple):
 
     def later(self, start_backward: Callable[[], Callable[[Any], Code]]) -> Start:
         def start() -> Callable[[], Code]:
-            with Progress().shown() as progress:
-                progress.text = f"compiling the backward pass of {self.entry.title}"
+            title = f"the backward pass of {self.entry.title}"
+            with policy.announcing(title, "LAZY_BACKWARD"), Progress().shown() as progress:
+                progress.text = f"compiling {title}"
                 return functools.partial(start_backward(), self.backward)
 
         return start

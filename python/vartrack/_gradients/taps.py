@@ -35,6 +35,14 @@ class CompiledResult(torch.autograd.Function):
         found = ctx.taps.take(ctx, gradient)
         return None, *found, *[None] * (len(ctx.needs_input_grad) - len(found) - 1)
 
+    @staticmethod
+    def _compiled_autograd_key(ctx: Any) -> Any:
+        """Only compiled autograd asks for it. Taps rely on the real engine's order and state."""
+        raise NotImplementedError(
+            "vartrack's compiled graphs do not run under compiled autograd. Call backward() inside the compiled "
+            "function instead: it is captured with the forward pass and the optimizer."
+        )
+
 
 @functools.cache
 def _tap_named(name: str) -> Any:

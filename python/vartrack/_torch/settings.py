@@ -95,7 +95,7 @@ OBEYED = {
         Row("is_compiling is_dynamo_compiling is_exporting", "In traced code, true, true and false"),
         Row("cudagraph_mark_step_begin cudagraph_mark_warmup_incomplete", "They speak to Inductor's CUDA graphs"),
         Row("save_cache_artifacts load_cache_artifacts", "They carry Inductor's artifacts, after a hit on disk too"),
-        Row("wrap_numpy", "The results are right, but NumPy computes them, so they have no gradients"),
+        Row("wrap_numpy", "As in eager code: NumPy computes the results, so no argument may require grad"),
     ],
 }
 
