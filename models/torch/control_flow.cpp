@@ -29,9 +29,12 @@ Outcome cond(Trace &tx, const Call &call) {
   if (!VT_TRY(decide(condition->meta.tensor->numel().eq(1))))
     return refuse(tx, BreakReason::OperationFails, call.callee);
   const auto traceBranch = [&](const char *name, Var function) {
-    return traceBody(tx, name, [&] {
-      return callHelper(tx, "torch_control_flow.flat_branch"_helper, {{function, call[4]}});
-    });
+    return traceBody(
+        tx, name,
+        [&] {
+          return callHelper(tx, "torch_control_flow.flat_branch"_helper, {{function, call[4]}});
+        },
+        runsOfBranch(tx));
   };
   Body ifTrue = VT_TRY(traceBranch("cond_true", call[2]));
   const Body ifFalse = VT_TRY(traceBranch("cond_false", call[3]));
@@ -75,6 +78,10 @@ Result<bool> areInterchangeable(const TensorMeta &left, const TensorMeta &right)
     same = VT_TRY(decide(left.sizes[dim].eq(right.sizes[dim]))) &&
            VT_TRY(decide(symOr(left.sizes[dim].le(1), left.strides[dim].eq(right.strides[dim]))));
   return same;
+}
+
+SubgraphTrial::Runs runsOfBranch(Trace &tx) {
+  return modesOf(tx).now().grad ? SubgraphTrial::Runs::Unknown : SubgraphTrial::Runs::Writing;
 }
 
 void addControlFlowModels(ModelTable &table) {

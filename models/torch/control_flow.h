@@ -1,7 +1,7 @@
 // models/torch/control_flow.h: what the models of torch's operators of control flow share.
 #pragma once
 
-#include "graph/tensor_meta.h"
+#include "models/torch/subgraph.h"
 #include "variables/core/model_table.h"
 
 namespace vartrack {
@@ -13,6 +13,9 @@ Outcome traceWhole(Trace &tx, const Call &call);
 
 // Whether one tensor can take the place of the other, as a result or as what a loop carries.
 Result<bool> areInterchangeable(const TensorMeta &left, const TensorMeta &right);
+
+// How cond and while_loop run their functions, which may write to tensors if grad mode is off.
+SubgraphTrial::Runs runsOfBranch(Trace &tx);
 
 void addLoopModels(ModelTable &table);
 

@@ -9,8 +9,9 @@
 #include "variables/core/trace_graph.h"
 #include "variables/number.h"
 #include "variables/tensor.h"
-#include "variables/tuple.h"
+#include "variables/tensor_inputs.h"
 
+#include <fmt/ranges.h>
 #include <llvm/ADT/DenseSet.h>
 
 namespace vartrack {
@@ -38,7 +39,8 @@ TensorMeta stackOf(const TensorMeta &row, Sym height) {
 // The traced side of a _Loop of the prelude.
 class Loop {
 public:
-  Loop(Trace &tx, const char *name) : tx(tx), graph_(graphOf(tx)), name_(name) {}
+  Loop(Trace &tx, const char *name, SubgraphTrial::Runs runs = SubgraphTrial::Runs::Unknown)
+      : tx(tx), graph_(graphOf(tx)), name_(name), runs_(runs) {}
 
   // Of the operator's __call__, whose row names the class.
   Status begin(const Call &call);
@@ -48,7 +50,8 @@ public:
   // The first outputs of the step must be able to take the places of these tensors.
   Status checkGivesBack(const Metas &taken);
   Outcome finish(PyObject *target, llvm::ArrayRef<Argument> args,
-                 llvm::ArrayRef<const Subgraph *> bodies);
+                 llvm::ArrayRef<const Subgraph *> bodies,
+                 llvm::ArrayRef<KeywordArgument> keywords = {});
 
   Metas parameters(int rows) const;
   std::size_t outputCount() const { return outputs_.size(); }
@@ -58,11 +61,13 @@ public:
 private:
   Result<Arguments> tensorsIn(Var sequence);
   Result<Var> run(SubgraphTrial &trial, PyObject *method, int rows);
-  Status checkApart(const Subgraph &body);
+  Status takeOutputs(Var tensors, StorageId firstOwn);
+  Failure refuseSharing();
 
   Trace &tx;
   Graph &graph_;
   const char *name_;
+  SubgraphTrial::Runs runs_;
   Var object_ = nullptr, form_ = nullptr;
   Arguments carried_, sliced_, shared_, outputs_;
 };
@@ -89,7 +94,7 @@ Status Loop::begin(const Call &call) {
   return done;
 }
 
-// Each keeps its operand's storage, so that a write to it is a break.
+// Each keeps its operand's storage, so that a write to it shows.
 Metas Loop::parameters(int rows) const {
   Metas metas;
   for (const Argument &tensor : carried_)
@@ -108,33 +113,44 @@ Result<Var> Loop::run(SubgraphTrial &trial, PyObject *method, int rows) {
 }
 
 // torch refuses such a function, with or without a compiler.
-Status Loop::checkApart(const Subgraph &body) {
+Failure Loop::refuseSharing() {
+  return tx.unsupported(BreakReason::Subgraph, "inputs or results of a step of {} share memory",
+                        name_);
+}
+
+// A loop's backward pass makes what it saves a further result of the step, which must not be one
+// already. And the operator's results begin at the start of their storages.
+Status Loop::takeOutputs(Var tensors, StorageId firstOwn) {
+  outputs_ = VT_TRY(tensorsIn(tensors));
+  if (outputs_.empty())
+    return tx.unsupported(BreakReason::Subgraph, "a step of {} gives no tensor", name_);
   llvm::DenseSet<StorageId> storages;
-  bool areApart = true;
-  for (const Argument &value : body.freeValues)
-    areApart &= !value.tensor() || storages.insert(value.tensor()->storage).second;
-  for (const Node *parameter : body.parameters)
-    storages.insert(parameter->meta.tensor->storage);
-  for (const Argument &output : outputs_)
-    areApart &= storages.insert(output.tensor()->storage).second;
-  if (!areApart)
-    return tx.unsupported(BreakReason::Subgraph, "inputs or results of a step of {} share memory",
-                          name_);
+  for (const auto &[output, tensor] : llvm::zip(outputs_, VT_TRY(unpack(tx, tensors)))) {
+    const TensorMeta &meta = *output.tensor();
+    if (meta.storage < firstOwn || inputsOf(tx).ownsStorage(meta.storage) ||
+        !storages.insert(meta.storage).second)
+      return refuseSharing();
+    if (meta.requiresGrad || !meta.storageOffset.is(0))
+      output = VT_TRY(NodeArguments(tx).convert(
+          VT_TRY(awaitHelper(tx, "torch_control_flow.copy_of"_helper, {{tensor}}))));
+  }
   return done;
 }
 
 Result<Subgraph *> Loop::traceStep(int rows) {
-  SubgraphTrial trial(tx, name_, SubgraphTrial::Runs::Unknown);
+  const StorageId firstOwn = graph_.newStorage();
+  SubgraphTrial trial(tx, name_, runs_);
   const VarList traced = VT_TRY(unpack(tx, VT_TRY(run(trial, "step"_py, rows))));
-  outputs_ = VT_TRY(tensorsIn(traced[0]));
+  VT_TRY(takeOutputs(traced[0], firstOwn));
   form_ = traced[1];
-  if (outputs_.empty())
-    return tx.unsupported(BreakReason::Subgraph, "a step of {} gives no tensor", name_);
   // An additional input gets a gradient even if the step has no use for it.
   const Argument result = graph_.tuple(outputs_);
   Subgraph *body = VT_TRY(trial.close(graph_.tuple({result, graph_.tuple(shared_)})));
   body->result = result;
-  VT_TRY(checkApart(*body));
+  llvm::DenseSet<StorageId> storages;
+  for (const Argument &value : body->freeValues)
+    if (value.tensor() && !storages.insert(value.tensor()->storage).second)
+      return refuseSharing();
   return body;
 }
 
@@ -163,7 +179,8 @@ Status Loop::checkGivesBack(const Metas &taken) {
 
 // To autograd the operator is one custom function, so all its results have a history or none has.
 Outcome Loop::finish(PyObject *target, llvm::ArrayRef<Argument> args,
-                     llvm::ArrayRef<const Subgraph *> bodies) {
+                     llvm::ArrayRef<const Subgraph *> bodies,
+                     llvm::ArrayRef<KeywordArgument> keywords) {
   const Modes modes = modesOf(tx).now();
   const auto needsGrad = [](const Argument &value) {
     return value.tensor() && value.tensor()->requiresGrad;
@@ -185,22 +202,44 @@ Outcome Loop::finish(PyObject *target, llvm::ArrayRef<Argument> args,
     meta.isInference = modes.inference;
     metas.push_back(Meta::ofTensor(graph_.keep(std::move(meta))));
   }
-  const Node *node = VT_TRY(callHigherOrder(tx, {target, args, {}, tupleMeta(tx, metas)}, bodies));
+  const Node *node =
+      VT_TRY(callHigherOrder(tx, {target, args, keywords, tupleMeta(tx, metas)}, bodies));
   Var results = VT_TRY(
       trackResult(tx, node, [&](const Node *item) { return TensorVariable::create(tx, item); }));
   return VT_AWAIT(call(tx, VT_AWAIT(getAttr(tx, object_, "finish"_py)), {{results, form_}}));
 }
 
+bool writesTo(const Subgraph &step, const Argument &value) {
+  return value.tensor() && llvm::any_of(step.nodes, [&](const Node *node) {
+           return llvm::is_contained(node->writes, value.tensor()->storage);
+         });
+}
+
+// The places of the operands that the step changes, as the operator is told them.
+Result<std::string> placesOfWritten(Trace &tx, const Subgraph &step) {
+  // The loop has been given copies of its starts.
+  if (llvm::any_of(step.parameters, [&](const Node *carried) { return writesTo(step, carried); }))
+    return tx.unsupported(BreakReason::Subgraph, "while_loop changes a carried tensor in place");
+  llvm::SmallVector<std::size_t, 2> places;
+  for (const auto &free : llvm::enumerate(step.freeValues))
+    if (writesTo(step, free.value()))
+      places.push_back(step.parameters.size() + free.index());
+  return fmt::format("{}", fmt::join(places, ","));
+}
+
 Outcome whileLoop(Trace &tx, const Call &call) {
-  Loop loop(tx, "while_loop");
+  Loop loop(tx, "while_loop", runsOfBranch(tx));
   VT_TRY(loop.begin(call));
   Subgraph *test = VT_TRY(loop.traceTest());
   Subgraph *step = VT_TRY(loop.traceStep());
   VT_TRY(loop.checkGivesBack(loop.parameters(0)));
   shareFreeValues({test, step});
+  llvm::SmallVector<KeywordArgument, 1> keywords;
+  if (const std::string written = VT_TRY(placesOfWritten(tx, *step)); !written.empty())
+    keywords.push_back({"mutated_arg_indices"_py, arg::Constant{intern(written)}});
   return loop.finish("ops.higher_order.while_loop"_torch,
                      {test, step, loop.carried(), graphOf(tx).tuple(step->freeValues)},
-                     {test, step});
+                     {test, step}, keywords);
 }
 
 Outcome scan(Trace &tx, const Call &call) {

@@ -1,5 +1,6 @@
 #include "models/torch/subgraph.h"
 
+#include "graph/aliases.h"
 #include "models/modelling.h"
 #include "models/torch/operators.h"
 #include "models/torch/state.h"
@@ -19,6 +20,13 @@ bool sameFreeValue(const Argument &left, const Argument &right) {
   return left.node() ? left.node() == right.node() : right.sym() && *left.sym() == *right.sym();
 }
 
+bool writesOnlyData(const Node &call, StorageId storage) {
+  const Node *target = argumentWith(call, storage);
+  const TensorMeta *result = call.meta.tensor;
+  return target && target->meta.tensor &&
+         (!result || result->storage != storage || *result == *target->meta.tensor);
+}
+
 } // namespace
 
 SubgraphTrial::SubgraphTrial(Trace &tx, const char *name, Runs runs)
@@ -27,7 +35,7 @@ SubgraphTrial::SubgraphTrial(Trace &tx, const char *name, Runs runs)
       drawsBefore_(tx.effects.draws().size()), overwrittenBefore_(tx.reads.overwritten().size()),
       firstStorage_(graphOf(tx).newStorage()), anyStridesBefore_(torchState(tx).anyStrides),
       watcherBefore_(tx.accesses.watcher) {
-  if (runs == Runs::Unknown)
+  if (runs == Runs::Unknown || runs == Runs::Writing)
     tx.accesses.watcher = this;
   modesOf(tx).updateGraph();
   subgraph_ = graphOf(tx).beginSubgraph(name);
@@ -117,12 +125,13 @@ std::optional<std::string> SubgraphTrial::changedPythonState() {
 
 Status SubgraphTrial::checkConfined() {
   if (const std::optional<std::string> changed = changedPythonState();
-      changed && runs_ == Runs::Unknown)
+      changed && runs_ != Runs::Again)
     return tx_.unsupported(BreakReason::Subgraph, "{} changes {}", subgraph_->name, *changed);
   const TensorInputs &inputs = inputsOf(tx_);
   for (const Node *node : subgraph_->nodes)
     for (const StorageId storage : node->writes)
-      if (storage < firstStorage_ || inputs.ownsStorage(storage))
+      if ((storage < firstStorage_ || inputs.ownsStorage(storage)) &&
+          !(runs_ == Runs::Writing && writesOnlyData(*node, storage)))
         return tx_.unsupported(BreakReason::Subgraph, "{} changes a tensor in place",
                                subgraph_->name);
   return done;

@@ -19,6 +19,7 @@ public:
   enum class Runs : std::uint8_t {
     Once,    // So it may change anything.
     Unknown, // So it must leave all that it did not make as it was.
+    Writing, // As Unknown, but the operator lets it change the data of older tensors.
     Again,   // But the user has said that Python state need change only once.
   };
 

@@ -7,6 +7,7 @@ from torch.utils.checkpoint import checkpoint
 
 import vartrack
 from harness import case, same_as_eager
+from harness.processes import run_python
 from harness.values import ramp
 
 
@@ -269,10 +270,23 @@ def test_flex_attention_takes_its_functions_as_subgraphs():
     def f(q):
         return flex_attention(q, q, q, lambda score, batch, head, row, column: score + slopes[head] * (row - column))
 
-    q, slopes, positions = ramp(1, 2, 4, 16), ramp(2), torch.arange(4)
+    q, slopes, positions = ramp(1, 2, 4, 16), ramp(2, grad=True), torch.arange(4)
     bias = slopes[:, None, None] * (positions[:, None] - positions)
     result = vartrack.compile(f, backend=lambda module, inputs: module, fullgraph=True)(q)
     torch.testing.assert_close(result, nn.functional.scaled_dot_product_attention(q, q, q, bias))
+    gradients = [torch.autograd.grad(each.square().sum(), slopes) for each in (result, f(q))]
+    torch.testing.assert_close(*gradients)
+
+
+@pytest.mark.runs_once("it names its backend")
+def test_the_first_block_mask_of_a_process_is_captured():
+    program = """
+import torch, vartrack
+from torch.nn.attention.flex_attention import create_block_mask
+build = vartrack.compile(create_block_mask, backend=lambda module, inputs: module, fullgraph=True)
+print(build(lambda b, h, q, k: q >= k, None, None, 4, 4, "cpu", 2).to_dense().tolist())
+"""
+    assert run_python("-c", program).stdout == "[[[[1, 0], [1, 1]]]]\n"
 
 
 @case(min_runs=2)

@@ -41,6 +41,22 @@ def test_while_loop_is_differentiated(compile):
     return result, x.grad, gain.grad
 
 
+@pytest.mark.skipif(torch.__version__ < "2.13", reason="earlier releases refuse such writes")
+@case(min_runs=2, max_graphs=1)
+def test_a_decoding_loop_fills_a_cache(compile):
+    @torch.no_grad()
+    def f(cache, count):
+        def step(place, token):
+            cache.index_copy_(0, place[None], token[None])
+            return place + 1, cache.sum(0)
+
+        _, last = torch.while_loop(lambda place, _: place < count, step, (torch.tensor(0), torch.ones(2)))
+        return torch.cond(count > 2, lambda x: x + cache.mul_(2)[0], torch.neg, (last,))
+
+    f, caches = compile(f), [torch.zeros(4, 2) for _ in range(2)]
+    return f(caches[0], torch.tensor(3)), f(caches[1], torch.tensor(1)), caches
+
+
 @case(max_graphs=1)
 def test_scan_trains_a_recurrent_cell(compile):
     def f(xs):

@@ -15,6 +15,7 @@ pytestmark = pytest.mark.runs_once("it names its backend")
 SAMPLE = {
     "autograd": ["custom_backward_is_used", "backward_is_called_inside_and_accumulates"],
     "breaks": ["while_loop_on_tensor_data"],
+    "control_flow": ["scan_trains_a_recurrent_cell"],
     "effects": ["in_place_on_overlapping_views", "in_place_keeps_identity_and_views"],
     "exceptions": ["handler_catches_an_error_that_depends_on_data", "input_is_mutated_once_when_a_later_op_is_caught"],
     "hooks": ["hook_on_an_intermediate_changes_what_flows_back"],

@@ -3,6 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from torch._higher_order_ops import map as map_rows
 
 import vartrack
 
@@ -14,6 +15,7 @@ LOOKUPS = {
     "index_select": lambda table, ids: table.index_select(0, ids) * 2,
     "cross entropy": lambda table, ids: F.cross_entropy(table.T[:1].expand(ROWS, -1), ids, reduction="none"),
     "assert": lambda table, ids: (torch._assert((table.exp().sum(1) * ids).min() >= 0, "negative"), table.sin())[1],
+    "in a loop": lambda table, ids: map_rows(lambda half: table.index_select(0, half) * 2, ids.view(2, -1)),
     "store": lambda table, ids: table.index_copy_(0, ids, torch.ones(ROWS, 256))[-1] + 1,
 }
 

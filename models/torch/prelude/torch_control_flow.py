@@ -24,6 +24,10 @@ def unflatten(leaves: Sequence[Any], layout: Any) -> Any:
     return tree_unflatten(leaves, layout)
 
 
+def copy_of(tensor: Tensor) -> Tensor:
+    return tensor.clone()
+
+
 class _Loop:
     """One call of a loop's operator, for models/torch/loops.cpp.
 

@@ -4,13 +4,15 @@ Inductor counts every negative index from the end, though only subscripts do so 
 from inside an OpenMP region, which aborts the process.
 """
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch._inductor.custom_graph_pass import CustomGraphPass, get_hash_for_files
-from torch.fx import Graph, Node
+from torch.fx import Graph, GraphModule, Node
 
+import vartrack._torch.operators  # noqa: F401
 from vartrack._torch import private
 from vartrack._torch.releases import newer
 
@@ -22,6 +24,8 @@ _BY_DIMENSION = (aten.gather, aten.scatter, aten.scatter_add, aten.scatter_reduc
 _BY_SUBSCRIPT = (aten.index, aten.index_put)  # (tensor, indices, ...)
 # These have been decomposed into subscripts by now.
 _REFUSING_NEGATIVES = (aten.index_select, aten.index_add, aten.index_copy, aten.index_reduce, aten.embedding)
+_ASSERTIONS = (aten._assert_async.msg, aten._functional_assert_async.msg)
+_RETRACING = ("scan", "map_impl", "auto_functionalized_v2")
 
 
 def _packet(operator: object) -> object:
@@ -53,6 +57,25 @@ def _keep_out_of_kernels(assertion: Node) -> None:
     assertion.meta["should_fallback"] = True
 
 
+@functools.cache
+def _check_operator() -> tuple[Any, torch.library.Library]:
+    """The operator, and what keeps its rule for fakes registered."""
+    library: Any = torch.library.Library("vartrack", "FRAGMENT")
+    library.impl("check", lambda holds, message, token: torch.empty_like(token), "Meta")
+    return torch.fx.node.has_side_effect(torch.ops.vartrack.check.default), library
+
+
+def _keep_out_of_retraced_kernels(module: GraphModule) -> None:
+    """Inductor traces the bodies of some operators again after this pass, which loses the marks on their nodes."""
+    if not any(getattr(node.target, "__name__", "") in _RETRACING for node in module.graph.nodes):
+        return
+    for body in [each for each in module.modules() if each is not module and isinstance(each, GraphModule)]:
+        for node in body.graph.nodes:
+            if node.target in _ASSERTIONS and node.meta.get("should_fallback"):
+                node.target, node.args = _check_operator()[0], (*node.args, node.args[0])[:3]
+        body.recompile()
+
+
 def _checked(graph: Graph, index: Node, tensor: Node, dim: int, wraps: bool) -> Node:
     """The index plus a zero that its assertion gives, so that no kernel can use it sooner."""
     size = tensor.meta["val"].shape[dim]
@@ -74,6 +97,8 @@ class _CheckIndices(CustomGraphPass):
     def __call__(self, graph: Graph) -> None:
         for users_pass in self._users_passes:
             users_pass(graph)
+        if graph.owning_module:
+            _keep_out_of_retraced_kernels(graph.owning_module)
         for assertion in graph.find_nodes(op="call_function", target=aten._assert_async.msg):
             if assertion.all_input_nodes[0].meta["val"].is_cpu:
                 _keep_out_of_kernels(assertion)

@@ -1,12 +1,39 @@
 """Keeps an LSTM that is trained in eager's fused kernels, where AOTAutograd would unroll it over the sequence."""
 
+import functools
 import operator
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.fx import GraphModule, Node
 
 import vartrack._torch.operators  # noqa: F401
+
+
+def _blank_lstm(tensors: list[Tensor], has_biases: bool, layers: int, train: bool, bidirectional: bool) -> Any:
+    given, hidden, cell = tensors[:3]
+    output = given.new_empty((*given.shape[:2], hidden.shape[2] * (1 + bidirectional)))
+    return output, hidden.new_empty(hidden.shape), cell.new_empty(cell.shape)
+
+
+def _keep_lstm_inputs(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+    ctx.save_for_backward(*inputs[0])
+    ctx.settings = inputs[1:]
+
+
+def _differentiate_lstm(ctx: Any, *gradients: Tensor) -> tuple[Any, ...]:
+    return torch.ops.vartrack.lstm_backward(gradients, ctx.saved_tensors, *ctx.settings), *[None] * len(ctx.settings)
+
+
+@functools.cache
+def _traceable_lstm() -> tuple[Any, torch.library.Library]:
+    """The operator, and what keeps its rules registered. They take milliseconds, which few processes should pay."""
+    library: Any = torch.library.Library("vartrack", "FRAGMENT")
+    library.impl("lstm", _blank_lstm, "Meta")
+    library.impl("lstm_backward", lambda _, tensors, *rest: [each.new_empty(each.shape) for each in tensors], "Meta")
+    torch.library.register_autograd("vartrack::lstm", _differentiate_lstm, setup_context=_keep_lstm_inputs, lib=library)
+    return torch.ops.vartrack.lstm.default, library
 
 
 def _rewrite(node: Node) -> bool:
@@ -24,9 +51,7 @@ def _rewrite(node: Node) -> bool:
     with graph.inserting_before(node):
         if batch_first:
             tensors[0] = graph.call_method("transpose", (given, 0, 1))
-        fused = graph.call_function(
-            torch.ops.vartrack.lstm.default, (tensors, has_biases, layers, train, bidirectional)
-        )
+        fused = graph.call_function(_traceable_lstm()[0], (tensors, has_biases, layers, train, bidirectional))
         results = [graph.call_function(operator.getitem, (fused, place)) for place in range(3)]
         if batch_first:
             results[0] = graph.call_method("transpose", (results[0], 0, 1))

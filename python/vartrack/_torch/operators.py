@@ -22,6 +22,10 @@ def _dropout_noise(like: Tensor, rate: Tensor, by_feature: bool, place: int) -> 
 _library.impl("dropout_noise", _dropout_noise, "CompositeExplicitAutograd")
 _library.impl("dropout_noise", lambda like, *_: torch.empty_like(like), "Meta")
 
+# aten's functional assertion, under a name for which Inductor has no kernel. It gives a copy of `token`.
+_library.define("check(Tensor holds, str message, Tensor token) -> Tensor")
+_library.impl("check", lambda *args: torch.ops.aten._functional_assert_async.msg(*args), "CompositeExplicitAutograd")
+
 # The fused kernels keep what their backward pass needs in a workspace whose size no compiler can know. So these two
 # take the sequence dimension first, and the second runs the forward pass again.
 _LSTM = "Tensor[] tensors, bool has_biases, int layers, bool train, bool bidirectional"
@@ -50,23 +54,6 @@ def _lstm_backward(gradients: list[Tensor], *args: Any) -> list[Tensor]:
     return [gradient.clone(memory_format=torch.contiguous_format) for gradient in found]
 
 
-def _blank_lstm(tensors: list[Tensor], has_biases: bool, layers: int, train: bool, bidirectional: bool) -> Any:
-    given, hidden, cell = tensors[:3]
-    output = given.new_empty((*given.shape[:2], hidden.shape[2] * (1 + bidirectional)))
-    return output, hidden.new_empty(hidden.shape), cell.new_empty(cell.shape)
-
-
-def _keep_lstm_inputs(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-    ctx.save_for_backward(*inputs[0])
-    ctx.settings = inputs[1:]
-
-
-def _differentiate_lstm(ctx: Any, *gradients: Tensor) -> tuple[Any, ...]:
-    return torch.ops.vartrack.lstm_backward(gradients, ctx.saved_tensors, *ctx.settings), *[None] * len(ctx.settings)
-
-
+# What only a compiler needs of them is in vartrack._backends.recurrent.
 _library.impl("lstm", _lstm, "CompositeExplicitAutograd")
-_library.impl("lstm", _blank_lstm, "Meta")
 _library.impl("lstm_backward", _lstm_backward, "CompositeExplicitAutograd")
-_library.impl("lstm_backward", lambda _, tensors, *settings: [each.new_empty(each.shape) for each in tensors], "Meta")
-torch.library.register_autograd("vartrack::lstm", _differentiate_lstm, setup_context=_keep_lstm_inputs, lib=_library)
