@@ -59,11 +59,18 @@ def test_recipes_run_and_print_what_is_shown(code, shown, tmp_path):
     assert is_shown(printed, shown), printed
 
 
+def exists(file, anchor):
+    if not anchor or not file.exists():
+        return file.exists()
+    headings = re.findall(r"^#+ (.*)", file.read_text(), flags=re.MULTILINE)
+    return anchor in [re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.DOTALL)
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    links = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose)
+    assert [(file, anchor) for file, anchor in links if not exists(page.parent / (file or page.name), anchor)] == []
 
 
 def test_every_public_name_is_in_the_api_page():
