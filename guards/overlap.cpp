@@ -1,8 +1,6 @@
 #include "guards/overlap.h"
 
 #include "support/text.h"
-#include "torch_abi/private_names.h"
-#include "torch_abi/probing.h"
 #include "torch_abi/tensor_fields.h"
 
 #include <llvm/ADT/STLExtras.h>
@@ -10,61 +8,6 @@
 
 namespace vartrack {
 namespace {
-
-using namespace probing;
-
-struct Memory {
-  std::uint64_t start = 0, end = 0;
-  const void *storage = nullptr;
-};
-
-Memory memoryThroughGetters(const PyRef &storage) {
-  const std::uint64_t start = unsignedOf(method(storage, "data_ptr"_py));
-  return {start, start + unsignedOf(method(storage, "nbytes"_py)),
-          reinterpret_cast<const void *>(
-              unsignedOf(attributeOf(storage.get(), torch_private::storageAddress())))};
-}
-
-// Which words of a StorageImpl hold its address and its size, found and then tried on two samples.
-class StorageLayout {
-public:
-  static std::optional<StorageLayout> discover() {
-    const auto sample = [](long size) {
-      return invoke("UntypedStorage"_torch, {PyRef::steal(PyLong_FromLong(size)).get()});
-    };
-    const PyRef first = sample(7919), second = sample(13);
-    const Memory known = memoryThroughGetters(first), other = memoryThroughGetters(second);
-    if (!known.storage || !other.storage)
-      return std::nullopt;
-    const auto *words = static_cast<const std::uint64_t *>(known.storage);
-    StorageLayout layout;
-    layout.address_ = std::find(words, words + kWords, known.start) - words;
-    layout.size_ = std::find(words, words + kWords, known.end - known.start) - words;
-    if (layout.address_ == kWords || layout.size_ == kWords)
-      return std::nullopt;
-    const Memory seen = layout.read(other.storage);
-    return seen.start == other.start && seen.end == other.end ? std::optional(layout)
-                                                              : std::nullopt;
-  }
-
-  Memory read(const void *storage) const {
-    const auto *words = static_cast<const std::uint64_t *>(storage);
-    return words ? Memory{words[address_], words[address_] + words[size_], storage} : Memory{};
-  }
-
-private:
-  static constexpr std::size_t kWords = 10;
-  std::size_t address_ = 0, size_ = 0;
-};
-
-Discovered<StorageLayout> storageLayout;
-
-// It starts at 0 if the tensor has no data.
-Memory memoryOf(PyObject *tensor) {
-  const StorageLayout *layout = storageLayout.get();
-  return layout ? layout->read(storageOf(tensor))
-                : memoryThroughGetters(tensorProperty(tensor, "untyped_storage"_py));
-}
 
 // Where a tensor with elements lies in its storage, in bytes.
 struct Footprint {
@@ -139,24 +82,6 @@ private:
 
 std::shared_ptr<const Predicate> lieApart(llvm::ArrayRef<int> itemSizes) {
   return std::make_shared<Apart>(itemSizes);
-}
-
-bool storagesOverlap(llvm::ArrayRef<PyObject *> tensors, std::size_t written) {
-  llvm::SmallVector<Memory, 16> sorted;
-  for (PyObject *tensor : tensors.take_front(written))
-    if (const Memory memory = memoryOf(tensor); memory.start != 0 && memory.start < memory.end)
-      sorted.push_back(memory);
-  llvm::sort(sorted, [](const Memory &a, const Memory &b) { return a.start < b.start; });
-  for (std::size_t i = 1; i < sorted.size(); ++i)
-    if (sorted[i].start < sorted[i - 1].end && sorted[i].storage != sorted[i - 1].storage)
-      return true;
-  return llvm::any_of(tensors.drop_front(written), [&](PyObject *tensor) {
-    const Memory read = memoryOf(tensor);
-    const Memory *next =
-        llvm::partition_point(sorted, [&](const Memory &each) { return each.end <= read.start; });
-    return read.start != 0 && next != sorted.end() && next->start < read.end &&
-           next->storage != read.storage;
-  });
 }
 
 } // namespace vartrack

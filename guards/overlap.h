@@ -14,4 +14,10 @@ std::shared_ptr<const Predicate> lieApart(llvm::ArrayRef<int> itemSizes);
 // storage of these, as when both come from one NumPy array.
 bool storagesOverlap(llvm::ArrayRef<PyObject *> tensors, std::size_t written);
 
+// One source for each example, of which the first `mutated` are written to: each tensor shares its
+// storage with the same ones of those as its example does. Unless the examples' storages overlap,
+// these do not.
+std::shared_ptr<const Predicate> storageSharedAs(llvm::ArrayRef<PyObject *> examples,
+                                                 std::size_t mutated);
+
 } // namespace vartrack

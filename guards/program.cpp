@@ -5,6 +5,7 @@
 #include "support/audit.h"
 #include "support/cpython_stdlib.h"
 #include "support/hashing.h"
+#include "torch_abi/tensor_layout.h"
 
 #include <llvm/ADT/STLExtras.h>
 
@@ -94,10 +95,31 @@ bool GuardProgram::check(llvm::ArrayRef<PyObject *> slots, PyObject **gathered) 
   return passed;
 }
 
+PyObject *GuardProgram::derive(const Op &op) {
+  const auto &derived = *static_cast<const step::Derived *>(op.pointer);
+  PyObject *value = followDerived(registers_[op.base], Reader::of(derived.reader), derived.key);
+  if (value)
+    owned_.push_back(value);
+  return value;
+}
+
+// An unchanged dict keeps alive a key that it holds by identity, so that key finds the same item.
+void GuardProgram::loadItemAt(Op &op) {
+  PyObject *dict = registers_[op.base], *key = registers_[op.guard];
+  const std::uint64_t version = versionOfDict(dict);
+  if (key == op.pointer && version == op.number)
+    return;
+  PyObject *item = registers_[op.reg] = followDictItemAt(dict, key);
+  const bool lasts = item && version != 0 && !PyLong_CheckExact(key) && !PyUnicode_CheckExact(key);
+  op.pointer = key;
+  op.number = lasts ? version : kNoVersion;
+}
+
 bool GuardProgram::holdsOver(const Op &op) const {
   llvm::SmallVector<PyObject *, 8> values;
+  values.resize_for_overwrite(op.reg);
   for (std::uint32_t i = 0; i < op.reg; ++i)
-    if (!values.emplace_back(registers_[operands_[op.base + i]]))
+    if (!(values[i] = registers_[operands_[op.base + i]]))
       return false;
   return static_cast<const Predicate *>(op.pointer)->holds(values);
 }
@@ -132,14 +154,20 @@ bool GuardProgram::distinctOver(const Op &op) {
 
 bool GuardProgram::run(llvm::ArrayRef<PyObject *> slots) {
   PyObject **r = registers_.data();
-  const auto enterBlock = [](Op *begin, std::uint64_t version) {
-    if (version == begin->number)
-      return begin + begin->base;
+  const auto enterBlock = [&](Op *begin, std::uint64_t version) {
+    if (version == begin->number) [[likely]]
+      return begin;
     begin->number = kNoVersion;
-    return begin;
+    return &bodies_[begin->base];
   };
-  const auto endBlock = [](Op *end, std::uint64_t version) {
-    (end - end->base)->number = version ? version : kNoVersion;
+  const auto endBlock = [&](const Op *end, std::uint64_t version) {
+    ops_[end->base].number = version ? version : kNoVersion;
+    return &ops_[end->base];
+  };
+  const auto peek = [&](const Op &op, auto read) {
+    const TensorLayout *layout = TensorLayout::known;
+    PyObject *value = layout && r[op.base] ? read(*layout, r[op.base]) : nullptr;
+    r[op.reg] = value ? value : derive(op);
   };
 
   for (Op *op = ops_.data();; ++op) {
@@ -147,7 +175,7 @@ bool GuardProgram::run(llvm::ArrayRef<PyObject *> slots) {
     switch (op->code) {
     case Code::Slot: r[op->reg] = op->number < slots.size() ? slots[op->number] : nullptr; continue;
     case Code::DictItem: r[op->reg] = followDictItem(r[op->base], objectAt(op->pointer)); continue;
-    case Code::DictItemAt: r[op->reg] = followDictItemAt(r[op->base], r[op->number]); continue;
+    case Code::DictItemAt: loadItemAt(*op); continue;
     case Code::Item:
       r[op->reg] = followItem(r[op->base], static_cast<Py_ssize_t>(op->number));
       continue;
@@ -159,24 +187,24 @@ bool GuardProgram::run(llvm::ArrayRef<PyObject *> slots) {
       r[op->reg] =
           followMember(r[op->base], objectAt(op->pointer), static_cast<Py_ssize_t>(op->number));
       continue;
-    case Code::Derived: {
-      const auto &derived = *static_cast<const step::Derived *>(op->pointer);
-      r[op->reg] = followDerived(r[op->base], Reader::of(derived.reader), derived.key);
-      if (r[op->reg])
-        owned_.push_back(r[op->reg]);
+    case Code::Derived: r[op->reg] = derive(*op); continue;
+    case Code::IsLeaf:
+      peek(*op, [](auto &layout, PyObject *tensor) { return layout.peekIsLeaf(tensor); });
       continue;
-    }
+    case Code::Grad:
+      peek(*op, [](auto &layout, PyObject *tensor) { return layout.peekGradOfLeaf(tensor); });
+      continue;
 
     case Code::DictBlock: op = enterBlock(op, versionOfDict(r[op->reg])); continue;
-    case Code::DictBlockEnd: endBlock(op, versionOfDict(r[op->reg])); continue;
+    case Code::DictBlockEnd: op = endBlock(op, versionOfDict(r[op->reg])); continue;
     case Code::TypeBlock: op = enterBlock(op, versionOfType(r[op->reg])); continue;
-    case Code::TypeBlockEnd: endBlock(op, versionOfType(r[op->reg])); continue;
+    case Code::TypeBlockEnd: op = endBlock(op, versionOfType(r[op->reg])); continue;
     case Code::ObjectBlock: {
       PyObject *object = r[op->reg];
       ok = object && Py_TYPE(object) == op->pointer;
       if (!ok)
         break;
-      PyObject *dict = r[(++op)->reg] = cpython::instanceDict(object);
+      PyObject *dict = cpython::instanceDict(object);
       op = enterBlock(op, dict ? cpython::dictVersion(dict) : 0);
       continue;
     }
@@ -195,10 +223,21 @@ bool GuardProgram::run(llvm::ArrayRef<PyObject *> slots) {
     case Code::HasKeys: ok = hasKeysInOrder(r[op->reg], objectAt(op->pointer)); break;
     case Code::Distinct: ok = distinctOver(*op); break;
     case Code::EmptyDicts: ok = allEmpty(*op); break;
+    case Code::Tensors:
+      if (const std::optional<std::uint32_t> failed = batches_[op->base].firstFailure(r)) {
+        op->guard = *failed;
+        ok = false;
+      }
+      break;
     case Code::Holds: ok = holdsOver(*op); break;
     case Code::HoldsOne:
       ok = r[op->reg] && static_cast<const Predicate *>(op->pointer)->holds({r + op->reg, 1});
       break;
+    case Code::HoldsTwo: {
+      PyObject *const both[] = {r[op->reg], r[op->base]};
+      ok = both[0] && both[1] && static_cast<const Predicate *>(op->pointer)->holds(both);
+      break;
+    }
     case Code::Pass: return true;
     }
     if (!ok) {

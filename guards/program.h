@@ -1,13 +1,15 @@
 // guards/program.h: all of a region's guards as one flat program over registers.
 //
 // Each source is loaded once. What a dict or a class binds is checked inside a block, which is
-// skipped while the version of that dict or class is the one that last passed.
+// skipped while the version of that dict or class is the one that last passed. The blocks' bodies
+// stand apart, so that what runs on every call lies close together.
 //
 // Invariant: registers borrow. Those loaded inside a block stay valid from call to call, because
 // an unchanged dict or class still owns their objects; pinned objects are watched for their death.
 #pragma once
 
 #include "guards/guard.h"
+#include "guards/tensor_batch.h"
 
 #include <cstdint>
 #include <vector>
@@ -42,12 +44,16 @@ private:
     TypeAttr,
     Member,
     Derived,
-    // Blocks over `reg`, of `base` operations. The end stores the version in the beginning.
+    // A Derived whose answer can mostly be read from the tensor.
+    IsLeaf,
+    Grad,
+    // Blocks over `reg`, whose body starts after place `base`. The end's `base` is the place of the
+    // beginning, in which it stores the version.
     DictBlock,
     DictBlockEnd,
     TypeBlock,
     TypeBlockEnd,
-    // A HasType, an InstanceDict into the next operation's register, and that DictBlock.
+    // A HasType, and a DictBlock over the instance's dict, which the body loads.
     ObjectBlock,
     // Checks of `reg`.
     Present,
@@ -64,8 +70,10 @@ private:
     Distinct,
     Holds,
     EmptyDicts, // Every other operand is the guard to blame.
-    // A Holds with the one register `reg`.
+    Tensors,    // The batch at place `base`.
+    // A Holds with the one register `reg`, and with `base` as well.
     HoldsOne,
+    HoldsTwo,
     Pass,
   };
 
@@ -76,12 +84,15 @@ private:
     Code code;
     std::uint32_t reg = 0;
     std::uint32_t base = 0;
-    std::uint32_t guard = 0;       // The one to blame if a check fails.
+    std::uint32_t guard =
+        0; // The one to blame if a check fails; for DictItemAt, the key's register.
     const void *pointer = nullptr; // A key, an expected object, a reader's step or a predicate.
     std::uint64_t number = 0;      // An index, an offset, a length, or a block's version.
   };
 
   bool run(llvm::ArrayRef<PyObject *> slots);
+  PyObject *derive(const Op &op);
+  void loadItemAt(Op &op);
   bool holdsOver(const Op &op) const;
   bool distinctOver(const Op &op);
   bool allEmpty(Op &op) const;
@@ -90,6 +101,8 @@ private:
   std::vector<const Source *> gatheredSources_;
   std::vector<std::uint32_t> gatheredRegisters_;
   std::vector<Op> ops_;
+  std::vector<Op> bodies_;
+  std::vector<TensorBatch> batches_;
   std::vector<std::uint32_t> operands_;
   std::vector<PyObject *> registers_;
   std::vector<PyObject *> owned_;     // What readers gave during this check.

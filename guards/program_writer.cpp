@@ -1,8 +1,10 @@
 // guards/program_writer.cpp: orders loads and checks, and finds those that a version vouches for.
 #include "guards/program.h"
 
+#include "guards/tensor_check.h"
 #include "sources/follow.h"
 
+#include <llvm/ADT/DenseMap.h>
 #include <llvm/ADT/STLExtras.h>
 
 #include <cstddef>
@@ -39,10 +41,32 @@ bool isReadOnlyMember(const Source *source) {
          isMember(source, &PyMethod_Type, offsetof(PyMethodObject, im_self));
 }
 
+bool isReadBy(const Source *source, ReaderId reader) {
+  const auto *derived = get_if<step::Derived>(&source->step);
+  return derived && derived->reader == reader;
+}
+
+bool isGrad(const Source *source) { return isReadBy(source, ReaderId::TensorGrad); }
+
+bool isLeafFlag(const Source *source) {
+  return isReadBy(source, ReaderId::TensorProperty) &&
+         sameConstant("is_leaf"_py, get_if<step::Derived>(&source->step)->key);
+}
+
+// `len(x) == 3` as a fact about `x`, for which a version can vouch.
+std::optional<Guard> asLengthOfBase(const Guard &guard) {
+  const auto *equals = get_if<fact::Equals>(&guard.fact);
+  if (!equals || !isReadBy(guard.source, ReaderId::Length) ||
+      !PyLong_CheckExact(equals->value.get()))
+    return std::nullopt;
+  return Guard{guard.source->base,
+               fact::HasLength{PyNumber_AsSsize_t(equals->value.get(), nullptr)}};
+}
+
 } // namespace
 
-// A source's register is its id. Sources form a forest, which is walked depth first, so that the
-// checks of one object stand together.
+// A source's register is its id. Sources form a forest, which is walked level by level: the checks
+// of one level do not wait for each other, so the processor overlaps their reads of memory.
 class ProgramWriter {
 public:
   ProgramWriter(GuardProgram &program, const GuardSet &guards)
@@ -51,7 +75,8 @@ public:
 
   void write() {
     program_.registers_.resize(sources_.size());
-    program_.ops_.reserve(sources_.size() + guards_.size());
+    program_.bodies_.reserve(sources_.size() + guards_.size());
+    program_.bodies_.push_back({Code::Pass}); // The first body starts after it.
     for (const Source *source : program_.gatheredSources_) {
       use(source);
       program_.gatheredRegisters_.push_back(source->id);
@@ -64,9 +89,12 @@ public:
     for (const bool calls : {true, false})
       for (const Source *root : roots_)
         if (isCalled(root) == calls)
-          walk(root);
-    for (std::size_t i = 0; i < keyed_.size(); ++i)
-      walk(keyed_[i]);
+          walk({root});
+    for (llvm::ArrayRef<const Source *> rest = keyed_; !rest.empty();) {
+      const auto ready = rest.take_while([&](const Source *source) { return canLoad(source); });
+      rest = rest.drop_front(ready.size());
+      walk(ready);
+    }
     for (const std::uint32_t index : llvm::reverse(joint_))
       emitCheck(index);
     if (!emptyDicts_.empty()) {
@@ -85,11 +113,17 @@ private:
     PyTypeObject *type = nullptr; // As guarded.
     bool used = false;
     bool loaded = false;
-    bool implied = false; // Another check fails if the value is absent.
+    bool implied = false;       // Another check fails if the value is absent.
+    bool isKnownLength = false; // A check of its base says which int it is.
   };
 
   Node &node(const Source *source) { return nodes_[source->id]; }
-  void emit(Op op) { program_.ops_.push_back(op); }
+  void emit(Op op) { (inBlock_ ? program_.bodies_ : program_.ops_).push_back(op); }
+
+  const Guard &guardAt(std::uint32_t index) const {
+    const auto found = restated_.find(index);
+    return found == restated_.end() ? guards_[index] : found->second;
+  }
 
   // Marks a source, and all that its path goes through, as needing a register.
   void use(const Source *source) {
@@ -126,10 +160,23 @@ private:
     return guard.source;
   }
 
+  // By a guard that has been placed.
+  bool isImplied(const Guard &guard) {
+    if (const auto *type = get_if<fact::HasType>(&guard.fact))
+      return node(guard.source).isKnownLength && pinnedObject(type->type) == asObject(&PyLong_Type);
+    if (get_if<fact::NotNone>(&guard.fact))
+      return node(guard.source).type && node(guard.source).type != Py_TYPE(Py_None);
+    return get_if<fact::Present>(&guard.fact) && node(guard.source).implied;
+  }
+
   // Files a guard under its subject, or among the joint ones. Guards come last first.
   void place(std::uint32_t index) {
-    const Guard &guard = guards_[index];
-    if (guard.source && get_if<fact::Present>(&guard.fact) && node(guard.source).implied)
+    if (std::optional<Guard> restated = asLengthOfBase(guards_[index])) {
+      node(guards_[index].source).isKnownLength = node(guards_[index].source).implied = true;
+      restated_.try_emplace(index, std::move(*restated));
+    }
+    const Guard &guard = guardAt(index);
+    if (isImplied(guard))
       return;
     const Source *subject = subjectOf(guard);
     if (guard.source && !get_if<fact::Absent>(&guard.fact) && !get_if<fact::IsNot>(&guard.fact))
@@ -174,15 +221,59 @@ private:
   // Emits, and unlinks, the source's checks that `wanted` picks.
   template <class F> void emitChecks(const Source *source, F wanted) {
     for (std::uint32_t *link = &node(source).firstGuard; *link != kNone;) {
-      if (wanted(guards_[*link].fact))
+      if (wanted(guardAt(*link).fact))
         emitCheck(std::exchange(*link, nextGuard_[*link]));
       else
         link = &nextGuard_[*link];
     }
   }
 
+  // Unlinks the first of the source's guards that `wanted` picks, and gives it, or kNone.
+  template <class F> std::uint32_t takeGuard(const Source *source, F wanted) {
+    for (std::uint32_t *link = &node(source).firstGuard; *link != kNone; link = &nextGuard_[*link])
+      if (wanted(guardAt(*link).fact))
+        return std::exchange(*link, nextGuard_[*link]);
+    return kNone;
+  }
+
+  std::uint32_t takeTypeGuard(const Source *source) {
+    return takeGuard(source, [&](const Fact &fact) {
+      const auto *type = get_if<fact::HasType>(&fact);
+      return type && pinnedObject(type->type) == asObject(node(source).type);
+    });
+  }
+
   void emitTypeCheck(const Source *source) {
     emitChecks(source, [](const Fact &fact) { return get_if<fact::HasType>(&fact); });
+  }
+
+  // Puts off a tensor's check to the end of its level.
+  void batchTensorCheck(const Source *source) {
+    PyTypeObject *type = node(source).type;
+    std::optional<TensorView> form;
+    const std::uint32_t guard = takeGuard(source, [&](const Fact &fact) {
+      const auto *custom = get_if<fact::Holds>(&fact);
+      form = custom ? viewFixedBy(*custom->predicate) : std::nullopt;
+      return form && TensorBatch::canTake(type, *form);
+    });
+    if (guard == kNone)
+      return;
+    std::vector<TensorBatch> &batches = program_.batches_;
+    // The highest bit is cleared since the map keeps two such keys for itself.
+    std::size_t &place =
+        openBatches_.try_emplace(TensorBatch::hashOf(type, *form) >> 1, SIZE_MAX).first->second;
+    if (place == SIZE_MAX || !batches[place].isFor(type, *form)) {
+      place = batches.size();
+      batches.emplace_back(type, *form);
+    }
+    const std::uint32_t typeGuard = dictWithBlock(source) ? kNone : takeTypeGuard(source);
+    batches[place].add({source->id, typeGuard == kNone ? guard : typeGuard, guard});
+  }
+
+  void emitBatches() {
+    for (; emittedBatches_ < program_.batches_.size(); ++emittedBatches_)
+      emit({.code = Code::Tensors, .base = emittedBatches_});
+    openBatches_.clear();
   }
 
   bool isCalled(const Source *root) {
@@ -195,20 +286,26 @@ private:
     return isMro(source) || isClosure(source) || type == &PyTuple_Type;
   }
 
-  void walk(const Source *root) {
-    llvm::SmallVector<const Source *, 32> pending = {root};
-    while (!pending.empty()) {
-      const Source *source = pending.pop_back_val();
-      emitLoad(source);
-      if (!emitObjectBlock(source)) {
-        emitTypeCheck(source);
-        emitDictBlock(source);
-        emitTypeBlock(source);
+  // The first of the keyed sources that are left always can be, since it only uses earlier ones.
+  bool canLoad(const Source *keyed) {
+    return node(keyed->base).loaded && node(get_if<step::DictItemAt>(&keyed->step)->key).loaded;
+  }
+
+  void walk(llvm::ArrayRef<const Source *> roots) {
+    llvm::SmallVector<const Source *, 16> level(roots.begin(), roots.end()), next;
+    for (; !level.empty(); level.swap(next), next.clear()) {
+      for (const Source *source : level) {
+        emitLoad(source);
+        batchTensorCheck(source);
+        if (!emitObjectBlock(source)) {
+          emitDictBlock(source);
+          emitTypeCheck(source);
+          emitTypeBlock(source);
+        }
+        emitChecks(source, [](const Fact &) { return true; });
+        forEachChild(source, [&](const Source *child) { next.push_back(child); });
       }
-      emitChecks(source, [](const Fact &) { return true; });
-      const std::size_t first = pending.size();
-      forEachChild(source, [&](const Source *child) { pending.push_back(child); });
-      std::reverse(pending.begin() + static_cast<std::ptrdiff_t>(first), pending.end());
+      emitBatches();
     }
   }
 
@@ -232,16 +329,15 @@ private:
     });
   }
 
-  template <class F> void emitBlock(const Source *source, Code begin, Code end, F body) {
-    std::vector<Op> &ops = program_.ops_;
-    const std::size_t start = ops.size();
-    emit({.code = begin, .reg = source->id, .number = GuardProgram::kNoVersion});
+  template <class F> void emitBlock(Op begin, Code end, const Source *versioned, F body) {
+    const auto place = static_cast<std::uint32_t>(program_.ops_.size());
+    begin.base = static_cast<std::uint32_t>(program_.bodies_.size() - 1);
+    begin.number = GuardProgram::kNoVersion;
+    emit(begin);
+    inBlock_ = true;
     body();
-    const auto length = static_cast<std::uint32_t>(ops.size() - start);
-    if (length == 1)
-      return ops.pop_back();
-    ops[start].base = length;
-    emit({.code = end, .reg = source->id, .base = length});
+    emit({.code = end, .reg = versioned->id, .base = place});
+    inBlock_ = false;
   }
 
   bool hasUnloadedChild(const Source *source, bool (*wanted)(const Source *)) {
@@ -253,23 +349,31 @@ private:
 
   static bool isDictItem(const Source *source) { return get_if<step::DictItem>(&source->step); }
 
+  // The checks that hold for as long as a dict's version does.
+  void emitDictBody(const Source *source) {
+    PyTypeObject *type = node(source).type;
+    if (type && cpython::isImmutableType(type))
+      emitTypeCheck(source);
+    // An OrderedDict's version says nothing of its order.
+    const bool plainOrder = type && !PyType_IsSubtype(type, &PyODict_Type);
+    emitChecks(source, [&](const Fact &fact) {
+      const auto *keys = get_if<fact::HasKeys>(&fact);
+      return keys ? plainOrder || PyTuple_GET_SIZE(keys->keys.get()) == 1
+                  : get_if<fact::HasLength>(&fact) || get_if<fact::Present>(&fact);
+    });
+    forEachChild(source, [&](const Source *child) {
+      if (isDictItem(child))
+        emitVouched(child);
+    });
+  }
+
   void emitDictBlock(const Source *source) {
     if (!hasUnloadedChild(source, isDictItem))
       return;
-    // An OrderedDict's version says nothing of its order.
-    PyTypeObject *type = node(source).type;
-    const bool plainOrder = type && !PyType_IsSubtype(type, &PyODict_Type);
-    emitBlock(source, Code::DictBlock, Code::DictBlockEnd, [&] {
-      emitChecks(source, [&](const Fact &fact) {
-        const auto *keys = get_if<fact::HasKeys>(&fact);
-        return keys ? plainOrder || PyTuple_GET_SIZE(keys->keys.get()) == 1
-                    : get_if<fact::HasLength>(&fact) || get_if<fact::Present>(&fact);
-      });
-      forEachChild(source, [&](const Source *child) {
-        if (isDictItem(child))
-          emitVouched(child);
-      });
-    });
+    if (node(source).type && !cpython::isImmutableType(node(source).type))
+      emitTypeCheck(source);
+    emitBlock({Code::DictBlock, source->id}, Code::DictBlockEnd, source,
+              [&] { emitDictBody(source); });
   }
 
   void emitTypeBlock(const Source *source) {
@@ -277,7 +381,7 @@ private:
       return get_if<step::TypeAttr>(&child->step) || isMro(child);
     };
     if (hasUnloadedChild(source, vouched))
-      emitBlock(source, Code::TypeBlock, Code::TypeBlockEnd, [&] {
+      emitBlock({Code::TypeBlock, source->id}, Code::TypeBlockEnd, source, [&] {
         forEachChild(source, [&](const Source *child) {
           if (vouched(child))
             emitVouched(child);
@@ -285,22 +389,26 @@ private:
       });
   }
 
-  // Fuses the commonest run of operations: an instance's type, its __dict__, and that one's block.
-  bool emitObjectBlock(const Source *source) {
+  const Source *dictWithBlock(const Source *object) {
     const Source *dict = nullptr;
-    forEachChild(source, [&](const Source *child) {
+    forEachChild(object, [&](const Source *child) {
       if (get_if<step::InstanceDict>(&child->step) && hasUnloadedChild(child, isDictItem))
         dict = child;
     });
-    const std::size_t start = program_.ops_.size();
-    if (dict)
-      emitTypeCheck(source);
-    if (program_.ops_.size() == start)
+    return dict;
+  }
+
+  // Fuses the commonest run of operations: an instance's type, its __dict__, and that one's block.
+  bool emitObjectBlock(const Source *source) {
+    const Source *dict = dictWithBlock(source);
+    const std::uint32_t guard = dict && node(source).type ? takeTypeGuard(source) : kNone;
+    if (guard == kNone)
       return false;
-    program_.ops_.back().code = Code::ObjectBlock;
-    program_.mayAllocate_ = true;
-    node(dict).loaded = true;
-    emitDictBlock(dict);
+    emitBlock({Code::ObjectBlock, source->id, 0, guard, node(source).type}, Code::DictBlockEnd,
+              dict, [&] {
+                emitLoad(dict);
+                emitDictBody(dict);
+              });
     return true;
   }
 
@@ -310,18 +418,26 @@ private:
     const auto load = [&](Code code, const void *pointer, std::int64_t number = 0) {
       emit({code, source->id, source->base ? source->base->id : 0, kNone, pointer,
             static_cast<std::uint64_t>(number)});
-      program_.mayAllocate_ |= code == Code::Derived || code == Code::InstanceDict;
+      program_.mayAllocate_ |= code == Code::InstanceDict || get_if<step::Derived>(&source->step);
     };
     match(
         source->step, [&](const step::Slot &slot) { load(Code::Slot, nullptr, slot.index); },
         [&](const step::Pinned &) {},
         [&](const step::DictItem &item) { load(Code::DictItem, item.key); },
-        [&](const step::DictItemAt &item) { load(Code::DictItemAt, nullptr, item.key->id); },
+        [&](const step::DictItemAt &item) {
+          emit({Code::DictItemAt, source->id, source->base->id, item.key->id, nullptr,
+                GuardProgram::kNoVersion});
+        },
         [&](const step::Item &item) { load(Code::Item, nullptr, item.index); },
         [&](const step::InstanceDict &) { load(Code::InstanceDict, nullptr); },
         [&](const step::TypeAttr &attr) { load(Code::TypeAttr, attr.name); },
         [&](const step::Member &m) { load(Code::Member, pinnedObject(m.owner), m.offset); },
-        [&](const step::Derived &derived) { load(Code::Derived, &derived); });
+        [&](const step::Derived &derived) {
+          load(isGrad(source)       ? Code::Grad
+               : isLeafFlag(source) ? Code::IsLeaf
+                                    : Code::Derived,
+               &derived);
+        });
   }
 
   std::uint32_t listOperands(llvm::ArrayRef<const Source *> list) {
@@ -332,7 +448,7 @@ private:
   }
 
   void emitCheck(std::uint32_t index) {
-    const Guard &guard = guards_[index];
+    const Guard &guard = guardAt(index);
     const auto check = [&](Code code, const void *pointer = nullptr, std::uint32_t base = 0,
                            std::int64_t number = 0) {
       emit({code, guard.source->id, base, index, pointer, static_cast<std::uint64_t>(number)});
@@ -369,6 +485,8 @@ private:
         [&](const fact::Holds &f) {
           if (f.sources.size() == 1)
             emit({Code::HoldsOne, f.sources[0]->id, 0, index, f.predicate.get()});
+          else if (f.sources.size() == 2)
+            emit({Code::HoldsTwo, f.sources[0]->id, f.sources[1]->id, index, f.predicate.get()});
           else
             emit({Code::Holds, count(f.sources.size()), listOperands(f.sources), index,
                   f.predicate.get()});
@@ -384,6 +502,10 @@ private:
   std::vector<std::uint32_t> emptyDicts_; // Pairs of a register and a guard.
   std::vector<const Source *> roots_;
   std::vector<const Source *> keyed_; // Loaded late, since each needs its key as well.
+  llvm::DenseMap<std::uint32_t, Guard> restated_;
+  llvm::DenseMap<std::uint64_t, std::size_t> openBatches_; // By the hash of their form.
+  std::uint32_t emittedBatches_ = 0;
+  bool inBlock_ = false;
 };
 
 GuardProgram::GuardProgram(const GuardSet &guards, llvm::ArrayRef<const Source *> gathered)

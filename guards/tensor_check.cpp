@@ -1,7 +1,5 @@
 #include "guards/tensor_check.h"
 
-#include "guards/overlap.h"
-#include "support/hashing.h"
 #include "support/text.h"
 
 #include <llvm/ADT/STLExtras.h>
@@ -70,6 +68,19 @@ public:
     return llvm::join(fields, ", ");
   }
 
+  std::optional<TensorView> fixedView() const {
+    const auto isWildcard = [](std::int64_t extent) { return extent < 0; };
+    if (!direct_ || llvm::any_of(expected_.sizes, isWildcard) ||
+        llvm::any_of(expected_.strides, isWildcard))
+      return std::nullopt;
+    return TensorView{.rank = expected_.sizes.size(),
+                      .sizes = expected_.sizes.data(),
+                      .strides = expected_.strides.data(),
+                      .dtypeAndDevice = dtypeAndDevice_,
+                      .keys = expected_.keys,
+                      .requiresGrad = expected_.requiresGrad};
+  }
+
 private:
   bool extentsMatch(std::size_t rank, const std::int64_t *sizes,
                     const std::int64_t *strides) const {
@@ -102,74 +113,15 @@ private:
   TensorFields expected_;
 };
 
-class StorageCheck final : public Predicate {
-public:
-  StorageCheck(llvm::ArrayRef<PyObject *> examples, std::size_t mutated)
-      : mutated_(mutated), mayOverlap_(storagesOverlap(examples, mutated)) {
-    groupByStorage(examples, [&](std::size_t, std::uint32_t group) {
-      groups_.push_back(group);
-      return true;
-    });
-  }
-
-  bool holds(llvm::ArrayRef<PyObject *> values) const override {
-    return groupByStorage(
-               values, [&](std::size_t i, std::uint32_t group) { return groups_[i] == group; }) &&
-           (mayOverlap_ || !storagesOverlap(values, mutated_));
-  }
-
-  std::string describe(llvm::ArrayRef<std::string> paths) const override {
-    std::string text = "check_storage_sharing(mutated=[";
-    for (std::size_t i = 0; i < mutated_; ++i)
-      text += (i ? ", " : "") + paths[i];
-    return fmt::format("{}], others={})", text, paths.size() - mutated_);
-  }
-
-  std::string found(llvm::ArrayRef<PyObject *>) const override {
-    return "inputs that share memory in another way";
-  }
-
-private:
-  static constexpr std::uint32_t kAlone = 0;
-
-  // Tells `visit`, for each tensor, one more than the index of the first mutated tensor before it
-  // that has its storage. The table is open-addressed, and at most a quarter full.
-  template <class Visit>
-  bool groupByStorage(llvm::ArrayRef<PyObject *> tensors, Visit visit) const {
-    const std::size_t mask = llvm::NextPowerOf2(4 * mutated_) - 1;
-    llvm::SmallVector<std::uint32_t, 64> table(mask + 1, kAlone);
-    llvm::SmallVector<const void *, 16> storages(mutated_);
-    for (std::size_t i = 0; i < tensors.size(); ++i) {
-      if (!isTensor(tensors[i]))
-        return false;
-      const void *storage = storageOf(tensors[i]);
-      std::size_t slot = hashAddress(storage) & mask;
-      while (table[slot] != kAlone && storages[table[slot] - 1] != storage)
-        slot = (slot + 1) & mask;
-      if (!visit(i, table[slot]))
-        return false;
-      if (i < mutated_ && table[slot] == kAlone) {
-        storages[i] = storage;
-        table[slot] = i + 1;
-      }
-    }
-    return true;
-  }
-
-  std::size_t mutated_;
-  bool mayOverlap_;
-  std::vector<std::uint32_t> groups_;
-};
-
 } // namespace
 
 std::shared_ptr<const Predicate> tensorMatches(PyObject *example, TensorFields expected) {
   return std::make_shared<TensorCheck>(example, std::move(expected));
 }
 
-std::shared_ptr<const Predicate> storageSharedAs(llvm::ArrayRef<PyObject *> examples,
-                                                 std::size_t mutated) {
-  return std::make_shared<StorageCheck>(examples, mutated);
+std::optional<TensorView> viewFixedBy(const Predicate &predicate) {
+  const auto *check = dynamic_cast<const TensorCheck *>(&predicate);
+  return check ? check->fixedView() : std::nullopt;
 }
 
 } // namespace vartrack

@@ -1,8 +1,10 @@
-// guards/tensor_check.h: facts about tensors and the storages that they share.
+// guards/tensor_check.h: facts about a tensor's metadata.
 #pragma once
 
 #include "guards/guard.h"
 #include "torch_abi/tensor_fields.h"
+
+#include <optional>
 
 namespace vartrack {
 
@@ -16,10 +18,7 @@ constexpr std::int64_t strideSpanning(std::size_t dim) {
 // One source: a tensor with these fields, which are those of `example` but for the wildcards.
 std::shared_ptr<const Predicate> tensorMatches(PyObject *example, TensorFields expected);
 
-// One source for each example, of which the first `mutated` are written to: each tensor shares its
-// storage with the same ones of those as its example does. Unless the examples' storages overlap,
-// these do not.
-std::shared_ptr<const Predicate> storageSharedAs(llvm::ArrayRef<PyObject *> examples,
-                                                 std::size_t mutated);
+// If the predicate is such a one, with no wildcard, and a view can answer it: what that must show.
+std::optional<TensorView> viewFixedBy(const Predicate &predicate);
 
 } // namespace vartrack

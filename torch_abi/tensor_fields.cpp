@@ -3,9 +3,12 @@
 #include "support/cpython.h"
 #include "torch_abi/global_modes.h"
 #include "torch_abi/probing.h"
+#include "torch_abi/tensor_layout.h"
+
+#include <llvm/ADT/STLExtras.h>
 
 #include <algorithm>
-#include <cstring>
+#include <bit>
 #include <optional>
 
 namespace vartrack {
@@ -60,53 +63,45 @@ const void *storageThroughGetters(PyObject *tensor) {
 
 // --- Directly.
 
-template <class T> T load(const void *base, std::size_t offset) {
-  T value;
-  std::memcpy(&value, static_cast<const char *>(base) + offset, sizeof value);
-  return value;
+bool viewDirectly(const TensorLayout &layout, PyObject *tensor, TensorView &out) {
+  const TensorLayout::Impl *impl = layout.implOf(tensor);
+  out.keys = layout.keys(impl);
+  if (layout.answersItself(impl))
+    return false;
+  out.rank = layout.rank(impl);
+  const bool isInline = out.rank <= TensorLayout::kInlineRank;
+  out.sizes =
+      isInline ? layout.extents(impl) : loadAt<const std::int64_t *>(layout.extents(impl), 0);
+  out.strides = out.sizes + (isInline ? TensorLayout::kInlineRank : out.rank);
+  out.storageOffset = layout.storageOffset(impl);
+  out.dtypeAndDevice = layout.dtypeAndDevice(impl);
+  out.requiresGrad = layout.requiresGrad(impl);
+  return true;
 }
 
-// Where a TensorImpl keeps things. Its rank is followed by ten words (five sizes and five strides,
-// or a pointer to more), the storage offset, the element count, the dtype and the device.
-class TensorLayout {
+// Finds the offsets, and tries them on samples.
+class FoundLayout : public TensorLayout {
 public:
-  static std::optional<TensorLayout> discover();
-
-  bool view(PyObject *tensor, TensorView &out) const {
-    const char *impl = implOf(tensor);
-    out.keys = load<std::uint64_t>(impl, keys_);
-    if (out.keys & pythonKey_)
-      return false;
-    out.rank = load<std::size_t>(impl, rank_);
-    const auto *words = reinterpret_cast<const std::int64_t *>(impl + rank_ + kWord);
-    const bool isInline = out.rank <= kInlineRank;
-    out.sizes = isInline ? words : load<const std::int64_t *>(words, 0);
-    out.strides = out.sizes + (isInline ? kInlineRank : out.rank);
-    out.storageOffset = words[2 * kInlineRank];
-    out.dtypeAndDevice = load<std::uint32_t>(impl, rank_ + (2 * kInlineRank + 3) * kWord);
-    out.requiresGrad = requiresGrad_(impl);
-    return true;
-  }
-  std::uint64_t keys(PyObject *tensor) const { return load<std::uint64_t>(implOf(tensor), keys_); }
-  const void *storage(PyObject *tensor) const { return load<void *>(implOf(tensor), storage_); }
+  static std::optional<FoundLayout> discover();
 
 private:
-  static constexpr std::size_t kWord = 8, kInlineRank = 5, kImplWords = 22;
+  static constexpr std::size_t kImplWords = 22, kAutogradWords = 20;
   static constexpr std::size_t kWordsFromRank = 2 * kInlineRank + 5; // The keys are the last.
 
   static bool findWord(const void *base, std::size_t words, std::uint64_t value, std::size_t &at) {
     for (at = 0; at < words * kWord; at += kWord)
-      if (load<std::uint64_t>(base, at) == value)
+      if (loadAt<std::uint64_t>(base, at) == value)
         return true;
     return false;
   }
-  const char *implOf(PyObject *tensor) const { return load<const char *>(tensor, impl_); }
+  static bool findWord(const void *base, std::size_t words, const void *value, std::size_t &at) {
+    return value && findWord(base, words, reinterpret_cast<std::uintptr_t>(value), at);
+  }
   bool locate(PyObject *sample);
   bool agreesOn(PyObject *samples) const;
-
-  std::size_t impl_ = 0, rank_ = 0, keys_ = 0, storage_ = 0;
-  std::uint64_t pythonKey_ = 0;
-  bool (*requiresGrad_)(const void *) = nullptr;
+  bool locatePolicies(PyObject *samples);
+  bool locateAutograd(PyObject *leaf, PyObject *grad, PyObject *spare);
+  bool agreesOnAutograd(PyObject *samples) const;
 };
 
 // The first is searched for its sizes. Each of the others differs in dtype or device.
@@ -119,33 +114,53 @@ constexpr char kSamples[] = R"((
 
 constexpr std::size_t kFirstSampleRank = 3, kFirstSampleSize = 7919;
 
-bool TensorLayout::locate(PyObject *sample) {
+// The second becomes the gradient of the first, and the third stops requiring one.
+constexpr char kAutogradSamples[] = R"(torch.inference_mode(False)(lambda: (
+    leaf := torch.empty(2, dtype=torch.float32, device="cpu", requires_grad=True),
+    torch.empty_like(leaf),
+    torch.empty_like(leaf, requires_grad=True),
+    torch.empty_like(leaf, requires_grad=True),
+    leaf.clone(),
+    leaf[1:],
+))())";
+
+// Wrappers: each but the first answers for one thing itself.
+constexpr char kWrapperSamples[] = R"((lambda cls: tuple(
+    torch.Tensor._make_wrapper_subclass(cls, (2, 3), device="cpu", **option)
+    for option in (
+        {},
+        {"dispatch_sizes_strides_policy": "strides"},
+        {"dispatch_sizes_strides_policy": "sizes"},
+        {"dispatch_device": True},
+        {"dispatch_layout": True},
+    )
+))(type("Sample", (torch.Tensor,), {"__torch_dispatch__": classmethod(lambda *_: NotImplemented)})))";
+
+bool FoundLayout::locate(PyObject *sample) {
   const std::size_t objectWords = asType("_C.TensorBase"_torch)->tp_basicsize / kWord;
   const std::uint64_t address = unsignedOf(baseAttribute(sample, "_cdata"_py));
-  if (!address || !findWord(sample, objectWords, address, impl_))
+  if (!address || !findWord(sample, objectWords, address, implAt))
     return false;
-  const char *impl = implOf(sample);
-  const std::uint64_t keys = keysThroughGetters(sample);
-  const auto storage = reinterpret_cast<std::uintptr_t>(storageThroughGetters(sample));
-  if (!findWord(impl, kImplWords, kFirstSampleSize, rank_) || rank_ == 0)
+  const Impl *impl = implOf(sample);
+  if (!findWord(impl, kImplWords, kFirstSampleSize, rankAt) || rankAt == 0)
     return false;
-  rank_ -= kWord;
-  return load<std::size_t>(impl, rank_) == kFirstSampleRank &&
-         findWord(impl, rank_ / kWord + kWordsFromRank, keys, keys_) &&
-         findWord(impl, kImplWords, storage, storage_);
+  rankAt -= kWord;
+  return rank(impl) == kFirstSampleRank &&
+         findWord(impl, rankAt / kWord + kWordsFromRank, keysThroughGetters(sample), keysAt) &&
+         findWord(impl, kImplWords, storageThroughGetters(sample), storageAt);
 }
 
-bool TensorLayout::agreesOn(PyObject *samples) const {
+bool FoundLayout::agreesOn(PyObject *samples) const {
   llvm::SmallVector<std::uint32_t, 4> codes;
   for (PyObject *sample : itemsOf(samples)) {
     TensorFields told;
     TensorView seen;
-    if (!readThroughGetters(sample, told) || !view(sample, seen) ||
+    if (!readThroughGetters(sample, told) || !viewDirectly(*this, sample, seen) ||
         seen.rank != told.sizes.size() || seen.keys != told.keys ||
         seen.requiresGrad != told.requiresGrad || seen.storageOffset != told.storageOffset ||
         !std::equal(told.sizes.begin(), told.sizes.end(), seen.sizes) ||
         !std::equal(told.strides.begin(), told.strides.end(), seen.strides) ||
-        storage(sample) != storageThroughGetters(sample) ||
+        storage(implOf(sample)) != storageThroughGetters(sample) ||
         llvm::is_contained(codes, seen.dtypeAndDevice))
       return false;
     codes.push_back(seen.dtypeAndDevice);
@@ -153,20 +168,74 @@ bool TensorLayout::agreesOn(PyObject *samples) const {
   return true;
 }
 
-std::optional<TensorLayout> TensorLayout::discover() {
-  TensorLayout layout;
-  if (!bind(layout.requiresGrad_, "libc10.so", "_ZNK3c1010TensorImpl13requires_gradEv"))
-    return std::nullopt;
-  layout.pythonKey_ = bitsOf(invoke("_C.DispatchKeySet"_torch, {"_C.DispatchKey.Python"_torch}));
-
-  const bool verified =
-      layout.pythonKey_ && holdsForSamples(kSamples, [&](PyObject *samples) {
-        return layout.locate(PyTuple_GET_ITEM(samples, 0)) && layout.agreesOn(samples);
-      });
-  return verified ? std::optional(layout) : std::nullopt;
+// Each option sets two bits. The lower is the policy in force, which symbolic sizes set as well.
+bool FoundLayout::locatePolicies(PyObject *samples) {
+  PyObject *plain = PyTuple_GET_ITEM(samples, 0);
+  for (PyObject *sample : itemsOf(samples).drop_front()) {
+    const std::uint64_t added = flags(implOf(sample)) & ~flags(implOf(plain));
+    policyBits |= added & -added;
+  }
+  return std::popcount(policyBits) == PyTuple_GET_SIZE(samples) - 1 &&
+         agreesOn(tupleOf({plain}).get());
 }
 
-Discovered<TensorLayout> tensorLayout;
+bool FoundLayout::locateAutograd(PyObject *leaf, PyObject *grad, PyObject *spare) {
+  const char *(*metaOf)(const Impl *) = nullptr;
+  if (!bind(metaOf, "libc10.so", "_ZNK3c1010TensorImpl13autograd_metaEv") ||
+      PyObject_SetAttr(leaf, "grad"_py, grad) < 0)
+    return false;
+  const char *meta = metaOf(implOf(leaf)), *spareMeta = metaOf(implOf(spare));
+  if (!spareMeta || !findWord(implOf(leaf), rankAt / kWord, meta, autograd.metaAt) ||
+      !findWord(implOf(leaf), rankAt / kWord, leaf, autograd.objectAt) ||
+      !findWord(meta, kAutogradWords - 1, implOf(grad), autograd.gradAt))
+    return false;
+  const std::string before(spareMeta, kAutogradWords * kWord);
+  if (PyObject_SetAttr(spare, "requires_grad"_py, Py_False) < 0)
+    return false;
+  autograd.requiresGradAt =
+      std::mismatch(before.begin(), before.end(), spareMeta).second - spareMeta;
+  autograd.undefined = loadAt<const Impl *>(spareMeta, autograd.gradAt);
+  autograd.ordinaryClass = loadAt<const void *>(meta, 0);
+  return autograd.requiresGradAt < before.size();
+}
+
+bool FoundLayout::agreesOnAutograd(PyObject *samples) const {
+  const auto agrees = [&](PyObject *sample) {
+    const PyRef isLeaf = baseAttribute(sample, "is_leaf"_py);
+    const PyRef grad = isLeaf.get() == Py_True ? baseAttribute(sample, "grad"_py) : PyRef();
+    const bool isView = baseAttribute(sample, "_base"_py).get() != Py_None;
+    return requiresGrad(implOf(sample)) == askRequiresGrad(implOf(sample)) &&
+           peekIsLeaf(sample) == (isView ? nullptr : isLeaf.get()) &&
+           peekGradOfLeaf(sample) == grad.get();
+  };
+  return llvm::all_of(itemsOf(samples), agrees);
+}
+
+std::optional<FoundLayout> FoundLayout::discover() {
+  FoundLayout layout;
+  if (!bind(layout.askRequiresGrad, "libc10.so", "_ZNK3c1010TensorImpl13requires_gradEv"))
+    return std::nullopt;
+  layout.tensorType = asType("Tensor"_torch);
+  layout.parameterType = asType("nn.Parameter"_torch);
+  layout.pythonKey = bitsOf(invoke("_C.DispatchKeySet"_torch, {"_C.DispatchKey.Python"_torch}));
+
+  if (!layout.pythonKey || !holdsForSamples(kSamples, [&](PyObject *samples) {
+        return layout.locate(PyTuple_GET_ITEM(samples, 0)) && layout.agreesOn(samples);
+      }))
+    return std::nullopt;
+  if (!holdsForSamples(kWrapperSamples, [&](PyObject *all) { return layout.locatePolicies(all); }))
+    layout.policyBits = 0;
+  if (!holdsForSamples(kAutogradSamples, [&](PyObject *samples) {
+        const llvm::ArrayRef<PyObject *> each = itemsOf(samples);
+        return layout.locateAutograd(each[0], each[1], each[2]) && layout.agreesOnAutograd(samples);
+      }))
+    layout.autograd = {};
+  return layout;
+}
+
+Discovered<FoundLayout> foundLayout;
+
+const TensorLayout *tensorLayout() { return TensorLayout::known = foundLayout.get(); }
 
 } // namespace
 
@@ -180,8 +249,8 @@ bool isPlainTensorType(PyTypeObject *type) {
 }
 
 bool viewTensor(PyObject *tensor, TensorView &out) {
-  const TensorLayout *layout = tensorLayout.get();
-  return layout && layout->view(tensor, out);
+  const TensorLayout *layout = tensorLayout();
+  return layout && viewDirectly(*layout, tensor, out);
 }
 
 bool readTensor(PyObject *tensor, TensorFields &out) {
@@ -226,18 +295,19 @@ PyRef tensorProperty(PyObject *tensor, PyObject *name) {
 }
 
 std::uint64_t dispatchKeysOf(PyObject *tensor) {
-  const TensorLayout *layout = tensorLayout.get();
-  return layout ? layout->keys(tensor) : keysThroughGetters(tensor);
+  const TensorLayout *layout = tensorLayout();
+  return layout ? layout->keys(layout->implOf(tensor)) : keysThroughGetters(tensor);
 }
 
 const void *storageOf(PyObject *tensor) {
-  const TensorLayout *layout = tensorLayout.get();
-  return layout ? layout->storage(tensor) : storageThroughGetters(tensor);
+  const TensorLayout *layout = tensorLayout();
+  return layout ? layout->storage(layout->implOf(tensor)) : storageThroughGetters(tensor);
 }
 
 bool allowDirectReads(bool allowed) {
-  tensorLayout.reset(allowed);
-  return allowDirectModeReads(allowed) && tensorLayout.get();
+  foundLayout.reset(allowed);
+  TensorLayout::known = nullptr;
+  return allowDirectModeReads(allowed) && tensorLayout();
 }
 
 } // namespace vartrack

@@ -2,27 +2,41 @@
 
 #include "torch_abi/probing.h"
 #include "torch_abi/tensor_fields.h"
+#include "torch_abi/tensor_layout.h"
 
 namespace vartrack {
 namespace {
 
 using namespace probing;
 
+double floatAt(const void *place, bool isSingle) {
+  return isSingle ? loadAt<float>(place, 0) : loadAt<double>(place, 0);
+}
+
 // Where a StorageImpl keeps its data, and how the two kinds of tensor are told apart.
 class DataLayout {
 public:
   static std::optional<DataLayout> discover();
 
+  // Null unless it is a 0-d tensor of floats on the CPU.
+  void *placeOf(PyObject *tensor, bool &isSingle) const {
+    const TensorLayout *layout = TensorLayout::known;
+    if (!layout || !layout->isPlain(tensor))
+      return nullptr;
+    const TensorLayout::Impl *impl = layout->implOf(tensor);
+    const std::uint32_t kind = layout->dtypeAndDevice(impl);
+    isSingle = kind == single_;
+    if (layout->rank(impl) != 0 || layout->keys(impl) != keys_ || (!isSingle && kind != double_))
+      return nullptr;
+    char *data = static_cast<char *const *>(layout->storage(impl))[word_];
+    const std::size_t size = isSingle ? sizeof(float) : sizeof(double);
+    return data ? data + layout->storageOffset(impl) * size : nullptr;
+  }
+
   std::optional<double> read(PyObject *tensor) const {
-    TensorView view;
-    if (!viewTensor(tensor, view) || view.rank != 0 || view.keys != keys_ ||
-        (view.dtypeAndDevice != single_ && view.dtypeAndDevice != double_))
-      return std::nullopt;
-    const void *data = static_cast<const void *const *>(storageOf(tensor))[word_];
-    if (!data)
-      return std::nullopt;
-    return view.dtypeAndDevice == single_ ? static_cast<const float *>(data)[view.storageOffset]
-                                          : static_cast<const double *>(data)[view.storageOffset];
+    bool isSingle = false;
+    const void *place = placeOf(tensor, isSingle);
+    return place ? std::optional(floatAt(place, isSingle)) : std::nullopt;
   }
 
 private:
@@ -66,15 +80,28 @@ Discovered<DataLayout> dataLayout;
 } // namespace
 
 std::optional<double> floatInTensor(PyObject *object) {
-  if (!isTensor(object))
-    return std::nullopt;
   if (const DataLayout *layout = dataLayout.get())
     if (const std::optional<double> value = layout->read(object))
       return value;
-  const PyRef item = tensorProperty(object, "item"_py);
+  const PyRef item = isTensor(object) ? tensorProperty(object, "item"_py) : PyRef();
   if (!item || !PyFloat_CheckExact(item.get()))
     return std::nullopt;
   return PyFloat_AS_DOUBLE(item.get());
+}
+
+bool tensorHoldsFloat(PyObject *object, double value) {
+  const DataLayout *layout = dataLayout.get();
+  bool isSingle = false;
+  if (const void *place = layout ? layout->placeOf(object, isSingle) : nullptr)
+    return floatAt(place, isSingle) == value;
+  return floatInTensor(object) == value;
+}
+
+double *placeOfDouble(PyObject *object) {
+  const DataLayout *layout = dataLayout.get();
+  bool isSingle = false;
+  void *place = layout ? layout->placeOf(object, isSingle) : nullptr;
+  return isSingle ? nullptr : static_cast<double *>(place);
 }
 
 } // namespace vartrack

@@ -11,5 +11,9 @@ namespace vartrack {
 
 // What item() gives; empty unless that is a float. Leaves no error.
 std::optional<double> floatInTensor(PyObject *object);
+// The same as comparing that, but quicker.
+bool tensorHoldsFloat(PyObject *object, double value);
+// Where such a tensor of float64 keeps its element; null if that cannot be told.
+double *placeOfDouble(PyObject *object);
 
 } // namespace vartrack

@@ -27,7 +27,7 @@ const Reader kItem = {ReaderId::TensorItem, "{0}.item()", readItem};
 class HoldsValue final : public Predicate {
 public:
   bool holds(llvm::ArrayRef<PyObject *> values) const override {
-    return floatInTensor(values[0]) == PyFloat_AS_DOUBLE(values[1]);
+    return tensorHoldsFloat(values[0], PyFloat_AS_DOUBLE(values[1]));
   }
   std::string describe(llvm::ArrayRef<std::string> paths) const override {
     return fmt::format("{}.item() == {}", paths[0], paths[1]);
