@@ -39,8 +39,13 @@ private:
 void verify(Trace &tx, llvm::ArrayRef<const Node *> outputs) {
   llvm::DenseSet<const Source *> typed;
   for (const Guard &guard : tx.guards.all())
-    if (get_if<fact::HasType>(&guard.fact) || get_if<fact::Is>(&guard.fact))
+    if (get_if<fact::HasType>(&guard.fact) || get_if<fact::Is>(&guard.fact)) {
       typed.insert(guard.source);
+      // A renewed class is guarded through its instance.
+      if (const auto *member = get_if<step::Member>(&guard.source->step);
+          member && member->offset == offsetof(PyObject, ob_type))
+        typed.insert(guard.source->base);
+    }
   for (const auto &[object, tracker] : tx.records.trackers) {
     // The real type of a class that the trace made is a stand-in.
     VT_VERIFY(tracker->real() == object || (!tracker->real() && PyType_Check(object)));

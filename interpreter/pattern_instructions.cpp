@@ -5,6 +5,7 @@
 #include "support/cpython_dialect.h"
 #include "variables/core/prelude.h"
 #include "variables/core/protocols.h"
+#include "variables/core/real_objects.h"
 #include "variables/user_defined_class.h"
 
 namespace vartrack {
@@ -27,10 +28,8 @@ template <unsigned long Flag> Status matchKind(Interpreter &in, const Instructio
   Trace &tx = in.tx();
   UserDefinedClassVariable *cls = typeOf(tx, in.peek());
   for (UserDefinedClassVariable *ancestor : cls->mro(tx))
-    if (!ancestor->isVirtual() && !cpython::isImmutableType(ancestor->type())) {
-      const Source *source = tx.sources.derived(ancestor->source(), kCollectionKind);
-      tx.guards.equals(source, evaluate(source, {}).get());
-    }
+    if (!ancestor->isVirtual() && !cpython::isImmutableType(ancestor->type()))
+      readAndGuard(tx, kCollectionKind, ancestor->real(), ancestor->source());
   return in.produce(0, tx.boolean(PyType_HasFeature(cls->type(), Flag)));
 }
 

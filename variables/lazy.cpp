@@ -1,8 +1,8 @@
 #include "variables/lazy.h"
 
-#include "guards/guard.h"
 #include "side_effects/rebuilder.h"
 #include "variables/core/protocols.h"
+#include "variables/core/renewed_class.h"
 #include "variables/core/trace.h"
 #include "variables/number.h"
 
@@ -42,7 +42,7 @@ Var LazyVariable::realize() {
 
 PyTypeObject *LazyVariable::guardType() {
   if (source() && !target_)
-    tx_.guards.hasType(source(), pythonType());
+    guardTypeAt(tx_, pythonType(), source());
   return pythonType();
 }
 

@@ -142,7 +142,7 @@ llvm::ArrayRef<UserDefinedClassVariable *> UserDefinedClassVariable::mro(Trace &
     const Source *path = memberOfType(tx, source(), offsetof(PyTypeObject, tp_mro), "__mro__"_py);
     tx.guards.hasLength(path, size);
     for (Py_ssize_t i = 0; i < size; ++i)
-      tx.guards.isObject(tx.sources.item(path, i), classes[i]->real());
+      tx.guards.same(tx.sources.item(path, i), classes[i]->source());
   }
   return mro_;
 }

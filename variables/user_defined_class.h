@@ -1,7 +1,8 @@
 // variables/user_defined_class.h: a class as a value, builtin or not.
 //
-// Invariant: a class that existed before the region is guarded by identity. One that the traced
-// code makes has a stand-in type, which answers for its layout and nothing else.
+// Invariant: a class that existed before the region is guarded by identity, or else is renewed
+// (core/renewed_class.h). One that the traced code makes has a stand-in type, which answers for its
+// layout and nothing else.
 #pragma once
 
 #include "variables/core/variable_tracker.h"

@@ -145,7 +145,7 @@ Outcome listSubclasses(Trace &tx, const Call &call) {
   VarList children;
   if (!cls->isVirtual()) {
     const Source *source = tx.sources.derived(cls->source(), kSubclasses);
-    const PyRef real = evaluate(source, {});
+    const PyRef real = PyRef::steal(kSubclasses.read(cls->real(), nullptr));
     if (!real)
       return tx.fatal();
     tx.guards.hasLength(source, PyList_GET_SIZE(real.get()));

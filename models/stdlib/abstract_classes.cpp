@@ -239,6 +239,10 @@ Outcome subclassCheck(Trace &tx, const Call &call) {
   const PyRef dump = cls && !cls->isVirtual() ? dumpOf(cls->type()) : PyRef();
   if (!cls || (!cls->isVirtual() && !dump))
     return notCovered(tx, call);
+  // The caches know a class by its identity.
+  for (UserDefinedClassVariable *each : {cls, subclass})
+    if (!each->isVirtual())
+      tx.guards.isObject(each->source(), each->real());
   VarList registered;
   if (dump) {
     if (!subclass->isVirtual() && !cachedAnswer(dump.get(), subclass->real()) &&

@@ -11,6 +11,32 @@ std::uint64_t maskOf(std::optional<Py_hash_t> key) {
   return key ? std::uint64_t{1} << (scatter(static_cast<std::uint64_t>(*key)) >> 58) : UINT64_MAX;
 }
 
+bool areNamesakes(PyObject *one, PyObject *other) {
+  const auto nameOf = [](PyObject *type) {
+    return reinterpret_cast<PyHeapTypeObject *>(type)->ht_qualname;
+  };
+  return other && PyType_Check(other) && PyType_HasFeature(asType(other), Py_TPFLAGS_HEAPTYPE) &&
+         PyUnicode_Compare(nameOf(one), nameOf(other)) == 0;
+}
+
+// Classes that are guarded by name and layout must be told from their namesakes: see
+// variables/core/renewed_class.h.
+void guardRenewedClasses(GuardSet &guards, llvm::ArrayRef<Var> classes) {
+  SourceList renewed, pinned;
+  for (Var cls : classes)
+    renewed.push_back(cls->source());
+  for (const Source *source : guards.sources().all().vec()) {
+    const auto *pin = get_if<step::Pinned>(&source->step);
+    PyObject *object = pin ? pin->object.get() : nullptr;
+    if (const auto *same = llvm::find_if(classes, [&](Var cls) { return cls->real() == object; });
+        same != classes.end())
+      guards.same((*same)->source(), source);
+    else if (llvm::any_of(classes, [&](Var cls) { return areNamesakes(cls->real(), object); }))
+      pinned.push_back(source);
+  }
+  guards.distinct(std::move(renewed), std::move(pinned));
+}
+
 } // namespace
 
 // Null for what the trace made, which nothing outside can alias.
@@ -53,6 +79,12 @@ void Accesses::identity(Var object) {
 void Accesses::guardAliasing() {
   guardExactDicts();
   guardDistinctObjects();
+  VarList renewed;
+  for (const Access &access : accesses_)
+    if (access.object->kind() == VariableTracker::Kind::Class && !isPinned(access.object->source()))
+      renewed.push_back(access.object);
+  if (!renewed.empty())
+    guardRenewedClasses(guards_, renewed);
 }
 
 // The type of a __dict__ is mostly left free, so it could turn out to be a subclass's instance.

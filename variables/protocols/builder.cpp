@@ -4,6 +4,7 @@
 #include "variables/constant.h"
 #include "variables/core/model_table.h"
 #include "variables/core/protocols.h"
+#include "variables/core/renewed_class.h"
 #include "variables/core/trace.h"
 #include "variables/lazy.h"
 #include "variables/method.h"
@@ -111,10 +112,8 @@ bool isBuiltinCallable(PyObject *value) {
 
 Var buildTracker(Trace &tx, PyObject *value, const Source *source) {
   GuardSet &guards = tx.guards;
-  if (PyType_Check(value)) {
-    guards.isObject(source, value);
-    return tx.classFor(asType(value));
-  }
+  if (PyType_Check(value))
+    return classAt(tx, asType(value), source);
   if (isBuiltinCallable(value)) {
     PyObject *descriptor = descriptorBehind(value);
     if (descriptor && !ModelTable::get().findCall(value))
@@ -135,11 +134,11 @@ Var buildTracker(Trace &tx, PyObject *value, const Source *source) {
   }
   const bool byValue = row && row->byValue;
   if (Var known = byValue ? nullptr : tx.records.trackers.lookup(value)) {
-    guards.hasType(known->source(), Py_TYPE(value));
+    guardTypeAt(tx, Py_TYPE(value), known->source());
     guards.same(source, known->source());
     return known;
   }
-  guards.hasType(source, Py_TYPE(value));
+  guardTypeAt(tx, Py_TYPE(value), source);
   Var tracker = buildInstance(tx, value, source, row);
   if (!byValue && tracker->source())
     tx.records.trackers[value] = tracker;

@@ -209,7 +209,8 @@ private:
   Key ofObject(Var value, Py_hash_t hash) {
     // These are guarded by identity, so that their addresses are constants.
     const bool fixed =
-        value->real() && (value->kind() == Kind::Class || value->kind() == Kind::Builtin);
+        value->real() && (value->kind() == Kind::Builtin ||
+                          (value->kind() == Kind::Class && isPinned(value->source())));
     tx.accesses.identity(value);
     return {.value = value,
             .hash = hash,

@@ -1,5 +1,6 @@
 #include "variables/core/plain_data.h"
 
+#include "guards/guard.h"
 #include "side_effects/plan.h"
 #include "variables/constant.h"
 #include "variables/core/model_table.h"
@@ -127,8 +128,11 @@ Result<PyRef> build(Trace &tx, Var value) {
   if (value->kind() == Kind::Constant || value->kind() == Kind::Number)
     return PyRef::borrow(VT_TRY(concreteValue(tx, value)));
   if ((value->kind() == Kind::Class || value->kind() == Kind::Builtin) && value->real() &&
-      isPlainCallable(value->real()))
+      isPlainCallable(value->real())) {
+    if (value->source())
+      tx.guards.isObject(value->source(), value->real());
     return PyRef::borrow(value->real());
+  }
   llvm::SmallVector<PyRef, 6> owned;
   llvm::SmallVector<PyObject *, 6> parts;
   for (Var part : VT_TRY(PlainCheck::partsOf(tx, value))) {
