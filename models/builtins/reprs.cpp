@@ -2,12 +2,14 @@
 
 #include "models/builtins/text.h"
 #include "models/modelling.h"
+#include "side_effects/rebuilder.h"
 #include "sources/source.h"
 #include "support/cpython.h"
 #include "support/cpython_library_dialect.h"
 #include "variables/core/real_objects.h"
 #include "variables/dict.h"
 #include "variables/function.h"
+#include "variables/lazy.h"
 #include "variables/list.h"
 #include "variables/mapping_proxy.h"
 #include "variables/range.h"
@@ -194,8 +196,52 @@ bool keepsItsNames(Trace &tx, Var object) {
          !tx.records.writtenClassNames.contains("__module__"_py);
 }
 
-// Only an object that is real already has an address.
+// An effect that does nothing. It cannot be rebuilt once the text has been looked at, so that the
+// trace is repeated and breaks where the text was made.
+class UnreadText final : public ExtensionVariable<UnreadText> {
+public:
+  explicit UnreadText(LazyVariable *text) : ExtensionVariable(&PyBaseObject_Type), text_(text) {}
+
+protected:
+  Result<ValueId> allocate(Rebuilder &out) override {
+    if (text_->target())
+      return out.cannotRebuild("a text that shows the address of a new object");
+    return out.constant(Py_None);
+  }
+
+private:
+  LazyVariable *text_;
+};
+
+PyObject *showAddress(PyObject *, PyObject *object) { return PyUnicode_FromFormat("%p", object); }
+
+// Only replay knows a new object's address, which will do for a message that is passed on unread.
+Result<Var> reprOfNew(Trace &tx, Var object) {
+  static PyMethodDef definition = {"show_address", showAddress, METH_O, nullptr};
+  static PyObject *const function = nativeFunction(definition);
+  VarList parts;
+  if (auto *code = llvm::dyn_cast<FunctionVariable>(object)) {
+    parts = {tx.string("<function "), code->member(tx, FunctionVariable::kQualifiedName),
+             tx.string(" at ")};
+  } else {
+    UserDefinedClassVariable *cls = object->classOf(tx);
+    PyObject *module = VT_TRY(classText(tx, cls, "__module__"_py));
+    parts = {tx.string(!module || module == "builtins"_py
+                           ? fmt::format("<{} object at ", cls->messageName(tx))
+                           : fmt::format("<{}.{} object at ", textOf(module),
+                                         textOf(VT_TRY(classText(tx, cls, "__qualname__"_py)))))};
+  }
+  LazyVariable *address = LazyVariable::derived(tx, stringOf("0x0"), function, {object});
+  tx.effects.record(effect::WriteBack{tx.make<UnreadText>(address)});
+  parts.append({address, tx.string(">")});
+  return buildString(tx, parts);
+}
+
 Outcome addressRepr(Trace &tx, const Call &call) {
+  const bool isFunction = call[0]->kind() == VariableTracker::Kind::Function;
+  if (!call[0]->real() && llvm::isa<UserDefinedObjectVariable>(call[0]) &&
+      isFunction == (PyDescr_TYPE(call.callee) == &PyFunction_Type))
+    return reprOfNew(tx, call[0]);
   if (Var text = call[0]->real() && keepsItsNames(tx, call[0])
                      ? readFrom(tx, call[0], kAddressText, call.callee)
                      : nullptr)
@@ -259,6 +305,7 @@ void addReprModels(ModelTable &table) {
   };
   for (const auto &[owner, model] : reprs)
     table.addMethods(owner, {{"__repr__", model, 1, 1}});
+  table.addMethods(&PyMethod_Type, {helperRow("__repr__", "texts.describe_method"_helper, 1, 1)});
   table.addMethods(&PyDictProxy_Type, {{"__str__", proxyStr, 1, 1}});
 }
 

@@ -1,5 +1,6 @@
 // C functions that touch the world outside the program, or read the state of the process.
 #include "models/modelling.h"
+#include "models/stdlib/string_buffers.h"
 
 namespace vartrack {
 namespace {
@@ -48,13 +49,14 @@ Outcome internString(Trace &tx, const Call &call) {
 
 void addEnvironmentModels(ModelTable &table) {
   table.addFallback(classifyEffectful);
-  addEach(table, "builtins", "breakpoint input print", sideEffectFunction);
+  addEach(table, "builtins", "breakpoint input", sideEffectFunction);
+  addStringBuffers(table);
   addEach(table, "sys",
           "getdefaultencoding getfilesystemencodeerrors getfilesystemencoding "
           "get_int_max_str_digits getrecursionlimit getswitchinterval gettrace is_finalizing",
           stateReader);
   addEach(table, "_thread", "get_ident get_native_id", stateReader);
-  addEach(table, "posix", "getpid", stateReader);
+  addEach(table, "posix", "cpu_count getpid", stateReader);
   addEach(table, "posix", "_path_normpath _path_splitroot_ex", pureFunction);
   addEach(table, "gc", "isenabled", stateReader);
   table.addFunctions("sys", {{"intern", internString, 1, 1}});

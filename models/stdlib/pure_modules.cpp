@@ -2,6 +2,17 @@
 #include "models/modelling.h"
 
 namespace vartrack {
+namespace {
+
+// json's other keywords take the user's code, and its errors have attributes of their own.
+Outcome convertJson(Trace &tx, const Call &call) {
+  if (!keywordsAmong(call, {"allow_nan", "ensure_ascii", "indent", "separators", "sort_keys"}))
+    return notCovered(tx, call);
+  const Outcome outcome = pureFunction(tx, call);
+  return outcome.failure() && outcome.failure().isRaised() ? notCovered(tx, call) : outcome;
+}
+
+} // namespace
 
 void addPureModuleModels(ModelTable &table) {
   table.whenImported("cmath", [](ModelTable &models) {
@@ -17,6 +28,11 @@ void addPureModuleModels(ModelTable &table) {
     addEach(models, "unicodedata", "category combining east_asian_width lookup name normalize",
             pureFunction);
   });
+  table.whenImported("json", [](ModelTable &models) {
+    addEach(models, "json", "dumps loads", convertJson, 1, 1);
+  });
+  table.whenImported(
+      "zlib", [](ModelTable &models) { addEach(models, "zlib", "adler32 crc32", pureFunction); });
   table.whenImported("binascii", [](ModelTable &models) {
     addEach(models, "binascii", "a2b_base64 a2b_hex b2a_base64 b2a_hex crc32 hexlify unhexlify",
             pureFunction);

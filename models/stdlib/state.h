@@ -22,6 +22,8 @@ struct StdlibState {
   llvm::DenseMap<Var, CacheState> lruCaches;
   // Each abstract class with a class that is guarded not to count as its subclass.
   llvm::DenseSet<std::pair<PyTypeObject *, PyTypeObject *>> unrelatedClasses;
+  // The one weak reference to each object that the trace has made.
+  llvm::DenseMap<Var, Var> weakReferences;
   // Null until the trace gives a warning or changes the filters: see warnings.cpp.
   const WarningScope *warnings = nullptr;
   UndoableMap<Var, bool> enteredWarningManagers;

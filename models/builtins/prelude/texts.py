@@ -19,6 +19,14 @@ def formatted(pending: Callable[[], str]) -> str:
     return format(pending())
 
 
+def describe_method(method: Any) -> str:
+    missing = object()
+    name = getattr(method.__func__, "__qualname__", missing)
+    if name is missing:
+        name = getattr(method.__func__, "__name__", missing)
+    return "".join(("<bound method ", name if isinstance(name, str) else "?", " of ", repr(method.__self__), ">"))
+
+
 def join(separator: str, parts: Iterable[str]) -> str:
     try:
         items: Any = iter(parts)
