@@ -8,6 +8,7 @@
 #include "models/torch/state.h"
 #include "recording/recorder.h"
 #include "side_effects/rebuilder.h"
+#include "variables/core/trace_graph.h"
 
 #include <llvm/ADT/STLExtras.h>
 
@@ -16,8 +17,6 @@ namespace {
 
 // Each object that cannot be rebuilt costs one more trace, up to an earlier break.
 constexpr int kMostAttempts = 8;
-// Recursion that breaks at every level would make a region for each.
-constexpr std::size_t kMostRepeatedFrames = 24;
 // Guards that lead to CPython are worth keeping only while they are cheap.
 constexpr std::size_t kMostGuardsForNothing = 20'000;
 
@@ -26,10 +25,13 @@ struct {
   bool everywhere = false;
 } forcedBreak;
 
-bool recursesDeeply(llvm::ArrayRef<Activation> stack) {
-  llvm::SmallDenseMap<const Instruction *, std::size_t, 32> visits;
-  return llvm::any_of(
-      stack, [&](const Activation &a) { return ++visits[&a.instruction()] > kMostRepeatedFrames; });
+// Whether CPython may call the user's code in running what breaks for this reason.
+bool hidesCalls(BreakReason reason) {
+  using enum BreakReason;
+  return llvm::is_contained<std::initializer_list<BreakReason>>(
+      {UnknownCall, DisabledFunction, SkippedFunction, Autograd, Subgraph, OpaqueObject,
+       UnmodelledArguments, Finalizer, Escape, Coroutine, TraceLimit},
+      reason);
 }
 
 bool isBackendError(PyObject *error) {
@@ -41,10 +43,10 @@ Stop cutAt(std::uint32_t step) { return {step, BreakReason::Requested, {}, true}
 // One trace of a region, and its compilation.
 class Attempt {
 public:
-  Attempt(const CaptureSettings &settings, History &history, const RegionInputs &inputs,
-          const ResumePoint &point)
-      : settings_(settings), inputs_(inputs), contended_(point.contended), contention_(inputs),
-        region_(new CachedRegion),
+  Attempt(const CaptureSettings &settings, Blame &blame, History &history,
+          const RegionInputs &inputs, const ResumePoint &point)
+      : settings_(settings), blame_(blame), inputs_(inputs), contended_(point.contended),
+        contention_(inputs), region_(new CachedRegion),
         capture_(*region_, {settings.dynamic, settings.fullgraph, &history}),
         recorder_(Recorder::attach(tx_)) {
     torchState(tx_).bordersOnStreams = point.afterStreams;
@@ -60,6 +62,9 @@ public:
       recorder_->endTrace(ending);
     if (ending.kind != Ending::Kind::Fatal && torchState(tx_).isOutdated)
       return std::nullopt;
+    const bool isPastLimit = endsPastLimit(ending, stop);
+    if (inputs_.callee && inputs_.frames.empty() && !isPastLimit && declinesCallee(ending))
+      return result();
     if (const std::uint32_t step = cutForThreads(); step > 0 && mayRetry &&
                                                     ending.kind != Ending::Kind::Fatal &&
                                                     (!stop || step < stop->step)) {
@@ -72,7 +77,9 @@ public:
           ending.failure.reason() == BreakReason::DeviceOrder && interpreter_.endsAtBreak();
       if (!region_->pauses)
         noteBreak(ending.failure);
-      status = done;
+      region_->capturesBelowStep =
+          !region_->pauses && (!interpreter_.endsAtBreak() || hidesCalls(ending.failure.reason()));
+      status = isPastLimit ? status : done;
     }
     if ((region_->reason || (status.failed() && status.failure().isBreak())) && forbidsBreaks())
       return refusal(status);
@@ -84,14 +91,16 @@ public:
     const Failure failure = status.failure();
     if (failure.isFatal())
       return giveUp(failure.error());
-    if (const std::uint32_t step = capture_.stepToEndAt();
+    const Activation *atFault = forbidsBreaks() ? nullptr : findFrameAtFault(ending, isPastLimit);
+    if (const std::uint32_t step = atFault ? atFault->firstStep : capture_.stepToEndAt();
         mayRetry && step > 0 && (!stop || step < stop->step)) {
       stop = {step, failure.reason(), std::string(failure.detail())};
       return std::nullopt;
     }
     if (forbidsBreaks())
       return refusal(status);
-    leaveToCPython(failure);
+    noteBreak(failure);
+    leaveToCPython(retreatFrom(atFault));
     return result();
   }
 
@@ -129,7 +138,7 @@ private:
       restoreFrame(position, base, &position == &inputs_.frames.back());
       base += kHeaderSlots + position.size;
     }
-    startsUnderHandler_ = tx_.runner->mayCatch();
+    startsUnderHandler_ |= tx_.runner->mayCatch();
     return interpreter_.resume();
   }
 
@@ -173,6 +182,46 @@ private:
     return needed && settings_.compiler ? step : 0;
   }
 
+  // And not at a stop that an earlier trace, which was, has asked for.
+  bool endsPastLimit(const Ending &ending, const std::optional<Stop> &stop) {
+    return ending.kind == Ending::Kind::Break &&
+           ending.failure.reason() == BreakReason::TraceLimit &&
+           (!stop || stop->step != tx_.step || tx_.limit.check(0).failed());
+  }
+
+  // For a call that CPython was about to make: leaves it that, if a region would gain nothing.
+  bool declinesCallee(const Ending &ending) {
+    const bool isWhole =
+        ending.kind == Ending::Kind::Returned || ending.kind == Ending::Kind::Raised;
+    if (isWhole && graphOf(tx_).nodes().empty()) {
+      leaveToCPython({});
+      return true;
+    }
+    if (ending.kind == Ending::Kind::Fatal || !blame_.foreseesLimit(region_->guards))
+      return false;
+    abandonGuards();
+    return true;
+  }
+
+  // CPython is to run this frame, so that its callers can be captured without it.
+  const Activation *findFrameAtFault(const Ending &ending, bool isPastLimit) {
+    const llvm::ArrayRef<Activation> stack = interpreter_.stack();
+    if (!isPastLimit && (ending.kind != Ending::Kind::Break || !recursesDeeply(stack)))
+      return nullptr;
+    const Activation *atFault = frameAtFault(stack, interpreter_.position());
+    if (atFault)
+      blame_.giveUp(atFault->code->object);
+    return atFault;
+  }
+
+  Retreat retreatFrom(const Activation *atFault) const {
+    Retreat retreat = Retreat::byOneFrame(inputs_);
+    if (atFault)
+      retreat.keptFrames =
+          std::min<std::size_t>(retreat.keptFrames, atFault - interpreter_.stack().data());
+    return retreat;
+  }
+
   bool canStep() const {
     const llvm::ArrayRef<Activation> stack = interpreter_.stack();
     return !stack.empty() && StepCode::canRun(stack.back().instruction()) && !recursesDeeply(stack);
@@ -187,8 +236,6 @@ private:
   }
 
   Status compile(const Ending &ending) {
-    if (ending.failure && ending.failure.reason() == BreakReason::TraceLimit)
-      return ending.failure;
     VT_TRY(capture_.finish([&](Rebuilder &out) { return rebuild(out, ending); },
                            settings_.compiler.get()));
     return setExit(ending);
@@ -237,14 +284,18 @@ private:
   }
 
   // Running the call in CPython is right whatever the guards say.
-  void leaveToCPython(Failure failure) {
-    noteBreak(failure);
+  void leaveToCPython(Retreat retreat) {
     region_->plan = {};
     region_->graph = {};
-    if (region_->guards.all().size() > kMostGuardsForNothing) {
-      abandoned_ = std::exchange(region_, new CachedRegion);
-      region_->reason = abandoned_->reason;
-    }
+    region_->retreat = retreat;
+    if (region_->guards.all().size() > kMostGuardsForNothing)
+      abandonGuards();
+  }
+
+  void abandonGuards() {
+    abandoned_ = std::exchange(region_, new CachedRegion);
+    region_->reason = abandoned_->reason;
+    region_->retreat = {abandoned_->retreat.keptFrames, true};
   }
 
   Captured giveUp(PyObject *error) {
@@ -283,6 +334,7 @@ private:
   }
 
   const CaptureSettings &settings_;
+  Blame &blame_;
   const RegionInputs &inputs_;
   const bool contended_;
   const Contention contention_;
@@ -292,13 +344,14 @@ private:
   Trace &tx_ = capture_.tx;
   Interpreter &interpreter_ = capture_.interpreter;
   std::unique_ptr<Recorder> recorder_;
-  bool startsUnderHandler_ = false;
+  bool startsUnderHandler_ = inputs_.callee != nullptr; // The frames above it are unknown.
 };
 
-Captured captureUntil(std::optional<Stop> stop, const CaptureSettings &settings, History &history,
-                      const RegionInputs &inputs, const ResumePoint &point) {
+Captured captureUntil(std::optional<Stop> stop, const CaptureSettings &settings, Blame &blame,
+                      History &history, const RegionInputs &inputs, const ResumePoint &point) {
   for (int attempt = 1;; ++attempt)
-    if (auto capture = Attempt(settings, history, inputs, point).run(stop, attempt < kMostAttempts))
+    if (auto capture =
+            Attempt(settings, blame, history, inputs, point).run(stop, attempt < kMostAttempts))
       return std::move(*capture);
 }
 
@@ -311,12 +364,12 @@ CaptureSettings CaptureSettings::with(Preferences wanted) const {
   return settings;
 }
 
-Captured captureRegion(const CaptureSettings &settings, ResumePoint &point,
+Captured captureRegion(const CaptureSettings &settings, Blame &blame, ResumePoint &point,
                        const RegionInputs &inputs) {
   std::optional<Stop> stop;
   if (forcedBreak.step > 0 && (forcedBreak.everywhere || inputs.frames.empty()))
     stop = {forcedBreak.step, BreakReason::Requested, "forced by a test"};
-  return captureUntil(stop, settings, point.history, inputs, point);
+  return captureUntil(stop, settings, blame, point.history, inputs, point);
 }
 
 Captured captureUpTo(std::uint32_t step, const CaptureSettings &settings, const ResumePoint &point,
@@ -324,7 +377,8 @@ Captured captureUpTo(std::uint32_t step, const CaptureSettings &settings, const 
   History history = point.history;
   CaptureSettings uncompiled = settings;
   uncompiled.compiler = {};
-  return captureUntil(cutAt(step), uncompiled, history, inputs, point);
+  Blame nothing;
+  return captureUntil(cutAt(step), uncompiled, nothing, history, inputs, point);
 }
 
 void forceBreakAt(std::uint32_t step, bool everywhere) { forcedBreak = {step, everywhere}; }

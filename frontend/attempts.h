@@ -1,7 +1,7 @@
 // frontend/attempts.h: traces from a resume point, again and again until a region comes of it.
 #pragma once
 
-#include "frontend/cached_region.h"
+#include "frontend/blame.h"
 
 namespace vartrack {
 
@@ -30,7 +30,7 @@ struct Captured {
   std::vector<Place> lines;
 };
 
-Captured captureRegion(const CaptureSettings &settings, ResumePoint &point,
+Captured captureRegion(const CaptureSettings &settings, Blame &blame, ResumePoint &point,
                        const RegionInputs &inputs);
 
 // The part of a region that comes before one of its steps, for one run without a backend.

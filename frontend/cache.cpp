@@ -3,8 +3,10 @@
 #include "frontend/compile_lock.h"
 #include "support/headroom.h"
 #include "support/thread_exit.h"
+#include "torch_abi/names.h"
 
 #include <llvm/ADT/DenseSet.h>
+#include <llvm/ADT/Hashing.h>
 #include <llvm/ADT/STLExtras.h>
 
 #include <chrono>
@@ -14,6 +16,11 @@ namespace {
 
 // Regions whose classes or code have died do not count against the limit, up to this factor.
 constexpr std::size_t kDeadRegionsPerLimit = 8;
+
+// So that the report of a recompilation does not grow with the number of earlier ones.
+constexpr std::size_t kMostMismatches = 8;
+// Code that is generated under ever new names must not be traced without end.
+constexpr std::size_t kMostCallees = 1024;
 
 // What FakeTensor and backends need, with the imports of their first use.
 constexpr int kFramesForCompiling = 200;
@@ -38,15 +45,20 @@ Place placeOf(PyCodeObject *code, int line) {
 }
 
 // The function that a user thinks of as compiled: a module's forward, or the callable's own code.
-Place placeOfTarget(PyObject *target) {
+PyCodeObject *codeOfTarget(PyObject *target) {
   PyObject *function = PyMethod_Check(target) ? PyMethod_GET_FUNCTION(target) : target;
   for (PyObject *name : {"forward"_py, "__call__"_py})
     if (PyObject *method =
             PyFunction_Check(function) ? nullptr : cpython::typeLookup(Py_TYPE(target), name))
       function = method;
-  if (!PyFunction_Check(function))
+  return reinterpret_cast<PyCodeObject *>(PyFunction_Check(function) ? PyFunction_GET_CODE(function)
+                                                                     : nullptr);
+}
+
+Place placeOfTarget(PyObject *target) {
+  PyCodeObject *code = codeOfTarget(target);
+  if (!code)
     return {stringOf("<builtin>"), 0, stringOf(show(target))};
-  auto *code = reinterpret_cast<PyCodeObject *>(PyFunction_GET_CODE(function));
   return placeOf(code, code->co_firstlineno);
 }
 
@@ -79,8 +91,9 @@ std::string describeCall(std::size_t slots, PyObject *keywordNames) {
 
 std::vector<Mismatch> mismatchesAt(const ResumePoint &point, const RegionInputs &inputs) {
   std::vector<Mismatch> mismatches;
-  for (const RegionRef &region : std::vector(point.regions)) {
-    if (!fitsCallShape(*region, inputs)) {
+  for (const RegionRef &region :
+       llvm::ArrayRef<RegionRef>(point.regions).take_front(kMostMismatches).vec()) {
+    if (!region->fitsCallShape(inputs)) {
       mismatches.push_back(
           {"the call has " + describeCall(region->slotCount, region->keywordNames.get()),
            describeCall(inputs.slots.size(), inputs.keywordNames), point.place});
@@ -91,6 +104,15 @@ std::vector<Mismatch> mismatchesAt(const ResumePoint &point, const RegionInputs 
     }
   }
   return mismatches;
+}
+
+// Gives them to the caller, since freeing a region can run any code.
+std::vector<RegionRef> removeDeadRegions(ResumePoint &point) {
+  std::vector<RegionRef> dead;
+  llvm::erase_if(point.regions, [&](const RegionRef &region) {
+    return region->program.noticeDeaths() && dead.emplace_back(region);
+  });
+  return dead;
 }
 
 void raiseOnRecompile(const ResumePoint &point, const RegionInputs &inputs) {
@@ -171,9 +193,26 @@ ResumePoint &Cache::Contents::at(llvm::ArrayRef<FramePosition> frames, std::uint
   return point;
 }
 
+// Modules of many classes share code, such as a decorator's wrapper, but should not share a limit.
+Callee *Cache::Contents::calleeAt(std::uint64_t place, llvm::ArrayRef<PyObject *> slots) {
+  if (slots.size() > 1 && PyObject_TypeCheck(slots[1], asType("nn.Module"_torch)))
+    place = llvm::hash_combine(place, llvm::StringRef(Py_TYPE(slots[1])->tp_name));
+  if (const auto found = callees.find(place); found != callees.end())
+    return &found->second;
+  if (callees.size() >= kMostCallees)
+    return nullptr;
+  Callee &callee = callees[place];
+  inOrder.push_back(&callee.entry);
+  return &callee;
+}
+
 Cache::Miss Cache::handleMiss(ResumePoint &point, std::size_t seen, const RegionInputs &inputs) {
+  // Nobody has asked for such a function to be compiled, so its misses are no recompilations.
+  const bool isIdle = inputs.callee && !inputs.callee->hasGraph;
+  if (isIdle && (stance_ != Stance::Default || !inputs.callee->isWorthTaking()))
+    return Miss::GiveUp;
   if (stance_ == Stance::EagerOnRecompile)
-    return Miss::UseCPython;
+    return point.atLimit ? Miss::GiveUp : Miss::UseCPython;
   if (stance_ == Stance::FailOnRecompile) {
     raiseOnRecompile(point, inputs);
     return Miss::Error;
@@ -188,9 +227,7 @@ Cache::Miss Cache::handleMiss(ResumePoint &point, std::size_t seen, const Region
   if (point.captures != seen)
     return Miss::Retry;
 
-  // Freeing a region can run any code, so the dead ones are kept until this miss is handled.
-  const std::vector<RegionRef> before = point.regions;
-  llvm::erase_if(point.regions, [](const RegionRef &region) { return region->program.isDead(); });
+  const std::vector<RegionRef> dead = removeDeadRegions(point);
   std::size_t limit = settings_.limitFollowsConfig
                           ? policy->recompileLimit.value_or(settings_.recompileLimit)
                           : settings_.recompileLimit;
@@ -200,11 +237,14 @@ Cache::Miss Cache::handleMiss(ResumePoint &point, std::size_t seen, const Region
     reporter_.notRecompiled(why, point, limit, mismatchesAt(point, inputs));
     return Miss::Error;
   };
-  if (policy->recompileIsError && !point.regions.empty())
+  if (policy->recompileIsError && !isIdle && !point.regions.empty())
     return forbid(Reporter::Recompile::Forbidden);
-  if (isSpent || point.regions.size() >= limit || point.captures / kDeadRegionsPerLimit >= limit)
+  if (isSpent || point.regions.size() >= limit || point.captures / kDeadRegionsPerLimit >= limit) {
+    if (isIdle)
+      return Miss::GiveUp;
     return policy->limitIsError ? forbid(Reporter::Recompile::ForbiddenPastLimit)
                                 : refuseOverLimit(point, inputs, limit);
+  }
 
   const CompileLock lock;
   if (!lock)
@@ -216,9 +256,10 @@ Cache::Miss Cache::addRegion(ResumePoint &point, const RegionInputs &inputs, con
   const auto start = std::chrono::steady_clock::now();
   std::vector<Mismatch> mismatches = mismatchesAt(point, inputs);
   const PyRef title = titleOf(point.place);
+  const auto contents = contents_;
   Captured capture;
   const auto work = [&] {
-    capture = captureRegion(settings_.with(policy.preferences), point, inputs);
+    capture = captureRegion(settings_.with(policy.preferences), contents->blame, point, inputs);
     if (capture.refused)
       reporter_.refuse(*capture.region->reason);
     return capture.region && !capture.refused;
@@ -231,6 +272,12 @@ Cache::Miss Cache::addRegion(ResumePoint &point, const RegionInputs &inputs, con
   const bool captured = capture.region->exit != CachedRegion::Exit::CPython;
   point.regions.insert(captured ? point.regions.begin() : point.regions.end(), capture.region);
   ++point.captures;
+  if (inputs.callee) {
+    inputs.callee->noteTrace(*capture.region, capture.instructions);
+    // A function that CPython was about to run, and will, is not worth a report.
+    if (!captured && inputs.frames.empty())
+      return Miss::Captured;
+  }
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
   return reporter_.compiled(*this, {point, capture, std::move(mismatches), elapsed.count()})
              ? Miss::Captured
@@ -261,7 +308,7 @@ bool Cache::show(const RegionInputs &call) {
   CaptureSettings uncompiled = settings_.with(policy->preferences);
   uncompiled.compiler = {};
   if (const CompileLock lock; lock)
-    captureRegion(uncompiled, contents->entry, call);
+    captureRegion(uncompiled, contents->blame, contents->entry, call);
   return !PyErr_Occurred();
 }
 
@@ -275,10 +322,15 @@ Cache::Miss Cache::postpone(const ResumePoint &point, const char *obstacle) {
 Cache::Miss Cache::refuseOverLimit(ResumePoint &point, const RegionInputs &inputs,
                                    std::size_t limit) {
   if (!settings_.fullgraph) {
-    const bool told = std::exchange(point.warned, true) ||
-                      reporter_.notRecompiled(Reporter::Recompile::PastLimit, point, limit,
+    if (point.atLimit)
+      return Miss::GiveUp;
+    point.atLimit = contents_->blame.atRecompileLimit(point, inputs);
+    if (inputs.frames.empty() && !inputs.callee)
+      if (PyCodeObject *code = codeOfTarget(inputs.slots[0]))
+        contents_->blame.giveUp(code);
+    const bool told = reporter_.notRecompiled(Reporter::Recompile::PastLimit, point, limit,
                                               mismatchesAt(point, inputs));
-    return told ? Miss::UseCPython : Miss::Error;
+    return told ? Miss::GiveUp : Miss::Error;
   }
   std::string detail = fmt::format("the limit is {}", limit);
   if (const std::vector<Mismatch> mismatches = mismatchesAt(point, inputs); !mismatches.empty())

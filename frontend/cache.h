@@ -2,8 +2,10 @@
 #pragma once
 
 #include "frontend/attempts.h"
+#include "frontend/frame_watch.h"
 
 #include <map>
+#include <unordered_map>
 
 namespace vartrack {
 
@@ -55,7 +57,7 @@ protected:
 
 enum class Stance : std::uint8_t { Default, ForceEager, EagerOnRecompile, FailOnRecompile };
 
-class Cache {
+class Cache final : private FrameTaker {
 public:
   Cache(CaptureSettings settings, Reporter &reporter);
   Cache(const Cache &) = delete;
@@ -87,13 +89,25 @@ private:
   struct Contents : llvm::RefCountedBase<Contents> {
     ResumePoint entry;
     std::map<std::vector<std::uintptr_t>, ResumePoint> resumePoints;
+    std::unordered_map<std::uint64_t, Callee> callees;
+    Blame blame;
     std::vector<const ResumePoint *> inOrder = {&entry};
     bool wasShown = false;
 
     ResumePoint &at(llvm::ArrayRef<FramePosition> frames, std::uint32_t pauses = 0);
+    // For a function and its arguments. Null if there are too many.
+    Callee *calleeAt(std::uint64_t place, llvm::ArrayRef<PyObject *> slots);
   };
 
-  enum class Miss : std::uint8_t { Captured, Retry, UseCPython, Error };
+  Answer offer(const cpython::PendingFrame &frame, std::uint64_t place) override;
+
+  enum class Miss : std::uint8_t {
+    Captured,
+    Retry,
+    UseCPython, // For the rest of the call.
+    GiveUp,     // As the point's `atLimit` says, or else one frame.
+    Error,
+  };
   // Called when no region fits; `seen` is the resume point's count of captures before the search.
   Miss handleMiss(ResumePoint &point, std::size_t seen, const RegionInputs &inputs);
   // Captures a region and reports it. The caller holds the CompileLock.
@@ -110,8 +124,5 @@ private:
   Reporter &reporter_;
   llvm::IntrusiveRefCntPtr<Contents> contents_;
 };
-
-// Whether a region was captured for a call with as many arguments and the same keywords.
-bool fitsCallShape(const CachedRegion &region, const RegionInputs &inputs);
 
 } // namespace vartrack

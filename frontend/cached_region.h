@@ -12,6 +12,7 @@
 
 namespace vartrack {
 
+struct Callee;
 struct ResumePoint;
 
 struct Place {
@@ -31,8 +32,20 @@ struct RegionInputs {
   llvm::ArrayRef<PyObject *> slots;
   llvm::ArrayRef<FramePosition> frames;
   PyObject *keywordNames = nullptr; // Of the last slots of a call.
+  Callee *callee = nullptr;         // If CPython made the call, below a compiled one.
 
   std::size_t keywordCount() const { return keywordNames ? PyTuple_GET_SIZE(keywordNames) : 0; }
+};
+
+// How much of a call CPython takes over.
+struct Retreat {
+  // It finishes all frames but these outer ones, which then go on compiled.
+  std::size_t keptFrames = 0;
+  bool capturesBelow = false; // What those that it finishes call.
+
+  static Retreat byOneFrame(const RegionInputs &inputs) {
+    return {inputs.frames.empty() ? 0 : inputs.frames.size() - 1, true};
+  }
 };
 
 // Counted under the GIL, so that a running call keeps its region through a reset.
@@ -42,8 +55,15 @@ struct CachedRegion : Region, llvm::RefCountedBase<CachedRegion> {
     Raise,
     Step,     // CPython runs one instruction, and another region follows.
     Continue, // Another region follows.
-    CPython,  // Nothing was captured: CPython runs the rest of the call.
+    CPython,  // Nothing was captured: see `retreat`.
   };
+
+  // Whether it was captured for a call with as many arguments and the same keywords.
+  bool fitsCallShape(const RegionInputs &inputs) const {
+    return slotCount == inputs.slots.size() &&
+           (keywordNames.get() == inputs.keywordNames ||
+            sameConstant(keywordNames.get(), inputs.keywordNames));
+  }
 
   // The shape of the call, for the region that starts one.
   std::size_t slotCount = 0;
@@ -60,6 +80,8 @@ struct CachedRegion : Region, llvm::RefCountedBase<CachedRegion> {
   StepCode stepInPlace;            // Made when the frame is first found to be held.
   ResumePoint *successors[2] = {}; // After falling through, and after jumping.
   std::optional<BreakRecord> reason;
+  bool capturesBelowStep = false;
+  Retreat retreat;
   // Its step orders work on a device, which no backend would keep in place. That is no break.
   bool pauses = false;
   bool bordersOnStreams = false; // See models/torch/state.h.
@@ -72,11 +94,27 @@ struct ResumePoint {
   History history;
   std::vector<WeakRef> code; // Of its frames. Once one dies, its address may mean other code.
   Place place;
-  std::size_t captures = 0; // Counting regions that have since died.
-  bool warned = false;
-  bool contended = false;    // Threads have taken the same item here.
-  bool afterStreams = false; // A call has come here from a region that borders on streams.
-  std::uint32_t pauses = 0;  // Those that came before it, where they tell resume points apart.
+  std::size_t captures = 0;       // Counting regions that have since died.
+  std::optional<Retreat> atLimit; // Set once its recompile limit has been met.
+  bool followsLimit = false;      // A call has come here from a frame that was at its limit.
+  bool contended = false;         // Threads have taken the same item here.
+  bool afterStreams = false;      // A call has come here from a region that borders on streams.
+  std::uint32_t pauses = 0;       // Those that came before it, where they tell resume points apart.
+};
+
+// A function whose calls are taken from CPython. Most do no tensor work, and are soon left alone.
+struct Callee {
+  bool isWorthTaking() const { return hasGraph || wastedTraces < kMostWastedTraces; }
+  void noteTrace(const CachedRegion &region, std::uint64_t instructions) {
+    hasGraph |= static_cast<bool>(region.graph.callable);
+    wastedTraces += 1 + instructions / kInstructionsPerTrace;
+  }
+
+  static constexpr std::uint64_t kMostWastedTraces = 8, kInstructionsPerTrace = 50'000;
+
+  ResumePoint entry;
+  bool hasGraph = false; // At its entry, or after a break.
+  std::uint64_t wastedTraces = 0;
 };
 
 } // namespace vartrack

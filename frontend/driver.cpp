@@ -6,6 +6,7 @@
 #include "support/cpython_threads.h"
 #include "support/headroom.h"
 #include "torch_abi/private_names.h"
+#include "torch_abi/saving_hooks.h"
 
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/Support/SaveAndRestore.h>
@@ -30,27 +31,24 @@ bool endsRecomputation(PyObject *error) {
 
 } // namespace
 
-bool fitsCallShape(const CachedRegion &region, const RegionInputs &inputs) {
-  PyObject *expected = region.keywordNames.get();
-  if (region.slotCount != inputs.slots.size())
-    return false;
-  return expected == inputs.keywordNames || sameConstant(expected, inputs.keywordNames);
-}
-
 class Driver {
 public:
-  Driver(Cache &cache, llvm::ArrayRef<PyObject *> slots, PyObject *keywordNames)
-      : cache_(cache), contents_(cache.contents_), inputs_{slots, {}, keywordNames} {}
+  Driver(Cache &cache, llvm::ArrayRef<PyObject *> slots, PyObject *keywordNames,
+         Callee *callee = nullptr)
+      : cache_(cache), contents_(cache.contents_), inputs_{slots, {}, keywordNames, callee} {}
 
   PyObject *run() {
-    for (ResumePoint *point = &contents_->entry; point;) {
+    for (ResumePoint *point = inputs_.callee ? &inputs_.callee->entry : &contents_->entry; point;) {
       point = runAt(*point);
       if (unexpectedErrors.waiting > 0) [[unlikely]]
         point = raiseWaitingError(point);
-      inputs_ = {stack_.slots(), stack_.frames()};
+      inputs_ = {stack_.slots(), stack_.frames(), nullptr, inputs_.callee};
     }
     return result_;
   }
+
+  // After run(), for a callee: whether that has made the call, or left its frame to CPython.
+  FrameTaker::Answer::Kind outcome() const { return outcome_; }
 
 private:
   // Each of these gives the next resume point, or null once `result_` is final.
@@ -70,17 +68,18 @@ private:
       switch (cache_.handleMiss(point, seen, inputs_)) {
       case Cache::Miss::Captured: capturedHere = point.captures; break;
       case Cache::Miss::Retry: break;
-      case Cache::Miss::UseCPython: return finishInCPython();
+      case Cache::Miss::UseCPython: return retreat({});
+      case Cache::Miss::GiveUp: return giveUp(point);
       case Cache::Miss::Error: return fail(fetchError());
       }
     }
-    return finishInCPython();
+    return retreat({});
   }
 
   // Empty if the region does not fit.
   std::optional<ResumePoint *> tryRegion(ResumePoint &point, std::size_t index,
                                          CachedRegion &region) {
-    if (!fitsCallShape(region, inputs_))
+    if (!region.fitsCallShape(inputs_))
       return std::nullopt;
     CachedRegion::Exit exit = region.exit;
     {
@@ -108,7 +107,8 @@ private:
     case CachedRegion::Exit::Step: return step(point, region);
     case CachedRegion::Exit::CPython: break;
     }
-    return finishInCPython();
+    // After a graph that raised, the region has no retreat of its own: CPython runs all the rest.
+    return retreat(region.retreat);
   }
 
   // The region that fitted last is tried first.
@@ -227,7 +227,10 @@ private:
         return fail(fetchError());
     }
     const PyObject *tracer = currentTraceFunction();
-    const RealStack::Step outcome = stack_.step(inPlace ? region.stepInPlace : region.step);
+    const RealStack::Step outcome = [&] {
+      const FrameWatch watch(takerIf(region.capturesBelowStep));
+      return stack_.step(inPlace ? region.stepInPlace : region.step);
+    }();
     // A program that starts a trace function, as breakpoint() does, wants it to see what follows.
     if (currentTraceFunction() && currentTraceFunction() != tracer && !stack_.frames().empty()) {
       stack_.finish();
@@ -259,6 +262,7 @@ private:
     if (!error || next)
       return error ? fail(std::move(error)) : next;
     Py_CLEAR(result_);
+    outcome_ = FrameTaker::Answer::Kind::Taken;
     restoreError(std::move(error));
     return nullptr;
   }
@@ -270,16 +274,33 @@ private:
     return nullptr;
   }
 
-  ResumePoint *finishInCPython() {
-    if (inputs_.frames.empty()) {
-      const std::size_t named = inputs_.keywordCount();
-      result_ = PyObject_Vectorcall(inputs_.slots[0], inputs_.slots.data() + 1,
-                                    inputs_.slots.size() - 1 - named, inputs_.keywordNames);
+  ResumePoint *giveUp(const ResumePoint &point) {
+    ResumePoint *next = retreat(point.atLimit.value_or(Retreat::byOneFrame(inputs_)));
+    if (next && point.atLimit)
+      next->followsLimit = true;
+    return next;
+  }
+
+  ResumePoint *retreat(Retreat how) {
+    if (inputs_.frames.empty() && inputs_.callee) {
+      using enum FrameTaker::Answer::Kind;
+      outcome_ = how.capturesBelow ? Left : LeftWithAllBelow;
       return nullptr;
     }
-    stack_.finish();
+    {
+      const FrameWatch watch(takerIf(how.capturesBelow));
+      if (inputs_.frames.empty()) {
+        const std::size_t named = inputs_.keywordCount();
+        result_ = PyObject_Vectorcall(inputs_.slots[0], inputs_.slots.data() + 1,
+                                      inputs_.slots.size() - 1 - named, inputs_.keywordNames);
+        return nullptr;
+      }
+      stack_.finish(how.keptFrames);
+    }
     return afterUnwinding();
   }
+
+  FrameTaker *takerIf(bool captures) const { return captures ? &cache_ : nullptr; }
 
   Cache &cache_;
   const llvm::IntrusiveRefCntPtr<Cache::Contents> contents_;
@@ -287,7 +308,28 @@ private:
   RealStack stack_;
   PyObject *result_ = nullptr;
   PyRef error_;
+  FrameTaker::Answer::Kind outcome_ = FrameTaker::Answer::Kind::Taken;
 };
+
+FrameTaker::Answer Cache::offer(const cpython::PendingFrame &frame, std::uint64_t place) {
+  if (stance_ == Stance::ForceEager)
+    return {Answer::Kind::LeftWithAllBelow};
+  if (contents_->blame.isGivenUp(place))
+    return {Answer::Kind::Left};
+  // A checkpoint's recomputation might not come this way, and would then save other tensors.
+  if (hasSavingHooks())
+    return {Answer::Kind::LeftWithAllBelow};
+  llvm::SmallVector<PyObject *, 16> slots;
+  PyRef keywordNames;
+  if (!frame.readCall(slots, keywordNames))
+    return {Answer::Kind::Taken};
+  Callee *callee = contents_->calleeAt(place, slots);
+  if (!callee || !callee->isWorthTaking())
+    return {Answer::Kind::Left};
+  Driver driver(*this, slots, keywordNames.get(), callee);
+  PyObject *result = driver.run();
+  return {driver.outcome(), result};
+}
 
 PyObject *Cache::call(PyObject *target, PyObject *const *args, std::size_t count,
                       PyObject *keywordNames) {
@@ -296,6 +338,7 @@ PyObject *Cache::call(PyObject *target, PyObject *const *args, std::size_t count
   if (stackIsExhausted())
     return PyErr_Format(PyExc_RecursionError,
                         "maximum recursion depth exceeded: this thread's stack is full");
+  const FrameWatch none(nullptr);
   if (stance_ == Stance::ForceEager)
     return PyObject_Vectorcall(target, args, count, keywordNames);
   const std::size_t named = keywordNames ? PyTuple_GET_SIZE(keywordNames) : 0;

@@ -205,8 +205,8 @@ RealStack::Step RealStack::step(const StepCode &code) {
   return jumped ? Step::Jumped : Step::FellThrough;
 }
 
-void RealStack::finish() {
-  while (!frames_.empty()) {
+void RealStack::finish(std::size_t keptFrames) {
+  while (frames_.size() > keptFrames) {
     const FramePosition position = frames_.back();
     if (!position.instruction().owesBool) {
       finishFrame();

@@ -62,8 +62,8 @@ public:
   Step step(const StepCode &code);
   // Raises an exception at the next instruction, and unwinds to its handler.
   void raise(PyRef exception, bool hasTracebackEntry = false);
-  // Has CPython run the rest of the call.
-  void finish();
+  // Has CPython run the rest of the call, or until only so many frames are left.
+  void finish(std::size_t keptFrames = 0);
 
   // Once there are no frames: the call's result, or null with its exception pending.
   PyObject *takeResult();

@@ -14,6 +14,9 @@
 namespace vartrack {
 namespace {
 
+// It runs in less time than the plain evaluator takes for one guard.
+constexpr std::size_t kShortProgram = 32;
+
 std::uint64_t deaths = 1;
 
 PyObject *countDeath(PyObject *, PyObject *) {
@@ -31,6 +34,14 @@ std::uint64_t versionOfDict(PyObject *dict) {
 
 std::uint64_t versionOfType(PyObject *type) {
   return type && PyType_Check(type) ? cpython::typeVersion(asType(type)) : 0;
+}
+
+// A reader may count on the checks that come before it.
+bool isPlainPath(const Source *source) {
+  for (; source; source = source->base)
+    if (get_if<step::Derived>(&source->step) || get_if<step::DictItemAt>(&source->step))
+      return false;
+  return true;
 }
 
 bool hasLength(PyObject *container, Py_ssize_t length) {
@@ -55,6 +66,23 @@ bool GuardProgram::isDead() const {
   });
 }
 
+bool GuardProgram::noticeDeaths() {
+  if (deathsSeen_ != deaths && !isDead())
+    deathsSeen_ = deaths;
+  return deathsSeen_ != deaths;
+}
+
+// Regions of one model differ in a fact or two, which may come after thousands that they share.
+bool GuardProgram::failsAsBefore(llvm::ArrayRef<PyObject *> slots) const {
+  const Guard *guard = ops_.size() > kShortProgram ? lastFailure() : nullptr;
+  if (!guard)
+    return false;
+  const auto *custom = get_if<fact::Holds>(&guard->fact);
+  const bool isSafeAlone = custom ? custom->sources.size() == 1 && isPlainPath(custom->sources[0])
+                                  : guard->source && isPlainPath(guard->source);
+  return isSafeAlone && !holds(*guard, slots);
+}
+
 const Guard *GuardProgram::lastFailure() const {
   return lastFailure_ < guards_->all().size() ? &guards_->all()[lastFailure_] : nullptr;
 }
@@ -71,17 +99,16 @@ bool GuardProgram::check(llvm::ArrayRef<PyObject *> slots, PyObject **gathered) 
   // A reader let another thread in, and the registers are in use.
   if (running_)
     return checkPlainly(slots, gathered);
-  if (deathsSeen_ != deaths) {
+  if (noticeDeaths()) {
     lastFailure_ = UINT32_MAX;
-    if (isDead())
-      return false;
-    deathsSeen_ = deaths;
+    return false;
   }
 
   // A collection could run finalizers, which could free what the registers borrow.
   const bool collecting = mayAllocate_ && PyGC_Disable() != 0;
   running_ = true;
-  const bool passed = run(slots);
+  const bool passed = !(failedLast_ && failsAsBefore(slots)) && run(slots);
+  failedLast_ = !passed;
   if (passed)
     for (const std::uint32_t reg : gatheredRegisters_)
       *gathered++ = Py_XNewRef(registers_[reg]);

@@ -30,6 +30,8 @@ public:
   const Guard *lastFailure() const;
   // Whether an object that the guards name has died, so that they can never hold again.
   bool isDead() const;
+  // The same, but it looks only if some such object has died since it last did.
+  bool noticeDeaths();
 
 private:
   friend class ProgramWriter;
@@ -90,6 +92,7 @@ private:
     std::uint64_t number = 0;      // An index, an offset, a length, or a block's version.
   };
 
+  bool failsAsBefore(llvm::ArrayRef<PyObject *> slots) const;
   bool run(llvm::ArrayRef<PyObject *> slots);
   PyObject *derive(const Op &op);
   void loadItemAt(Op &op);
@@ -112,6 +115,7 @@ private:
   std::uint32_t lastFailure_ = UINT32_MAX;
   bool mayAllocate_ = false; // A check could then start a collection.
   bool running_ = false;
+  bool failedLast_ = false;
 };
 
 // A weak reference whose death every GuardProgram notices.

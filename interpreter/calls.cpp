@@ -130,6 +130,8 @@ Status Interpreter::pushFrame(Frame *frame, const Code &code, std::uint32_t ip,
     return tx_.unsupported(BreakReason::TraceLimit, "more than {} nested calls", kMostFrames);
   Activation activation = {frame, &code, ip, generator,
                            as<FunctionVariable>(frame->function)->isHidden()};
+  activation.firstStep = tx_.step;
+  activation.startedAfter = executed_;
   if (activation.hidden && nesting_ == 0) {
     const bool inherits = !stack_.empty() && top().origin;
     activation.origin = {mark_, frame_ ? frame_->size : 0, inherits ? top().origin->step : step_};

@@ -31,6 +31,9 @@ struct Activation {
     std::uint32_t step;
   };
   std::optional<Origin> origin;
+  // The step that began it, and the instructions before that; 0 if no step of this region did.
+  std::uint32_t firstStep = 0;
+  std::uint64_t startedAfter = 0;
 
   const Instruction &instruction() const { return code->instructions[ip]; }
 };

@@ -39,7 +39,7 @@ def disable(
 def disable(fn: Any = None, recursive: bool = True, *, reason: str | None = None) -> Any:
     """A version of `fn` that CPython runs, at a graph break. For a class, its `__init__` and `__call__` are marked.
 
-    Only compiled callables start a capture, so what `fn` calls runs eagerly whatever `recursive` says.
+    What `fn` calls runs eagerly too, unless `recursive` is false.
     """
     if fn is None:
         return functools.partial(disable, recursive=recursive, reason=reason)
@@ -52,12 +52,17 @@ def disable(fn: Any = None, recursive: bool = True, *, reason: str | None = None
                 setattr(fn, name, disable(method, recursive, reason=reason))
         return fn
 
-    @functools.wraps(fn, updated=("__dict__",) if inspect.isroutine(fn) else ())
     def disabled(*args: Any, **kwargs: Any) -> Any:
         return fn(*args, **kwargs)
 
-    _C.mark(disabled, "disable")
-    return disabled
+    # frontend/code_roles.cpp tells the two apart by the names of their code.
+    def disabled_alone(*args: Any, **kwargs: Any) -> Any:
+        return fn(*args, **kwargs)
+
+    wrapper = disabled if recursive else disabled_alone
+    functools.update_wrapper(wrapper, fn, updated=("__dict__",) if inspect.isroutine(fn) else ())
+    _C.mark(wrapper, "disable")
+    return wrapper
 
 
 def allow_in_graph(fn: _Subject) -> _Subject:
