@@ -8,6 +8,7 @@ import warnings
 
 import pytest
 import torch
+from torch.utils.checkpoint import checkpoint
 
 from harness import case, same_as_eager
 from harness.stages import attempt
@@ -224,6 +225,52 @@ def test_deprecated_forms_of_torch(compile):
     f = compile(f)
     with recording("always") as log:
         return f(ramp(1, 2, 2, 2)), f(ramp(1, 2, 2, 2)), seen(log)
+
+
+class Noisy(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        warn_from(1, "forward")
+        return x * 2
+
+    @staticmethod
+    def backward(ctx, grad):
+        warn_from(1, "backward")
+        return grad * 2
+
+
+def noisy_block(x):
+    warn_from(1, "block")
+    return x.sin()
+
+
+def with_a_noisy_hook(x):
+    y = x * 2
+    y.register_hook(noisy_block)
+    return y
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        Noisy.apply,
+        with_a_noisy_hook,
+        lambda x: checkpoint(noisy_block, x, use_reentrant=False),
+        lambda x: checkpoint(noisy_block, x),
+        torch.vmap(noisy_block),
+    ],
+)
+def test_code_that_torch_calls_back_warns_when_it_runs(part):
+    def story(compile):
+        f, x, counts = compile(lambda x: part(x + 1).sum()), ramp(3, grad=True), []
+        with recording("always") as log:
+            for _ in range(2):
+                loss = f(x)
+                counts.append(len(log))
+                loss.backward()
+        return x.grad, counts, [each for each in seen(log) if each[0] is Outdated]
+
+    same_as_eager(story, whole=False, tolerance=1e-5)
 
 
 @pytest.mark.skipif(sys.version_info < (3, 12), reason="skip_file_prefixes is new in Python 3.12")
