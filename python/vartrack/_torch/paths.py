@@ -3,10 +3,10 @@
 import re
 import types
 
-_FREE_VARIABLE = re.compile(r"target\.__closure__\[(\d+)\]\.cell_contents")
+_FREE_VARIABLE = r"target\.__closure__\[(\d+)\]\.cell_contents"
 
 
 def as_dynamos(path: str, outermost: types.CodeType | None) -> str:
-    if outermost and (found := _FREE_VARIABLE.match(path)) and int(found[1]) < len(outermost.co_freevars):
+    if outermost and (found := re.match(_FREE_VARIABLE, path)) and int(found[1]) < len(outermost.co_freevars):
         return f"L[{outermost.co_freevars[int(found[1])]!r}]{path[found.end() :]}"
     return re.sub(r"^target\.__self__\b", "L['self']", path)

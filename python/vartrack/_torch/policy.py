@@ -90,7 +90,7 @@ class _Settings:
             bool(read("error_on_recompile", False)),
             bool(read("fail_on_recompile_limit_hit", False)),
             True if not is_static else None if is_automatic else False,
-            SizeChooser.of(read),
+            SizeChooser(read) or None,
         )
 
     def present(self) -> tuple[Policy, Any, Any]:
