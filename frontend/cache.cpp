@@ -273,7 +273,7 @@ Cache::Miss Cache::addRegion(ResumePoint &point, const RegionInputs &inputs, con
   point.regions.insert(captured ? point.regions.begin() : point.regions.end(), capture.region);
   ++point.captures;
   if (inputs.callee) {
-    inputs.callee->noteTrace(*capture.region, capture.instructions);
+    inputs.callee->noteTrace(capture.instructions);
     // A function that CPython was about to run, and will, is not worth a report.
     if (!captured && inputs.frames.empty())
       return Miss::Captured;

@@ -104,17 +104,18 @@ struct ResumePoint {
 
 // A function whose calls are taken from CPython. Most do no tensor work, and are soon left alone.
 struct Callee {
-  bool isWorthTaking() const { return hasGraph || wastedTraces < kMostWastedTraces; }
-  void noteTrace(const CachedRegion &region, std::uint64_t instructions) {
-    hasGraph |= static_cast<bool>(region.graph.callable);
-    wastedTraces += 1 + instructions / kInstructionsPerTrace;
+  bool isWorthTaking() const {
+    return hasGraph || (traces < kMostIdleTraces && calls <= kMostIdleCalls);
   }
+  // A long one counts as several.
+  void noteTrace(std::uint64_t instructions) { traces += 1 + instructions / kInstructionsPerTrace; }
 
-  static constexpr std::uint64_t kMostWastedTraces = 8, kInstructionsPerTrace = 50'000;
+  static constexpr std::uint64_t kMostIdleTraces = 8, kMostIdleCalls = 1000;
+  static constexpr std::uint64_t kInstructionsPerTrace = 50'000;
 
   ResumePoint entry;
-  bool hasGraph = false; // At its entry, or after a break.
-  std::uint64_t wastedTraces = 0;
+  bool hasGraph = false; // One has run, at its entry or after a break.
+  std::uint64_t traces = 0, calls = 0;
 };
 
 } // namespace vartrack

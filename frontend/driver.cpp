@@ -121,6 +121,8 @@ private:
 
   // Gives how to go on, unless it sets `error_`.
   CachedRegion::Exit runPlan(ResumePoint &point, CachedRegion &region, RegionRun &run) {
+    if (inputs_.callee && region.graph.callable)
+      inputs_.callee->hasGraph = true;
     const bool isExposed = region.isExposed && region.graph.callable;
     const unsigned long switches = isExposed ? vartrackThreadSwitches() : 0;
     if (PyRef error = run.runGraph()) {
@@ -316,9 +318,6 @@ FrameTaker::Answer Cache::offer(const cpython::PendingFrame &frame, std::uint64_
     return {Answer::Kind::LeftWithAllBelow};
   if (contents_->blame.isGivenUp(place))
     return {Answer::Kind::Left};
-  // A checkpoint's recomputation might not come this way, and would then save other tensors.
-  if (hasSavingHooks())
-    return {Answer::Kind::LeftWithAllBelow};
   llvm::SmallVector<PyObject *, 16> slots;
   PyRef keywordNames;
   if (!frame.readCall(slots, keywordNames))
@@ -326,6 +325,10 @@ FrameTaker::Answer Cache::offer(const cpython::PendingFrame &frame, std::uint64_
   Callee *callee = contents_->calleeAt(place, slots);
   if (!callee || !callee->isWorthTaking())
     return {Answer::Kind::Left};
+  // A checkpoint's recomputation might not come this way, and would then save other tensors.
+  if (hasSavingHooks())
+    return {Answer::Kind::LeftWithAllBelow};
+  ++callee->calls;
   Driver driver(*this, slots, keywordNames.get(), callee);
   PyObject *result = driver.run();
   return {driver.outcome(), result};

@@ -106,8 +106,8 @@ nb::dict describeEvent(Cache &cache, const CompileEvent &event) {
   result["instructions"] = event.capture.instructions;
   result["capture_seconds"] = event.seconds - region->graph.backendSeconds;
   result["backend_seconds"] = region->graph.backendSeconds;
-  result["started"] =
-      nb::cast<double>(nb::module_::import_("time").attr("perf_counter")()) - event.seconds;
+  static const nb::handle clock = libraryObject("time", "perf_counter");
+  result["started"] = nb::cast<double>(clock()) - event.seconds;
   result["break"] = describeBreak(region->reason);
   result["recompile"] = describeMismatches(event.mismatches);
   return result;

@@ -75,8 +75,13 @@ std::string_view textOf(PyObject *string) {
 
 std::string show(PyObject *object) { return showAtDepth(object, 0); }
 
+// Not through `__import__`, which is looked up in the running frame's globals, whatever they are.
 PyRef importFrom(const char *module, llvm::StringRef path) {
-  PyRef value = PyRef::steal(PyImport_ImportModule(module));
+  const PyRef fullName = stringOf(module);
+  if (!fullName ||
+      !PyRef::steal(PyImport_ImportModuleLevelObject(fullName.get(), nullptr, nullptr, nullptr, 0)))
+    return {};
+  PyRef value = PyRef::steal(PyObject_GetItem(PyImport_GetModuleDict(), fullName.get()));
   while (value && !path.empty()) {
     const auto [name, rest] = path.split('.');
     value = PyRef::steal(PyObject_GetAttrString(value.get(), name.str().c_str()));

@@ -183,6 +183,11 @@ def test_a_callee_sees_its_real_callers(compile):
     return compile(caller)(vector())
 
 
+@case(whole=False)
+def test_a_caller_whose_builtins_cannot_import(compile):
+    return compile(vartrack.skip(eval("lambda x: sine(x)", {"__builtins__": {}, "sine": sine})))(vector())
+
+
 @once
 def test_a_call_that_is_taken_lets_go_of_its_arguments_and_its_frame():
     def cosine(x):
@@ -254,6 +259,17 @@ def test_a_function_without_tensors_on_its_first_call_is_captured_on_a_later_one
     log = OperatorLog()
     f = below(maybe, log)
     f(None), f(vector())
+    assert log.ran == ["sin"]
+
+
+@once
+def test_a_helper_that_is_called_often_is_no_longer_looked_up():
+    def maybe(x):
+        return None if x is None else sine(x).neg()
+
+    log = OperatorLog()
+    f = below(vartrack.skip(lambda inputs: [maybe(x) for x in inputs]), log)
+    f([None] * 1001 + [vector()])
     assert log.ran == ["sin"]
 
 
