@@ -4,16 +4,20 @@ Every model class is imported at the top, so that no import is timed.
 """
 
 import dataclasses
+import os
 from collections.abc import Callable
 from typing import Any
 
 import torch
+import torch.distributed as dist
 from torch import Tensor, nn
+from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 from transformers import (
     BertForMaskedLM,
     BertForSequenceClassification,
     GPT2LMHeadModel,
     LlamaForCausalLM,
+    MixtralForCausalLM,
     ResNetForImageClassification,
     T5ForConditionalGeneration,
     ViTForImageClassification,
@@ -165,6 +169,29 @@ def llama_decode() -> Job:
 def bert_lengths() -> Job:
     lengths = 12, 7, 31, 16, 9, 48, 20, 5, 64, 27
     return serving(_bert(BertForSequenceClassification), lambda: [text(length) for length in lengths])
+
+
+@workload
+def llama_dtensor() -> Job:
+    """Tensor parallelism, in a group of one process."""
+    if not dist.is_initialized():
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+        dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+    model, mesh = make(LlamaForCausalLM, num_hidden_layers=8, **DECODER), dist.init_device_mesh("cpu", (1,))
+    for name, module in list(model.named_modules()):
+        if name.endswith("_proj"):
+            parallelize_module(
+                module, mesh, RowwiseParallel() if name.endswith(("o_proj", "down_proj")) else ColwiseParallel()
+            )
+    return dataclasses.replace(inference(model, lambda: dict(text(), use_cache=False)), state=tuple)
+
+
+@workload
+def mixtral() -> Job:
+    """With the loop over the experts that the router has chosen."""
+    experts = dict(num_local_experts=8, num_experts_per_tok=2, experts_implementation="eager")
+    model = make(MixtralForCausalLM, num_hidden_layers=4, **experts, **DECODER)
+    return inference(model, lambda: dict(text(), use_cache=False))
 
 
 @workload

@@ -11,6 +11,7 @@
 #include "models/torch/differentiation.h"
 #include "models/torch/state.h"
 #include "side_effects/rebuilder.h"
+#include "torch_abi/float_inputs.h"
 #include "torch_abi/private_names.h"
 #include "torch_abi/tensor_fields.h"
 #include "variables/number.h"
@@ -31,9 +32,10 @@ Result<Rebuildable *> originOf(Trace &tx, const ExportedInput &input) {
   const Var number = tx.make<NumberVariable>(input.leaf);
   if (input.leaf.type() == SymType::Int)
     return number;
-  PyObject *convert = input.leaf.type() == SymType::Bool
-                          ? functionOf(SymOp::Truncate)
-                          : tx.arena.keep(importFrom(torch_side::kPlain, "float_tensor"));
+  PyObject *convert =
+      input.leaf.type() == SymType::Bool
+          ? functionOf(SymOp::Truncate)
+          : tx.arena.keep(refillingFloatTensors(importFrom(torch_side::kPlain, "float_tensor")));
   if (!convert)
     return tx.fatal();
   return callAtReplay(tx.arena, convert, {number});
@@ -131,6 +133,7 @@ private:
   std::vector<StorageId> spanOverlappingInputs() {
     TensorInputs &inputs = inputsOf(tx_);
     std::vector<StorageId> tangled = inputs.overlaid().vec();
+    llvm::append_range(tangled, sharedWithWrappers());
     for (const StorageId storage : inputs.overlapping()) {
       std::vector<const Node *> members;
       for (const ExportedInput &input : exported_.inputs)
@@ -146,6 +149,25 @@ private:
         tangled.push_back(storage);
     }
     return tangled;
+  }
+
+  // The storages of which an input may overlap what another one wraps.
+  std::vector<StorageId> sharedWithWrappers() const {
+    std::vector<StorageId> shared;
+    llvm::DenseMap<std::pair<StorageId, std::int64_t>, bool> isWrappedAt; // By offset.
+    for (const ExportedInput &input : exported_.inputs)
+      if (const TensorMeta *tensor = tensorOf(input))
+        forEachLayer(*tensor, [&](const TensorMeta &layer) {
+          if (layer.wrapping)
+            return;
+          const bool isWrapped = tensor->wrapping != nullptr;
+          const auto [entry, isNew] =
+              isWrappedAt.try_emplace({layer.storage, layer.storageOffset.value()}, isWrapped);
+          if ((!isNew && (isWrapped || entry->second)) ||
+              (isWrapped && llvm::is_contained(inputsOf(tx_).overlapping(), layer.storage)))
+            shared.push_back(layer.storage);
+        });
+    return shared;
   }
 
   static bool isPlainInput(const Node *placeholder) {

@@ -1,4 +1,4 @@
-"""Plays a distributed program as two processes of this machine, which talk over the loopback interface only."""
+"""Plays a distributed program as several processes of this machine, which talk over the loopback interface only."""
 
 import argparse
 import os
@@ -12,7 +12,7 @@ from torch.multiprocessing.spawn import spawn
 WORLD_SIZE = 2
 
 
-def launch(role: Callable[[int, str, str], None], description: str | None) -> None:
+def launch(role: Callable[[int, str, str], None], description: str | None, processes: int = WORLD_SIZE) -> None:
     """Call `role(rank, rendezvous, backend)` in each process, with the backend named on the command line."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--backend", default="inductor", help="the backend that compiles the graphs (%(default)s)")
@@ -20,4 +20,4 @@ def launch(role: Callable[[int, str, str], None], description: str | None) -> No
     loopback = next(name for _, name in socket.if_nameindex() if name in ("lo", "lo0"))
     os.environ.update(GLOO_SOCKET_IFNAME=loopback, TP_SOCKET_IFNAME=loopback)
     with tempfile.TemporaryDirectory() as folder:
-        spawn(role, args=(Path(folder, "rendezvous").as_uri(), backend), nprocs=WORLD_SIZE)
+        spawn(role, args=(Path(folder, "rendezvous").as_uri(), backend), nprocs=processes)

@@ -4,6 +4,7 @@
 #include "frontend/contention.h"
 #include "frontend/lifetimes.h"
 #include "interpreter/torch_marks.h"
+#include "models/torch/data_sizes.h"
 #include "models/torch/listed_logging.h"
 #include "models/torch/state.h"
 #include "recording/recorder.h"
@@ -50,6 +51,7 @@ public:
         capture_(*region_, {settings.dynamic, settings.fullgraph, &history}),
         recorder_(Recorder::attach(tx_)) {
     torchState(tx_).bordersOnStreams = point.afterStreams;
+    torchState(tx_).avoidsData = point.avoidsData;
     if (PyObject *listed = settings.preferences.listedLogging.get())
       interceptListedLogging(tx_, listed);
   }
@@ -69,6 +71,12 @@ public:
                                                     ending.kind != Ending::Kind::Fatal &&
                                                     (!stop || step < stop->step)) {
       stop = cutAt(step);
+      return std::nullopt;
+    }
+    if (const std::uint32_t step = readToBreakAt(tx_, ending.failure, interpreter_.endsAtBreak());
+        step > 0 && mayRetry && ending.kind != Ending::Kind::Fatal &&
+        (!stop || step < stop->step)) {
+      stop = {step, BreakReason::TensorData, "what follows is better traced with its value"};
       return std::nullopt;
     }
     Status status = ending.failure ? Status(ending.failure) : Status(done);
@@ -321,6 +329,7 @@ private:
     region.slotCount = inputs_.slots.size();
     region.keywordNames = PyRef::borrow(inputs_.keywordNames);
     region.bordersOnStreams = torchState(tx_).bordersOnStreams;
+    region.checksData = torchState(tx_).checksData;
     if (region.exit == CachedRegion::Exit::CPython)
       region.program = GuardProgram(region.guards, region.plan.loads());
     if (recorder_)

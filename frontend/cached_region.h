@@ -84,7 +84,7 @@ struct CachedRegion : Region, llvm::RefCountedBase<CachedRegion> {
   Retreat retreat;
   // Its step orders work on a device, which no backend would keep in place. That is no break.
   bool pauses = false;
-  bool bordersOnStreams = false; // See models/torch/state.h.
+  bool bordersOnStreams = false, checksData = false; // See models/torch/state.h.
 };
 
 using RegionRef = llvm::IntrusiveRefCntPtr<CachedRegion>;
@@ -98,6 +98,7 @@ struct ResumePoint {
   std::optional<Retreat> atLimit; // Set once its recompile limit has been met.
   bool followsLimit = false;      // A call has come here from a frame that was at its limit.
   bool contended = false;         // Threads have taken the same item here.
+  bool avoidsData = false;        // See models/torch/state.h.
   bool afterStreams = false;      // A call has come here from a region that borders on streams.
   std::uint32_t pauses = 0;       // Those that came before it, where they tell resume points apart.
 };

@@ -108,7 +108,13 @@ private:
     case CachedRegion::Exit::CPython: break;
     }
     // After a graph that raised, the region has no retreat of its own: CPython runs all the rest.
-    return retreat(region.retreat);
+    ResumePoint *next = retreat(region.retreat);
+    // The data was not what the graph took it for, though the program is content with it.
+    if (std::exchange(failedCheck_, false) && !next && result_ && !cache_.settings_.fullgraph) {
+      point.avoidsData = true;
+      llvm::erase_if(point.regions, [&](const RegionRef &kept) { return kept == &region; });
+    }
+    return next;
   }
 
   // The region that fitted last is tried first.
@@ -175,7 +181,8 @@ private:
     }
     bool interrupted = isInterrupt(error);
     if (!interrupted && run.firstStandingChange() == ErrorPlan::kNever) {
-      if (isOutOfMemory(error.get()) || std::exchange(region.wasProbed, true))
+      failedCheck_ = region.checksData && !isOutOfMemory(error.get());
+      if (failedCheck_ || isOutOfMemory(error.get()) || std::exchange(region.wasProbed, true))
         return;
       PyRef own = run.probe();
       if (!own)
@@ -310,6 +317,7 @@ private:
   RealStack stack_;
   PyObject *result_ = nullptr;
   PyRef error_;
+  bool failedCheck_ = false;
   FrameTaker::Answer::Kind outcome_ = FrameTaker::Answer::Kind::Taken;
 };
 

@@ -97,6 +97,8 @@ llvm::StringRef calleeName(const Node &call) {
 }
 
 bool isScalarIndex(const Argument &index) {
+  if (const Sym *number = index.sym())
+    return isFromData(*number) && number->type() == SymType::Int;
   const TensorMeta *tensor = index.tensor();
   return tensor && tensor->dim() == 0 && isIntegral(tensor->dtype) && tensor->dtype != DType::UInt8;
 }

@@ -53,13 +53,21 @@ PyRef Encoder::encodeNode(const SymNode &node) {
 
 PyRef Encoder::encodeLeaf(const SymNode &leaf) {
   const SymRange range = rangeOf(Sym::of(&leaf));
+  PyRef raggedTag = PyRef::borrow(Py_None);
+  for (const auto &[tag, size] : leaf.env->state().raggedSizes)
+    if (size.node() == &leaf)
+      raggedTag = integer(tag);
   return pack(PyRef::borrow("leaf"_py), integer(leaf.id), boolean(leaf.type == SymType::Float),
               leaf.value.isMissing() ? PyRef::borrow(Py_None) : leaf.value.toObject(),
-              boolean(leaf.isBacked), boundOrNone(range.least), boundOrNone(range.most));
+              boolean(leaf.isBacked), boundOrNone(range.least), boundOrNone(range.most), raggedTag);
 }
 
-PyRef Encoder::encodeFacts(ShapeEnv &env) {
+PyRef Encoder::encodeFacts(ShapeEnv &env, bool withChecked) {
   llvm::SmallVector<PyRef, 4> facts;
+  if (withChecked)
+    for (const Sym condition : env.state().checked)
+      if (isComputedInGraph(*condition.node()))
+        facts.push_back(encodeNode(*condition.node()));
   for (const Assumption &assumption : env.assumptions()) {
     const SymNode &condition = *assumption.condition.node();
     if (!condition.isBacked && isComputedInGraph(condition))
@@ -76,11 +84,15 @@ PyRef Encoder::encode(llvm::ArrayRef<Sym> syms) {
 }
 
 PyRef Encoder::encode(const TensorMeta &meta) {
+  llvm::SmallVector<PyRef, 2> inner;
+  for (const TensorMeta &each : meta.inner)
+    inner.push_back(encode(each));
   return pack(PyRef::borrow("tensor"_py), encode(meta.sizes), encode(meta.strides),
               encode(meta.storageOffset), integer(meta.storage),
               PyRef::borrow(dtypeObject(meta.dtype)), PyRef::borrow(deviceObject(meta.device)),
               boolean(meta.requiresGrad), boolean(meta.isLeaf), boolean(meta.isInference),
-              boolean(meta.isConj), boolean(meta.isNeg));
+              boolean(meta.isConj), boolean(meta.isNeg),
+              PyRef::borrow(meta.wrapping ? meta.wrapping : Py_None), tupleOfRefs(inner));
 }
 
 PyRef Encoder::encode(const Meta &meta) {
@@ -105,6 +117,14 @@ Sym decodeSym(ShapeEnv &env, PyObject *encoded) {
   if (!PyTuple_Check(encoded))
     return env.literal(encoded);
   const auto item = [&](Py_ssize_t index) { return PyTuple_GET_ITEM(encoded, index); };
+  if (item(0) == "ragged"_py)
+    return env.raggedSize(PyLong_AsLongLong(item(1)));
+  if (item(0) == "fresh"_py) {
+    const auto [entry, isNew] = env.state().freshSizes.try_emplace(PyLong_AsLongLong(item(1)));
+    if (isNew)
+      entry->second = env.newDataSize({PyLong_AsLongLong(item(2)), PyLong_AsLongLong(item(3))});
+    return entry->second;
+  }
   const std::optional<SymOp> op = symOpNamed(textOf(item(0)));
   if (!op)
     return Sym::of(env.state().nodes[PyLong_AsSize_t(item(1))]);
@@ -120,7 +140,7 @@ Status adoptConditions(ShapeEnv &env, PyObject *conditions) {
   Failure failure;
   for (Py_ssize_t i = 0; i < PyList_GET_SIZE(conditions); ++i) {
     const Sym condition = decodeSym(env, PyList_GET_ITEM(conditions, i));
-    Result<bool> holds = env.expect(condition);
+    Result<bool> holds = env.require(condition);
     if (holds.failed())
       failure = holds.failure();
     else if (!*holds)

@@ -22,7 +22,8 @@ public:
   // A leaf as a number: a condition is the int 0 or 1.
   PyRef encodeLeaf(const SymNode &leaf);
   // What is assumed about unbacked ints, which torch cannot work out from hints.
-  PyRef encodeFacts(ShapeEnv &env);
+  // A backend finds what the graph checks in the graph.
+  PyRef encodeFacts(ShapeEnv &env, bool withChecked = false);
 
 private:
   PyRef encode(llvm::ArrayRef<Sym> syms);
@@ -38,7 +39,7 @@ template <class... Items> PyRef pack(Items... items) {
 PyRef sequenceOf(arg::Sequence::Kind kind, llvm::MutableArrayRef<PyRef> items);
 
 Sym decodeSym(ShapeEnv &env, PyObject *encoded);
-// Assumes a list of encoded conditions. Breaks if one cannot be guarded, or does not hold.
+// Requires a list of encoded conditions. Breaks if one cannot be, or does not hold.
 Status adoptConditions(ShapeEnv &env, PyObject *conditions);
 
 } // namespace vartrack

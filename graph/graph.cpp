@@ -2,13 +2,18 @@
 
 #include "graph/sym_node.h"
 #include "support/arena.h"
-#include "torch_abi/private_names.h"
 
 #include <llvm/ADT/DenseSet.h>
 #include <llvm/ADT/STLExtras.h>
 
 namespace vartrack {
 namespace {
+
+bool liesWithin(const Subgraph *inner, const Subgraph *outer) {
+  while (inner && inner != outer)
+    inner = inner->parent;
+  return inner == outer;
+}
 
 // Finds what a subgraph uses but does not define.
 class FreeValues {
@@ -54,8 +59,14 @@ private:
     collectLeaves(sym, leaves_);
     // Higher-order operators take no floats or bools, so those are pinned where they can be.
     for (Sym leaf : llvm::drop_begin(leaves_, known))
-      if (leaf.type() == SymType::Int || envOf(leaf).specializeObject(leaf).failed())
+      if (comesFromOutside(leaf) &&
+          (leaf.type() == SymType::Int || envOf(leaf).specializeObject(leaf).failed()))
         subgraph_.freeValues.emplace_back(leaf);
+  }
+
+  bool comesFromOutside(Sym leaf) const {
+    const Reading *reading = leaf.node()->symbol ? leaf.node()->symbol->reading : nullptr;
+    return !reading || (reading->node && liesWithin(subgraph_.parent, reading->node->owner));
   }
 
   Subgraph &subgraph_;
@@ -108,14 +119,7 @@ const Node *Graph::getItem(const Node *sequence, std::size_t index) {
       {getitem, {sequence, Sym(index)}, {}, index < items.size() ? items[index] : Meta{}});
 }
 
-void Graph::assertAtRunTime(Sym condition) {
-  if (shapeEnv_.knownTrue(condition))
-    return;
-  const PyRef check = PyRef::borrow(torch_private::assertScalar());
-  PyObject *message = arena_.keep(stringOf("Expected " + describe(condition)));
-  callFunction({check.get(), {condition, arg::Constant{message}}, {}, Meta::ofConstant(Py_None)});
-  shapeEnv_.learn(shapeEnv_.simplify(condition));
-}
+bool Graph::sees(const Node &node) const { return liesWithin(open_, node.owner); }
 
 Subgraph *Graph::beginSubgraph(const char *name) {
   undo_.assign(open_, arena_.make<Subgraph>(Subgraph{name, open_}));

@@ -92,8 +92,9 @@ struct UserFrame {
   const UserFrame *caller;
   PyObject *code;
   int line;
-  const Source *receiver;     // Where the first argument came from, or null.
-  PyTypeObject *receiverType; // Null if there is no first argument.
+  const Source *receiver;          // Where the first argument came from, or null.
+  PyTypeObject *receiverType;      // Null if there is no first argument.
+  PyObject *annotations = nullptr; // What torch.fx.traceback.annotate asks for: a dict, or null.
 };
 
 // What a caller says about a call. The arrays are copied, but not the sequences inside them.
@@ -151,8 +152,6 @@ public:
   const Node *callMethod(const Operation &operation);
   // One of several results.
   const Node *getItem(const Node *sequence, std::size_t index);
-  // Makes the graph raise unless the condition holds, and lets tracing rely on it.
-  void assertAtRunTime(Sym condition);
 
   // Opens a subgraph; a rollback past this point closes it again.
   Subgraph *beginSubgraph(const char *name);
@@ -160,6 +159,8 @@ public:
   // Closes the innermost subgraph, and finds its free values.
   Subgraph *endSubgraph(Argument result);
   Subgraph *openSubgraph() const { return open_; }
+  // Whether a node that is appended now may take this one.
+  bool sees(const Node &node) const;
 
   // Copies into the arena.
   const TensorMeta *keep(TensorMeta meta);

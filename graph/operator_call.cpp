@@ -11,12 +11,15 @@ Inferred Inferred::make(Arena &arena, Meta meta, llvm::ArrayRef<Mutation> mutati
   if (!identities.empty())
     inferred.identities = arena.copy(identities);
   if (!mutations.empty()) {
-    const auto storages = arena.array<StorageId>(mutations.size());
-    for (std::size_t i = 0; i < storages.size(); ++i)
-      storages[i] = mutations[i].after->storage;
+    llvm::SmallVector<StorageId, 4> storages;
+    for (const Mutation &mutation : mutations)
+      forEachLayer(*mutation.after, [&](const TensorMeta &layer) {
+        if (!layer.wrapping)
+          storages.push_back(layer.storage);
+      });
     inferred.purity = Purity::Mutating;
     inferred.mutations = arena.copy(mutations);
-    inferred.writes = storages;
+    inferred.writes = arena.copy(llvm::ArrayRef<StorageId>(storages));
   }
   return inferred;
 }

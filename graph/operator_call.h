@@ -41,6 +41,10 @@ struct Inferred {
   bool isRandom = false;
   // It acts on more than its arguments, as a collective does, and so must never run twice.
   bool actsOutside = false;
+  // What the answer takes for true of numbers that come from data.
+  llvm::ArrayRef<Sym> conditions;
+  bool readsData = false; // It takes a size or a number from a tensor, shown or not.
+  bool mayFail = false;   // On such numbers, whatever the operator.
 
   // Copies the lists, and derives the purity from them.
   static Inferred make(Arena &arena, Meta meta, llvm::ArrayRef<Mutation> mutations,

@@ -15,13 +15,15 @@ void bound(ShapeEnv &env, Sym core, SymRange range) {
 }
 
 // The term of `zero == 0` that is best written in terms of the others: a symbol that stands alone
-// on its side of the equation. Sizes outlive plain ints, and older symbols newer ones.
-const Polynomial::Term *solvableTerm(const Polynomial &zero) {
+// on its side of the equation. Sizes outlive plain ints, and older symbols newer ones. What the
+// graph checks says nothing of a symbol that is guarded.
+const Polynomial::Term *solvableTerm(const Polynomial &zero, bool isChecked) {
   const Polynomial::Term *best = nullptr;
   for (const Polynomial::Term &term : zero.terms()) {
     if (llvm::any_of(term.factors, [](const SymNode *factor) { return !factor->symbol; }))
       return nullptr;
-    if (term.factors.size() != 1 || std::abs(term.coefficient) != 1)
+    if (term.factors.size() != 1 || std::abs(term.coefficient) != 1 ||
+        term.factors[0]->isFromData != isChecked)
       continue;
     const bool isAlone = llvm::all_of(zero.terms(), [&](const Polynomial::Term &other) {
       return &other == &term || other.factors.empty() ||
@@ -37,7 +39,7 @@ const Polynomial::Term *solvableTerm(const Polynomial &zero) {
 void eliminateSymbol(ShapeEnv &env, Sym core, Sym value) {
   Polynomial zero(core);
   zero.add(Polynomial(value), -1);
-  const Polynomial::Term *term = zero.isValid() ? solvableTerm(zero) : nullptr;
+  const Polynomial::Term *term = zero.isValid() ? solvableTerm(zero, isFromData(core)) : nullptr;
   if (!term)
     return;
   const Sym symbol = Sym::of(term->factors[0]);
@@ -46,6 +48,8 @@ void eliminateSymbol(ShapeEnv &env, Sym core, Sym value) {
   const Sym replacement = solution.toSym(env);
   const SymRange range = env.rangeOf(symbol);
   env.state().replacements[symbol.node()] = replacement;
+  if (isFromData(symbol) && !isFromData(replacement))
+    return;
   if (range.hasLeast())
     env.learn(replacement.ge(range.least));
   if (range.hasMost())
@@ -66,7 +70,7 @@ void learnComparison(ShapeEnv &env, const SymNode &node) {
     const SymRange range = env.rangeOf(left);
     bound(env, left, {range.least + (range.least == value), range.most - (range.most == value)});
   } else if (node.op == SymOp::Equal) {
-    if (node.isBacked)
+    if (node.isBacked || node.isFromData)
       eliminateSymbol(env, left, right);
     bound(env, left, {value, value});
   }
@@ -92,7 +96,7 @@ Failure unknownValue(Arena &arena, Sym sym) {
                              fmt::format("the value of {} is needed", describe(sym)));
 }
 
-bool hasHint(Sym sym) { return sym.node()->isBacked && !sym.node()->value.isMissing(); }
+bool hasHint(Sym sym) { return sym.node()->isDecidable && !sym.node()->value.isMissing(); }
 
 Sym rebuilt(ShapeEnv &env, const SymNode &node) {
   llvm::SmallVector<Sym, 4> operands;
@@ -195,6 +199,21 @@ Result<bool> ShapeEnv::expect(Sym condition) {
     return decide(condition);
   assume(*this, condition);
   return true;
+}
+
+Result<bool> ShapeEnv::require(Sym condition) {
+  Result<bool> holds = expect(condition);
+  if (!holds.failed() || !isFromData(condition = simplify(condition)))
+    return holds;
+  state_->required.push_back(condition);
+  return true;
+}
+
+llvm::ArrayRef<Sym> ShapeEnv::takeRequired() {
+  if (state_->required.empty())
+    return {};
+  const std::vector<Sym> taken = std::exchange(state_->required, {});
+  return arena_.copy(llvm::ArrayRef<Sym>(taken));
 }
 
 Result<PyObject *> ShapeEnv::specializeObject(Sym number) {

@@ -58,6 +58,13 @@ bool fitsMachineInt(Sym sym) {
     return false;
   if (sym.node()->isGuardable)
     return sym.node()->value.isInt();
+  // See checkReadable() for a product of numbers that are no sizes.
+  if (const auto isSmall =
+          [](Sym operand) {
+            return !isLiteral(operand) || (operand.isStatic() && llvm::isInt<33>(operand.value()));
+          };
+      sym.node()->isFromData && llvm::all_of(sym.node()->operands, isSmall))
+    return true;
   const SymRange range = rangeOf(sym);
   return range.hasLeast() && range.hasMost();
 }
@@ -96,6 +103,9 @@ Sym internNode(ShapeEnv &env, SymOp op, llvm::ArrayRef<Sym> operands, bool isPol
     }
     node->isBacked &= operand.node()->isBacked;
     node->isGuardable &= operand.node()->isGuardable;
+    node->isDecidable &= operand.node()->isDecidable;
+    node->isFromData |= operand.node()->isFromData;
+    node->needsGraph |= operand.node()->needsGraph;
     node->isSizeLike &= operand.node()->isSizeLike;
     node->weight = llvm::SaturatingAdd(node->weight, operand.node()->weight);
   }
@@ -131,11 +141,57 @@ Sym ShapeEnv::newSymbol(Symbol symbol) {
   node->symbol = arena_.make<Symbol>(symbol);
   node->isBacked = symbol.isBacked();
   node->isGuardable = symbol.hint && (symbol.source || !symbol.origin);
+  node->isDecidable = symbol.isBacked() || symbol.kind == Symbol::Kind::Marked;
+  node->isFromData = symbol.kind == Symbol::Kind::Data || symbol.kind == Symbol::Kind::Ragged;
+  node->needsGraph = symbol.reading != nullptr;
   node->isSizeLike = symbol.isSize;
   if (symbol.hint)
     node->value = Scalar::from(symbol.hint);
   state_->symbols.push_back(Sym::of(node));
   return Sym::of(node);
+}
+
+Sym ShapeEnv::newDataSize(SymRange range) {
+  if (range.least == range.most)
+    return range.least;
+  return newSymbol({.range = range,
+                    .isSize = true,
+                    .kind = Symbol::Kind::Data,
+                    .reading = arena_.make<Reading>()});
+}
+
+Sym ShapeEnv::raggedSize(std::int64_t tag) {
+  const auto [entry, isNew] = state_->raggedSizes.try_emplace(tag);
+  // Torch has it be more than 1.
+  if (isNew)
+    entry->second = newSymbol({.range = {2},
+                               .isSize = true,
+                               .kind = Symbol::Kind::Ragged,
+                               .reading = arena_.make<Reading>()});
+  return entry->second;
+}
+
+bool isFromData(Sym sym) { return !sym.isStatic() && sym.node()->isFromData; }
+
+void forEachSymbol(Sym sym, llvm::function_ref<void(const SymNode &)> visit) {
+  if (sym.isStatic())
+    return;
+  if (sym.node()->symbol)
+    visit(*sym.node());
+  for (Sym operand : sym.node()->operands)
+    forEachSymbol(operand, visit);
+}
+
+Sym substituted(Sym sym, const SymNode &symbol, std::int64_t value) {
+  if (sym.node() == &symbol)
+    return value;
+  if (sym.isStatic() || sym.node()->isBacked || !isIntegerArithmetic(sym.node()->op) ||
+      sym.type() != SymType::Int)
+    return sym;
+  Sym result = substituted(sym.node()->operands.front(), symbol, value);
+  for (Sym operand : sym.node()->operands.drop_front())
+    result = Sym::apply(sym.node()->op, result, substituted(operand, symbol, value));
+  return result;
 }
 
 bool isIntComparison(const SymNode &node) {

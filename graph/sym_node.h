@@ -6,6 +6,7 @@
 #include "graph/scalar.h"
 
 #include <llvm/ADT/DenseMap.h>
+#include <llvm/ADT/STLFunctionalExtras.h>
 #include <llvm/ADT/SmallVector.h>
 
 #include <vector>
@@ -19,6 +20,9 @@ struct SymNode {
   bool isPolynomial = false;
   bool isBacked = true;    // Tracing may look at the value.
   bool isGuardable = true; // Every symbol has a source.
+  bool isDecidable = true; // Every symbol is backed or marked.
+  bool isFromData = false; // Some symbol comes from data, or is ragged.
+  bool needsGraph = false; // Some symbol has a Reading.
   bool isSizeLike = true;  // An int made from sizes alone, and so far from overflowing.
   std::uint32_t id = 0;
   std::uint32_t weight = 1; // The size of the expression written out as a tree; saturates.
@@ -44,6 +48,10 @@ struct ShapeEnv::State {
   std::vector<Sym> symbols;
   std::vector<Assumption> assumptions;
 
+  std::vector<Sym> required, checked; // Conditions on data: waiting for a check, and with one.
+  llvm::DenseMap<std::int64_t, Sym> raggedSizes; // By tag.
+  llvm::DenseMap<std::int64_t, Sym> freshSizes;  // By the number that FakeBridge has for each.
+
   // What follows from the assumptions. A change starts a new epoch.
   llvm::DenseMap<const SymNode *, Sym> replacements; // For conditions too, by 0 or 1.
   llvm::DenseMap<const SymNode *, SymRange> bounds;
@@ -68,6 +76,10 @@ bool isIntComparison(const SymNode &node);
 // Whether a graph computes the expression from its operands. If not, it is a leaf: replay computes
 // it, exactly, and the graph gets it as an input. Backends only have 64-bit integer arithmetic.
 bool isComputedInGraph(const SymNode &node);
+// Calls `visit` for each symbol in the expression, perhaps more than once.
+void forEachSymbol(Sym sym, llvm::function_ref<void(const SymNode &)> visit);
+// The int expression with a value in the place of a symbol that is not backed.
+Sym substituted(Sym sym, const SymNode &symbol, std::int64_t value);
 // Appends the leaves of an expression that are not yet in the list.
 void collectLeaves(Sym sym, llvm::SmallVectorImpl<Sym> &leaves);
 

@@ -14,6 +14,7 @@
 
 namespace vartrack {
 
+struct Node;
 struct Source;
 class Rebuildable;
 class ShapeEnv;
@@ -156,7 +157,20 @@ struct SymRange {
   }
 };
 
+// Where a graph finds the value of a symbol: the node is that number, or a tensor that holds it.
+struct Reading {
+  const Node *node = nullptr; // Null until the node exists, and for good if none gives it.
+  std::int64_t index = -1;    // Which item of a vector it is, or which size if it is ragged.
+};
+
 struct Symbol {
+  enum class Kind : std::uint8_t {
+    Plain,
+    Marked, // A size that may be 0 or 1. Its hint is hidden, until a question needs a guard.
+    Data,   // It comes from the data of a tensor.
+    Ragged, // Torch's stand-in for the lengths of a jagged tensor's rows.
+  };
+
   SymType type = SymType::Int;
   SymRange range;                 // Of an int. Guarded if there is a source, else a promise.
   PyObject *hint = nullptr;       // The value in this call; null if the symbol is unbacked.
@@ -164,7 +178,9 @@ struct Symbol {
   Rebuildable *origin = nullptr;  // How replay gets it, if it has no source.
   bool isSize = false;            // A tensor's size, stride or offset, or used like one.
   bool hidesHint = false;         // Unbacked all the same: only expect() may look at the hint.
-  std::uint32_t index = 0;        // Set by newSymbol().
+  Kind kind = Kind::Plain;
+  Reading *reading = nullptr; // If the graph itself must find it.
+  std::uint32_t index = 0;    // Set by newSymbol().
 
   bool isBacked() const { return hint && !hidesHint; }
 };
@@ -194,6 +210,11 @@ public:
   ~ShapeEnv();
 
   Sym newSymbol(Symbol symbol);
+  // A size or stride of a result that is about to get its node. Static if the range leaves no
+  // choice.
+  Sym newDataSize(SymRange range);
+  // All ragged sizes with one tag are one symbol.
+  Sym raggedSize(std::int64_t tag);
   // An int, bool or float object of any magnitude.
   Sym literal(PyObject *number);
 
@@ -209,7 +230,11 @@ public:
   // For a condition without which the program raises, such as two sizes matching. Like decide(),
   // but an unbacked condition over sources is guarded if it holds in this call.
   Result<bool> expect(Sym condition);
-  // Takes a condition as true because the graph checks it: see Graph::assertAtRunTime().
+  // Like expect(), but a condition on data is true, and waits for takeRequired().
+  Result<bool> require(Sym condition);
+  // The conditions that the graph must check before the operator that has required them.
+  llvm::ArrayRef<Sym> takeRequired();
+  // Takes a condition as true because the graph checks it: see checkAtRunTime().
   void learn(Sym condition);
 
   // The expression with what has been learnt put in: s1 becomes s0, or 8, once they are equal.
@@ -240,6 +265,9 @@ inline Result<bool> decide(Sym condition) {
 inline Result<bool> expect(Sym condition) {
   return condition.isStatic() ? condition.value() != 0 : envOf(condition).expect(condition);
 }
+inline Result<bool> require(Sym condition) {
+  return condition.isStatic() ? condition.value() != 0 : envOf(condition).require(condition);
+}
 inline bool knownTrue(Sym condition) {
   return condition.isStatic() ? condition.value() != 0 : envOf(condition).knownTrue(condition);
 }
@@ -247,5 +275,8 @@ inline Result<std::int64_t> specialize(Sym number) {
   return number.isStatic() ? number.value() : envOf(number).specialize(number);
 }
 inline Sym simplify(Sym sym) { return sym.isStatic() ? sym : envOf(sym).simplify(sym); }
+
+// Whether a symbol in it comes from data, or is ragged.
+bool isFromData(Sym sym);
 
 } // namespace vartrack

@@ -6,6 +6,8 @@
 #include <llvm/ADT/DenseMap.h>
 #include <llvm/ADT/STLExtras.h>
 
+#include <functional>
+
 namespace vartrack {
 namespace {
 
@@ -120,7 +122,8 @@ Sym TensorMeta::numel() const {
 
 bool TensorMeta::isStatic() const {
   const auto isFixed = [](Sym sym) { return sym.isStatic(); };
-  return storageOffset.isStatic() && llvm::all_of(sizes, isFixed) && llvm::all_of(strides, isFixed);
+  return storageOffset.isStatic() && llvm::all_of(sizes, isFixed) &&
+         llvm::all_of(strides, isFixed) && llvm::all_of(inner, std::mem_fn(&TensorMeta::isStatic));
 }
 
 Sizes contiguousStrides(llvm::ArrayRef<Sym> sizes) {

@@ -1,6 +1,7 @@
 // graph/tensor_meta.h: all that tracing knows about a tensor, and the modes that shape results.
 //
-// Invariant: a TensorMeta describes a dense, strided tensor, and never changes once a node has it.
+// Invariant: a TensorMeta describes a dense, strided tensor or one that wraps such, and never
+// changes once a node has it.
 #pragma once
 
 #include "graph/symbolic.h"
@@ -8,6 +9,7 @@
 #include <llvm/ADT/SmallVector.h>
 
 #include <array>
+#include <vector>
 
 namespace vartrack {
 
@@ -81,12 +83,23 @@ struct TensorMeta {
   bool isInference = false;
   bool isConj = false;
   bool isNeg = false;
+  // Of a subclass that wraps other tensors: its vartrack._torch.wrappers.Wrapping, which the arena
+  // keeps, and those tensors. It has the storage of the first.
+  PyObject *wrapping = nullptr;
+  std::vector<TensorMeta> inner;
 
   std::size_t dim() const { return sizes.size(); }
   Sym numel() const;
   bool isStatic() const;
   bool operator==(const TensorMeta &) const = default;
 };
+
+// Calls `visit` for the tensor, and then for all that it wraps.
+template <class Tensor, class Visit> void forEachLayer(Tensor &tensor, Visit &&visit) {
+  visit(tensor);
+  for (Tensor &inner : tensor.inner)
+    forEachLayer(inner, visit);
+}
 
 Sizes contiguousStrides(llvm::ArrayRef<Sym> sizes);
 

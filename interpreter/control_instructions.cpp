@@ -3,6 +3,7 @@
 #include "interpreter/interpreter.h"
 #include "sources/source.h"
 #include "variables/core/protocols.h"
+#include "variables/core/tensor_truth.h"
 #include "variables/iterator.h"
 
 namespace vartrack {
@@ -36,9 +37,39 @@ void popTested(Interpreter &in) {
     in.drop(tested);
 }
 
+// Whether every path from an instruction soon comes to a `raise`. It need not be sure: where the
+// graph's check fails, CPython runs whatever is there.
+bool onlyRaises(const Code &code, std::uint32_t at, int &budget) {
+  for (; budget-- > 0 && at < code.instructions.size(); ++at) {
+    const Instruction &instruction = code.instructions[at];
+    if (instruction.op == Op::Raise || instruction.op == Op::Return || instruction.op == Op::Yield)
+      return instruction.op == Op::Raise;
+    if (instruction.op == Op::Jump && instruction.target > at)
+      at = instruction.target - 1;
+    else if (instruction.target != Instruction::kNone &&
+             (instruction.target <= at || !onlyRaises(code, instruction.target, budget)))
+      return false;
+  }
+  return false;
+}
+
+// The truth of the value that a jump tests. It jumps if that is `jumpsOn`.
+Result<bool> truthForJump(Interpreter &in, const Instruction &i, bool jumpsOn) {
+  constexpr int kLongestArm = 200;
+  Var tested = in.peek()->realized();
+  if (tested->kind() == VariableTracker::Kind::Tensor ||
+      tested->kind() == VariableTracker::Kind::Number)
+    for (const auto &[arm, otherTruth] :
+         {std::pair(in.top().ip + 1, jumpsOn), std::pair(i.target, !jumpsOn)})
+      if (int budget = kLongestArm; onlyRaises(*in.top().code, arm, budget) &&
+                                    VT_TRY(checkTruth(in.tx(), tested, otherTruth)))
+        return otherTruth;
+  return truth(in.tx(), tested);
+}
+
 template <bool Wanted, bool KeepsOnJump = false>
 Status jumpIf(Interpreter &in, const Instruction &i) {
-  const bool taken = VT_TRY(truth(in.tx(), in.peek())) == Wanted;
+  const bool taken = VT_TRY(truthForJump(in, i, Wanted)) == Wanted;
   if (!taken || !KeepsOnJump)
     popTested(in);
   return taken ? in.jump(i) : in.next();

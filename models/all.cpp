@@ -17,7 +17,8 @@ static void addTorchModels(ModelTable &table) {
          addDeviceModels, addTritonModels, addOptimizerModels, addProfilerModels,
          addAutogradFunctionModels, addCheckpointModels, addControlFlowModels, addTransformModels,
          addFlexAttentionModels, addLazyModuleModels, addHookModels, addLeafModels,
-         addDifferentiationModels, addModuleConversionModels, addNumpyModels, addNumpyLimitModels);
+         addDifferentiationModels, addDataValueModels, addSubclassModels, addOwnWrapperModels,
+         addShardingHookModels, addModuleConversionModels, addNumpyModels, addNumpyLimitModels);
 }
 
 void addAllModels(ModelTable &table) {

@@ -14,6 +14,7 @@ inline constexpr auto enterFunctionsOff = required<"_C.DisableTorchFunction.__en
 inline constexpr auto enterSubclassesOff = required<"_C.DisableTorchFunctionSubclass.__enter__">;
 inline constexpr auto tensorBase = required<"_C.TensorBase">;
 inline constexpr auto asSubclass = required<"_C.TensorBase.as_subclass">;
+inline constexpr auto makeSubclass = required<"Tensor._make_subclass">;
 inline constexpr auto setData = required<"_C.TensorBase.data.__set__">;
 
 inline constexpr auto setGrad = required<"_C.TensorBase.grad.__set__">;
@@ -69,6 +70,7 @@ inline constexpr auto storageAddress = interned<"_cdata">;
 inline constexpr auto forwardLevel = interned<"_current_level">;
 inline constexpr auto dynamicMark = interned<"_dynamo_dynamic_indices">;
 inline constexpr auto constantMark = interned<"_dynamo_marked_constant">;
+inline constexpr auto propagatedMark = interned<"_dynamo_propagated_dynamic_indices">;
 inline constexpr auto staticMark = interned<"_dynamo_static_indices">;
 inline constexpr auto staticAddressMark = interned<"_dynamo_static_input_type">;
 inline constexpr auto unbackedMark = interned<"_dynamo_unbacked_indices">;
@@ -105,7 +107,10 @@ inline constexpr char kFx[] = "vartrack._torch.fx";
 inline constexpr char kGradients[] = "vartrack._gradients.watcher";
 inline constexpr char kPlain[] = "vartrack._torch.plain";
 inline constexpr char kReleases[] = "vartrack._torch.releases";
+inline constexpr char kShardingHooks[] = "vartrack._torch.sharding_hooks";
 inline constexpr char kSignatures[] = "vartrack._torch.signatures";
+inline constexpr char kTemplates[] = "vartrack._torch.templates";
 inline constexpr char kTritonLaunches[] = "vartrack._torch.triton_launches";
+inline constexpr char kWrappers[] = "vartrack._torch.wrappers";
 
 } // namespace vartrack::torch_side

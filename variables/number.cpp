@@ -36,7 +36,12 @@ private:
 };
 
 Result<ValueId> rebuildSymbol(Rebuilder &out, const Symbol &symbol) {
-  return symbol.source ? out.load(symbol.source) : out.value(symbol.origin);
+  if (symbol.source || symbol.origin)
+    return symbol.source ? out.load(symbol.source) : out.value(symbol.origin);
+  const Node *node = symbol.reading->node;
+  if (!node || node->owner || symbol.kind == Symbol::Kind::Ragged)
+    return out.cannotRebuild("a size that the graph cannot return");
+  return out.graphOutput(node);
 }
 
 SymType typeOfNumber(PyObject *value) {
@@ -150,6 +155,15 @@ Sym sizeSymbol(Trace &tx, const Source *source, std::int64_t value, std::int64_t
     return value;
   }
   return symbolAt(tx, {.range = {least}, .hint = hint, .source = source, .isSize = true});
+}
+
+Sym markedSize(Trace &tx, const Source *source, std::int64_t value) {
+  return symbolAt(tx, {.range = {0},
+                       .hint = tx.integer(value)->real(),
+                       .source = source,
+                       .isSize = true,
+                       .hidesHint = true,
+                       .kind = Symbol::Kind::Marked});
 }
 
 Sym floatSymbol(Trace &tx, PyObject *value, const Source *source) {

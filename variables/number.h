@@ -51,6 +51,8 @@ std::optional<Sym> symOf(Trace &tx, Var value);
 // The size, stride or offset at a source that gives an int. It is guarded to be at least `least`;
 // a smaller one is static, and guarded to be that. One source has one symbol.
 Sym sizeSymbol(Trace &tx, const Source *source, std::int64_t value, std::int64_t least = 2);
+// The same for a size that mark_unbacked() has marked.
+Sym markedSize(Trace &tx, const Source *source, std::int64_t value);
 // The float at a source, as a symbol from the first trace on.
 Sym floatSymbol(Trace &tx, PyObject *value, const Source *source);
 // The int or float at a source, on whose value nothing may branch. A size is guarded to be >= 0.
@@ -75,8 +77,11 @@ Outcome numberMinMax(Trace &tx, SymOp op, Var left, Var right);
 Result<Var> chosenOperand(Trace &tx, Var realized);
 // float(), int(), round() or a function of math: an op from SymOp::ToFloat on.
 Outcome numberFunction(Trace &tx, SymOp op, NumberVariable *number);
-// torch._check(condition), for a bool. False if it fails in this call; an unbacked one is
-// checked at run time.
-Result<bool> numberCheck(Trace &tx, NumberVariable *condition);
+// For a condition without which the program raises. False if it fails in this call; one that cannot
+// be guarded is checked at run time.
+Result<bool> numberCheck(Trace &tx, Sym condition);
+// Makes the graph raise unless the condition holds, and lets tracing rely on it. It is defined in
+// models/torch/data_sizes.cpp.
+Status checkAtRunTime(Trace &tx, Sym condition);
 
 } // namespace vartrack

@@ -11,6 +11,8 @@
 
 #include <llvm/ADT/STLExtras.h>
 
+#include <limits>
+
 namespace vartrack {
 namespace {
 
@@ -46,7 +48,8 @@ Failure raiseLike(Trace &tx, PyObject *function, llvm::ArrayRef<Var> operands, b
 }
 
 bool convertsToFloat(Sym sym) {
-  if (sym.isStatic() || sym.type() != SymType::Int || sym.node()->isSizeLike)
+  if (sym.isStatic() || sym.type() != SymType::Int || sym.node()->isSizeLike ||
+      (sym.node()->isFromData && (sym.node()->symbol || isComputedInGraph(*sym.node()))))
     return true;
   const SymRange range = rangeOf(sym);
   return range.least != INT64_MIN && range.most != INT64_MAX;
@@ -74,6 +77,22 @@ bool neverRaises(SymOp op, Sym a, Sym b) {
   }
 }
 
+// For what is without a value in this call. Where Python raises, IEEE 754 gives NaN or infinity.
+Result<bool> checkDefined(Trace &tx, Sym result) {
+  const SymNode &node = *result.node();
+  const Sym number = isFloat(result) ? result : node.operands[0];
+  if (!node.isFromData || !isFloat(number))
+    return false;
+  const double limit = isFloat(result) ? std::numeric_limits<double>::max() : 0x1p62;
+  return numberCheck(
+      tx, Sym::apply(SymOp::Absolute, number).le(literalOf(*node.env, Scalar::ofFloat(limit))));
+}
+
+Result<bool> isDivisor(Trace &tx, Var number) {
+  const Sym isNotZero = symOf(tx, number)->ne(0);
+  return isFromData(isNotZero) ? numberCheck(tx, isNotZero) : expect(isNotZero);
+}
+
 Outcome symbolic(Trace &tx, SymOp op, llvm::ArrayRef<Var> operands) {
   const Sym a = *symOf(tx, operands[0]), b = isUnary(op) ? 0 : *symOf(tx, operands[1]);
   const Sym result = Sym::apply(op, a, b);
@@ -87,7 +106,8 @@ Outcome symbolic(Trace &tx, SymOp op, llvm::ArrayRef<Var> operands) {
   const bool staysSymbolic =
       (node.weight <= kHeaviestExpression || node.isPolynomial) &&
       (neverRaises(op, a, b) ||
-       (!node.value.isMissing() && VT_TRY(expect(Sym::apply(SymOp::Defined, result)))));
+       VT_TRY(node.value.isMissing() ? checkDefined(tx, result)
+                                     : expect(Sym::apply(SymOp::Defined, result))));
   return staysSymbolic ? numberFrom(tx, result) : runPinned(tx, functionOf(op), operands);
 }
 
@@ -103,7 +123,7 @@ Outcome power(Trace &tx, Var base, Var exponent) {
 }
 
 Outcome division(Trace &tx, SymOp op, Var left, Var right) {
-  if (!VT_TRY(expect(symOf(tx, right)->ne(0))))
+  if (!VT_TRY(isDivisor(tx, right)))
     return raiseLike(tx, functionOf(op), {left, right}, true);
   return symbolic(tx, op, {left, right});
 }
@@ -122,7 +142,7 @@ Outcome bitwise(Trace &tx, SymOp op, Var left, Var right) {
 
 Outcome divisionAndRemainder(Trace &tx, Var left, Var right) {
   const PyRef divmod = importFrom("builtins", "divmod");
-  if (!VT_TRY(expect(symOf(tx, right)->ne(0))))
+  if (!VT_TRY(isDivisor(tx, right)))
     return raiseLike(tx, divmod.get(), {left, right}, true);
   const Var quotient = VT_AWAIT(symbolic(tx, SymOp::FloorDivide, {left, right}));
   const Var remainder = VT_AWAIT(symbolic(tx, SymOp::Modulo, {left, right}));
@@ -217,11 +237,11 @@ Outcome numberFunction(Trace &tx, SymOp op, NumberVariable *number) {
   return givesItBack ? number : symbolic(tx, op, {number});
 }
 
-Result<bool> numberCheck(Trace &tx, NumberVariable *condition) {
-  Result<bool> holds = expect(condition->sym());
-  if (!holds.failed() || condition->sym().node()->isGuardable)
+Result<bool> numberCheck(Trace &tx, Sym condition) {
+  Result<bool> holds = expect(condition);
+  if (!holds.failed() || condition.node()->isGuardable)
     return holds;
-  graphOf(tx).assertAtRunTime(condition->sym());
+  VT_TRY(checkAtRunTime(tx, condition));
   return true;
 }
 

@@ -11,6 +11,7 @@
 #include "variables/core/trace_graph.h"
 #include "variables/tensor_inputs.h"
 #include "variables/user_defined_class.h"
+#include "variables/wrapping.h"
 
 namespace vartrack {
 namespace {
@@ -45,7 +46,48 @@ const Reader kGrad = {ReaderId::TensorGrad, "{0}.grad", gradOfLeaf};
 } // namespace
 
 TensorVariable *TensorVariable::create(Trace &tx, const Node *node) {
-  return tx.make<TensorVariable>(tx.classFor(asType("Tensor"_torch)), node);
+  const TensorMeta *meta = node->meta.tensor;
+  PyObject *cls = meta && meta->wrapping ? fieldOf(tx, *meta, "cls"_py) : "Tensor"_torch;
+  return tx.make<TensorVariable>(tx.classFor(asType(cls)), node);
+}
+
+Result<const TensorMeta *> metaOfInput(Trace &tx, Var tensor) {
+  auto *input = as<TensorVariable>(tensor);
+  if (!input->isUnchangedInput())
+    return tx.unsupported(BreakReason::TensorKind,
+                          "a wrapper of a tensor whose metadata has changed");
+  return input->meta(tx);
+}
+
+Status TensorVariable::checkAttributes(Trace &tx) { return checkWrapperUnchanged(tx, this); }
+
+// A wrapper that the graph gives has the attributes that its fake had.
+Outcome TensorVariable::var_getattr(Trace &tx, PyObject *name) {
+  if (source() || !node_ || !node_->meta.tensor->wrapping)
+    return UserDefinedObjectVariable::var_getattr(tx, name);
+  PyObject *value = PyDict_GetItem(fieldOf(tx, *node_->meta.tensor, "attributes"_py), name);
+  return value ? wrappedAttribute(tx, name, value)
+               : UserDefinedObjectVariable::var_getattr(tx, name);
+}
+
+// `value` is the place of an inner tensor, or a tuple of a constant, or else None.
+Outcome TensorVariable::wrappedAttribute(Trace &tx, PyObject *name, PyObject *value) {
+  const Node *whole = VT_TRY(use(tx));
+  if (PyTuple_Check(value))
+    return heldConstant(tx, PyTuple_GET_ITEM(value, 0));
+  if (value == Py_None)
+    return tx.unsupported(BreakReason::TensorKind, "{} of a {} that the graph gives", textOf(name),
+                          pythonType()->tp_name);
+  if (Var known = unwrapped_.lookup(name))
+    return known;
+  static PyObject *const getAttr = importFrom("builtins", "getattr").release();
+  Graph &graph = graphOf(tx);
+  const TensorMeta &inner = whole->meta.tensor->inner[PyLong_AsSize_t(value)];
+  TensorVariable *tensor = create(
+      tx, graph.callFunction({getAttr, {whole, graph.constant(name)}, {}, Meta::ofTensor(&inner)}));
+  if (!graph.openSubgraph())
+    unwrapped_.set(tx.undo, name, tensor);
+  return tensor;
 }
 
 Result<const Node *> TensorVariable::node(Trace &tx) {
@@ -65,11 +107,10 @@ Result<const Node *> TensorVariable::node(Trace &tx) {
 
 Result<const Node *> TensorVariable::use(Trace &tx) {
   const Node *used = VT_TRY(node(tx));
-  const Subgraph *visible = graphOf(tx).openSubgraph();
-  while (visible && visible != used->owner)
-    visible = visible->parent;
-  if (visible != used->owner)
+  if (!graphOf(tx).sees(*used))
     return tx.unsupported(BreakReason::Subgraph, "a tensor leaves {}", used->owner->name);
+  if (used->meta.tensor->wrapping)
+    VT_TRY(checkAttributes(tx));
   if (!hasUsers_)
     tx.undo.assign(hasUsers_, true);
   return used;
@@ -106,7 +147,7 @@ void TensorVariable::standFor(Trace &tx, const Node *parameter) {
 }
 
 bool TensorVariable::redefines(Trace &tx, PyObject *name) {
-  if (!source() || isPlainTensorType(pythonType()))
+  if ((!source() && !(node_ && node_->meta.tensor->wrapping)) || isPlainTensorType(pythonType()))
     return false;
   Var found = classOf(tx)->lookup(tx, name);
   return found && found->real() != cpython::typeLookup(asType("Tensor"_torch), name);
@@ -190,11 +231,15 @@ Result<ValueId> TensorVariable::allocate(Rebuilder &out) {
 }
 
 Result<ValueId> TensorVariable::rebuildFrom(Rebuilder &out, ValueId tensor) {
-  if (pythonType() != asType("Tensor"_torch)) {
-    PyObject *convert = node_->meta.tensor->requiresGrad
-                            ? preludeObject("torch_graph.as_subclass_with_grad"_helper)
-                            : torch_private::asSubclass();
-    tensor = out.call(convert, {tensor, VT_TRY(out.value(subclass_))});
+  // An anchor has the leaf's class from the start.
+  if (pythonType() != asType("Tensor"_torch) && !node_->meta.tensor->wrapping && !parts_.anchor) {
+    const ValueId cls = VT_TRY(out.value(subclass_));
+    if (node_->meta.tensor->requiresGrad)
+      tensor = out.call(preludeObject("torch_graph.as_subclass_with_grad"_helper), {tensor, cls});
+    else if (isKnownView())
+      tensor = out.call(torch_private::asSubclass(), {tensor, cls});
+    else
+      tensor = out.call(torch_private::makeSubclass(), {cls, tensor});
   }
   out.fillLater(this, tensor);
   return tensor;

@@ -4,6 +4,7 @@
 // node() is first asked for. Operators that return an argument give back its tracker.
 #pragma once
 
+#include "support/undoable.h"
 #include "variables/user_defined_object.h"
 
 namespace vartrack {
@@ -17,7 +18,7 @@ struct LeafParts {
   const Node *anchor = nullptr; // The placeholder at which its gradients arrive, if any can.
 };
 
-class TensorVariable final : public UserDefinedObjectVariable {
+class TensorVariable : public UserDefinedObjectVariable {
 public:
   TensorVariable(PyObject *value, const Source *source)
       : UserDefinedObjectVariable(value, source, Kind::Tensor) {}
@@ -25,12 +26,12 @@ public:
       : UserDefinedObjectVariable(cls, Kind::Tensor), node_(node), subclass_(cls) {}
   static bool classof(const VariableTracker *v) { return v->kind() == Kind::Tensor; }
 
-  // A torch.Tensor that the graph computes.
+  // A torch.Tensor that the graph computes, or the wrapper that its metadata describes.
   static TensorVariable *create(Trace &tx, const Node *node);
 
   // A node whose metadata is the tensor's now. Breaks on a kind of tensor that graphs do not take.
-  Result<const Node *> node(Trace &tx);
-  Result<const TensorMeta *> meta(Trace &tx);
+  virtual Result<const Node *> node(Trace &tx);
+  virtual Result<const TensorMeta *> meta(Trace &tx);
   // The node, for an operator that takes the tensor.
   Result<const Node *> use(Trace &tx);
   bool hasUsers() const { return hasUsers_; }
@@ -66,6 +67,7 @@ public:
   Result<Var> grad(Trace &tx);
   Status setGrad(Trace &tx, Var value);
 
+  Outcome var_getattr(Trace &tx, PyObject *name) override;
   std::uint64_t fingerprint() const override;
   std::string describe() const override;
   // Gives the graph's plain tensor the class and the attributes of this one.
@@ -73,8 +75,13 @@ public:
 
 protected:
   Result<ValueId> allocate(Rebuilder &out) override;
+  // For a wrapper: breaks if its node would not show what has been done to its attributes.
+  virtual Status checkAttributes(Trace &tx);
+  const Node *presentNode() const { return node_; }
+  bool isRebound() const { return rebound_; }
 
 private:
+  Outcome wrappedAttribute(Trace &tx, PyObject *name, PyObject *value);
   TensorVariable *root() { return base_ ? base_ : this; }
   void noteGradAccess(Trace &tx, bool writes);
 
@@ -83,6 +90,8 @@ private:
   TensorVariable *base_ = nullptr;
   Var grad_ = nullptr;
   LeafParts parts_;
+  // Of a wrapper that the graph gives: the tensors that have been taken out, by name.
+  UndoableMap<PyObject *, Var> unwrapped_;
   bool hasViews_ = false;
   bool rebound_ = false;
   bool hasUsers_ = false;

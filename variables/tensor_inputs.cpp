@@ -1,6 +1,7 @@
 #include "variables/tensor_inputs.h"
 
 #include "graph/aliases.h"
+
 #include "guards/overlap.h"
 #include "guards/tensor_check.h"
 #include "side_effects/rebuilder.h"
@@ -9,23 +10,14 @@
 #include "variables/core/prelude.h"
 #include "variables/core/real_objects.h"
 #include "variables/number.h"
+#include "variables/tensor_extents.h"
+#include "variables/wrapping.h"
 
 #include <llvm/ADT/MapVector.h>
-
-#include <numeric>
+#include <llvm/Support/SaveAndRestore.h>
 
 namespace vartrack {
 namespace {
-
-template <bool Stride> PyObject *extentOf(PyObject *tensor, PyObject *key) {
-  if (!isTensor(tensor))
-    return nullptr;
-  const std::size_t dim = PyLong_AsSize_t(key);
-  TensorFields fields;
-  if (!readTensor(tensor, fields) || dim >= fields.sizes.size())
-    return nullptr;
-  return PyLong_FromLongLong((Stride ? fields.strides : fields.sizes)[dim]);
-}
 
 PyObject *propertyOf(PyObject *tensor, PyObject *name) {
   return isTensor(tensor) ? tensorProperty(tensor, name).release() : nullptr;
@@ -44,41 +36,7 @@ PyObject *isLeafOrViewOfOne(PyObject *tensor, PyObject *) {
 }
 
 const Reader kOfLeaf = {ReaderId::TensorOfLeaf, "is_leaf_or_view_of_one({0})", isLeafOrViewOfOne};
-const Reader kSize = {ReaderId::TensorSize, "{0}.size({1})", extentOf<false>};
-const Reader kStride = {ReaderId::TensorStride, "{0}.stride({1})", extentOf<true>};
 const Reader kKeys = {ReaderId::TensorKeys, "dispatch_keys({0})", keysOf};
-
-// The marks that mark_dynamic() and its kin leave on a tensor. They choose between equally right
-// graphs, so they are read without guards.
-class Marks {
-public:
-  explicit Marks(PyObject *tensor) : dict_(PyRef::steal(PyObject_GenericGetDict(tensor, nullptr))) {
-    dismiss({PyExc_AttributeError});
-  }
-
-  PyObject *find(PyObject *name) const {
-    return dict_ ? PyDict_GetItem(dict_.get(), name) : nullptr;
-  }
-
-  std::uint64_t dims(PyObject *name, std::size_t rank) const {
-    PyObject *set = find(name);
-    std::uint64_t bits = 0;
-    for (std::size_t dim = 0; set && PySet_CheckExact(set) && dim < rank; ++dim)
-      if (contains(set, dim) || contains(set, static_cast<long>(dim) - static_cast<long>(rank)))
-        bits |= std::uint64_t{1} << dim;
-    return bits;
-  }
-
-private:
-  static bool contains(PyObject *set, long dim) {
-    const PyRef number = PyRef::steal(PyLong_FromLong(dim));
-    const bool found = number && PySet_Contains(set, number.get()) == 1;
-    dismiss({PyExc_MemoryError});
-    return found;
-  }
-
-  PyRef dict_;
-};
 
 bool endsInName(const Source *source, std::string_view name) {
   const auto *item = source ? get_if<step::DictItem>(&source->step) : nullptr;
@@ -91,69 +49,6 @@ bool isModuleBuffer(const Source *source) { return endsInName(source->base, "_bu
 bool isOptimizerState(const Source *source) {
   const Source *entry = source->base;
   return entry && get_if<step::DictItemAt>(&entry->step) && endsInName(entry->base, "state");
-}
-
-// Bit i is for size i, and bit rank + i for stride i.
-std::uint64_t varyingExtents(Trace &tx, const Source *source, const TensorFields &fields,
-                             const Marks &marks, bool isState) {
-  constexpr std::size_t kMostDims = 31;
-  const std::size_t rank = fields.sizes.size();
-  if (rank == 0 || rank > kMostDims)
-    return 0;
-  const std::optional<bool> dynamic = tx.options.dynamic;
-  std::uint64_t varying = 0;
-  if (!isState && dynamic != false && tx.options.history) {
-    llvm::SmallVector<std::int64_t, 10> extents(fields.sizes.begin(), fields.sizes.end());
-    extents.append(fields.strides);
-    varying = tx.options.history->observe(source, extents);
-  }
-  if (!isState && dynamic == true)
-    varying = (std::uint64_t{1} << 2 * rank) - 1;
-  for (PyObject *name : {torch_private::dynamicMark(), torch_private::weakDynamicMark(),
-                         torch_private::unbackedMark()})
-    varying |= marks.dims(name, rank);
-  return varying & ~marks.dims(torch_private::staticMark(), rank);
-}
-
-// Gives `meta` its sizes and strides, and puts wildcards into `fields` where those vary.
-void describeExtents(Trace &tx, const Source *source, std::uint64_t varying, TensorFields &fields,
-                     TensorMeta &meta) {
-  meta.sizes.assign(fields.sizes.begin(), fields.sizes.end());
-  meta.strides.assign(fields.strides.begin(), fields.strides.end());
-  if (varying == 0)
-    return;
-  const TensorFields real = fields;
-  const std::size_t rank = real.sizes.size();
-  const auto symbol = [&](const Reader &reader, std::size_t dim, std::int64_t value) {
-    PyObject *key = tx.arena.keep(PyRef::steal(PyLong_FromSize_t(dim)));
-    return sizeSymbol(tx, tx.sources.derived(source, reader, key), value);
-  };
-  for (std::size_t dim = 0; dim < rank; ++dim) {
-    if ((varying >> dim & 1) && real.sizes[dim] >= 2) {
-      meta.sizes[dim] = symbol(kSize, dim, real.sizes[dim]);
-      fields.sizes[dim] = kAnyExtent;
-    }
-  }
-
-  // From the innermost dimension outwards, a stride is usually the span of an earlier dimension.
-  llvm::SmallVector<std::size_t, 5> order(rank);
-  std::iota(order.rbegin(), order.rend(), 0);
-  llvm::stable_sort(order, [&](auto a, auto b) { return real.strides[a] < real.strides[b]; });
-  for (std::size_t position = 0; position < rank; ++position) {
-    const std::size_t dim = order[position];
-    const auto earlier = llvm::reverse(llvm::ArrayRef<std::size_t>(order).take_front(position));
-    const auto inner = llvm::find_if(earlier, [&](std::size_t other) {
-      return real.sizes[other] * real.strides[other] == real.strides[dim];
-    });
-    if (inner != earlier.end()) {
-      meta.strides[dim] = meta.sizes[*inner] * meta.strides[*inner];
-      if (!meta.strides[dim].isStatic())
-        fields.strides[dim] = strideSpanning(*inner);
-    } else if ((varying >> (rank + dim) & 1) && real.strides[dim] >= 2) {
-      meta.strides[dim] = symbol(kStride, dim, real.strides[dim]);
-      fields.strides[dim] = kAnyExtent;
-    }
-  }
 }
 
 // Fills in all but the extents and the storage. False for a dtype or device that is not modelled.
@@ -176,17 +71,27 @@ bool describeFields(PyObject *tensor, const TensorFields &fields, TensorMeta &me
   return true;
 }
 
+// A wrapper is given a stand-in for its wrapping, and a jagged one no extents.
 // A refusal guards its reason, so that other tensors are not refused along with this one.
 Status checkKind(Trace &tx, Var tensor, TensorFields &fields, TensorMeta &meta) {
   PyObject *real = tensor->real();
   const std::uint64_t keys = dispatchKeysOf(real);
   const KeyTraits &traits = traitsOf(keys);
-  const bool isWrapper = traits.python && asObject(Py_TYPE(real)) != torch_private::fakeTensor();
-  if (!traits.foreign.empty() || isWrapper || !readTensor(real, fields)) {
+  const bool dispatches = traits.python && asObject(Py_TYPE(real)) != torch_private::fakeTensor();
+  const bool isWrapper = dispatches && !tx.options.standsAlone && wrapsTensors(tx, tensor);
+  if (isWrapper && llvm::StringRef(traits.foreign).contains("Nested")) {
+    readAndGuard(tx, kKeys, real, tensor->source());
+    fields = {.dtype = PyRef::borrow(VT_TRY(readProperty(tx, tensor, "dtype"_py))->real()),
+              .device = PyRef::borrow(VT_TRY(readProperty(tx, tensor, "device"_py))->real()),
+              .keys = keys,
+              .requiresGrad =
+                  VT_TRY(readProperty(tx, tensor, "requires_grad"_py))->real() == Py_True};
+  } else if (!traits.foreign.empty() || dispatches != isWrapper || !readTensor(real, fields)) {
     readAndGuard(tx, kKeys, real, tensor->source());
     return tx.unsupported(BreakReason::TensorKind, "a {} with dispatch key {}",
                           Py_TYPE(real)->tp_name, traits.python ? "Python" : traits.foreign);
   }
+  meta.wrapping = isWrapper ? Py_None : nullptr;
   if (describeFields(real, fields, meta))
     return done;
   VT_TRY(readProperty(tx, tensor, "dtype"_py));
@@ -201,13 +106,6 @@ Failure sharesGainedGrad(Trace &tx) {
 }
 
 const Reader kProperty = {ReaderId::TensorProperty, "getattr({0}, {1})", propertyOf};
-
-PyObject *answerOf(PyObject *object, PyObject *question) {
-  const TorchFunctionOff noOverrides;
-  return callObject(question, {object}).release();
-}
-
-const Reader kAnswer = {ReaderId::Answer, "{1}({0})", answerOf};
 
 } // namespace
 
@@ -232,21 +130,27 @@ Result<const Node *> TensorInputs::admit(Var tensor) {
   if (tx_.options.standsAlone)
     meta.device = Device();
 
-  const Marks marks(real);
   const bool isState =
-      PyObject_TypeCheck(real, asType("nn.Parameter"_torch)) || isModuleBuffer(source);
-  describeExtents(tx_, source, varyingExtents(tx_, source, fields, marks, isState), fields, meta);
-  tx_.guards.holds(tensorMatches(real, std::move(fields)), {source});
+      admitsPartOfState_ || PyObject_TypeCheck(real, asType("nn.Parameter"_torch)) ||
+      isModuleBuffer(source) || (meta.wrapping && endsInName(source->base, "_parameters"));
+  const bool isStatic = isState || isOptimizerState(source) || hasStaticAddress(real);
+  Graph &graph = graphOf(tx_);
+  anyIsSubclass_ |= !isPlainTensorType(Py_TYPE(real));
+  if (traitsOf(fields.keys).foreign.empty())
+    guardExtents(tx_, tensor, std::move(fields), isState, meta);
+  if (meta.wrapping) {
+    const llvm::SaveAndRestore<bool> passOn(admitsPartOfState_, isState);
+    VT_TRY(admitWrapped(tx_, tensor, !traitsOf(dispatchKeysOf(real)).foreign.empty(), meta));
+    const Node *node = graph.placeholder({tensor, real, source, "tensor", isStatic},
+                                         Meta::ofTensor(graph.keep(std::move(meta))));
+    readRaggedSize(*node);
+    return node;
+  }
   meta.storage = storageFor(real);
   if (llvm::is_contained(gainedGrad_, meta.storage))
     return sharesGainedGrad(tx_);
-  Graph &graph = graphOf(tx_);
   const TensorMeta *kept = graph.keep(std::move(meta));
   admitted_.push_back({tensor, kept->storage, kept});
-  anyIsSubclass_ |= !isPlainTensorType(Py_TYPE(real));
-
-  const bool isStatic =
-      isState || isOptimizerState(source) || marks.find(torch_private::staticAddressMark());
   return graph.placeholder({tensor, real, source, "tensor", isStatic}, Meta::ofTensor(kept));
 }
 
@@ -255,7 +159,8 @@ Result<const Node *> TensorInputs::admitComputed(PyObject *example, Rebuildable 
   TensorMeta meta;
   if (!readTensor(example, fields) || !describeFields(example, fields, meta))
     return tx_.unsupported(BreakReason::TensorKind, "a tensor with this dtype or device");
-  describeExtents(tx_, nullptr, 0, fields, meta);
+  meta.sizes.assign(fields.sizes.begin(), fields.sizes.end());
+  meta.strides.assign(fields.strides.begin(), fields.strides.end());
   meta.storage = storageFor(example);
   Graph &graph = graphOf(tx_);
   return graph.placeholder({origin, example, nullptr, "tensor"},
@@ -402,14 +307,10 @@ bool isViewOfGrad(PyObject *tensor) {
 }
 
 PyObject *guardedAnswer(Trace &tx, const Helper *question, Var object) {
-  PyObject *function = preludeObject(question);
-  PyObject *answer =
-      function ? tx.arena.keep(PyRef::steal(answerOf(object->real(), function))) : nullptr;
-  if (answer)
-    tx.guards.equals(tx.sources.derived(object->source(), kAnswer, function), answer);
-  else
-    dismissRefusal();
-  return answer;
+  const Answer answer = askUnobserved(tx, preludeObject(question), object);
+  if (answer.value)
+    tx.guards.equals(answer.source, answer.value);
+  return answer.value;
 }
 
 Result<Var> readProperty(Trace &tx, Var tensor, PyObject *name) {

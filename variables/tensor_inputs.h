@@ -82,6 +82,7 @@ private:
   UndoableList<StorageId> gainedGrad_, written_, frozen_;
   std::vector<StorageId> overlapping_, overlaid_;
   bool anyIsSubclass_ = false, allFrozen_ = false;
+  bool admitsPartOfState_ = false; // While a parameter or buffer that wraps tensors is admitted.
 };
 
 inline TensorInputs &inputsOf(Trace &tx) { return tx.components.tensorInputs.get(tx); }

@@ -200,6 +200,11 @@ Var memberOrNone(Trace &tx, Var object, Member member) {
   return value ? value : tx.none();
 }
 
+bool UserDefinedObjectVariable::isWritten() const {
+  return dictReplaced_ || (dict_ && dict_->isWritten()) ||
+         llvm::any_of(members_, [](const MemberState &state) { return state.written; });
+}
+
 std::uint64_t UserDefinedObjectVariable::fingerprint() const {
   std::uint64_t sum = fingerprintOf(pythonType(), dictReplaced_ ? dict_ : nullptr);
   for (const MemberState &state : members_)

@@ -48,6 +48,8 @@ public:
   // `object.__dict__ = dict`
   void replaceDict(Trace &tx, DictVariable *dict);
 
+  // Whether the traced code has changed a member or the __dict__.
+  bool isWritten() const;
   std::uint64_t fingerprint() const override;
   // Fills the payload, the members and the __dict__.
   Status fill(Rebuilder &out, ValueId self) override;

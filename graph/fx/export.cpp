@@ -3,6 +3,7 @@
 #include "graph/aliases.h"
 #include "graph/encoding.h"
 #include "graph/fx/builder.h"
+#include "graph/fx/tensor_arithmetic.h"
 #include "graph/sym_node.h"
 #include "sources/source.h"
 #include "torch_abi/private_names.h"
@@ -204,6 +205,9 @@ private:
     };
     const PyRef check = PyRef::borrow(torch_private::assertScalar());
     const PyRef least = convert(-size), end = convert(size);
+    // The graph has checked a number already.
+    if (scalar.sym())
+      return apply(SymOp::Modulo, convert(scalar), end);
     const PyRef index = writeFor(call, Op::CallMethod, "item"_py, pack(convert(scalar)));
     for (const PyRef &holds :
          {apply(SymOp::LessEqual, least, index), apply(SymOp::Less, index, end)})
@@ -266,10 +270,12 @@ private:
   // Backends expect every symbol in an input's metadata to be an input too.
   bool declareSymbols(const TensorMeta &meta) {
     llvm::SmallVector<Sym, 4> leaves;
-    for (Sym sym : llvm::concat<const Sym>(meta.sizes, meta.strides))
-      collectLeaves(settled(sym), leaves);
-    collectLeaves(settled(meta.storageOffset), leaves);
-    return llvm::all_of(leaves, [&](Sym leaf) { return static_cast<bool>(compute(leaf)); });
+    forEachLayer(meta, [&](const TensorMeta &layer) {
+      for (Sym sym : llvm::concat<const Sym>(layer.sizes, layer.strides))
+        collectLeaves(settled(sym), leaves);
+      collectLeaves(settled(layer.storageOffset), leaves);
+    });
+    return llvm::all_of(leaves, [&](Sym leaf) { return leaf.node()->needsGraph || compute(leaf); });
   }
 
   PyRef convertNumber(Sym sym) {
@@ -286,12 +292,77 @@ private:
       return PyRef::borrow(known);
     if (isLiteral(settled(sym)))
       return valueOf(settled(sym)).toObject(sym.type());
+    if (sym.node()->needsGraph && !isComputedInGraph(*sym.node())) {
+      // As in floatInput(), each use of a float has a node.
+      PyObject *value = read(sym);
+      return PyRef::borrow(sym.type() == SymType::Float ? value : numbers_[sym.node()] = value);
+    }
     if (!subgraph_ && sym.type() == SymType::Float)
       return PyRef::borrow(floatInput(sym));
     PyObject *value = isComputedInGraph(*sym.node()) ? fold(*sym.node())
                       : subgraph_                    ? outOfScope()
                                                      : intInput(sym);
     return PyRef::borrow(numbers_[sym.node()] = value);
+  }
+
+  PyRef apply(Op op, PyObject *target, PyRef args, PyRef keywords = {}) {
+    return PyRef::borrow(
+        builder_.call(op, target, std::move(args), std::move(keywords), {PyRef::borrow(Py_None)}));
+  }
+  PyRef applyTorch(const char *name, PyRef args) {
+    return apply(Op::CallFunction, torchObject(name), std::move(args));
+  }
+
+  // A leaf that only the graph can find.
+  PyObject *read(Sym leaf) {
+    const Symbol *symbol = leaf.node()->symbol;
+    if (symbol && symbol->reading->node && !symbol->reading->node->meta.tensor)
+      return valueOfNode(*symbol->reading->node);
+    if (symbol && symbol->kind == Symbol::Kind::Ragged)
+      return builder_.call(
+          Op::CallMethod, "size"_py,
+          convert(shared_.graph.tuple({symbol->reading->node, Sym(symbol->reading->index)})), {},
+          noteOf(leaf));
+    PyRef tensor = asTensor(leaf);
+    if (!symbol && leaf.type() != SymType::Float)
+      tensor = apply(Op::CallMethod, "long"_py, pack(tensor));
+    if (leaf.type() != SymType::Bool)
+      return builder_.call(Op::CallMethod, "item"_py, pack(tensor), {}, noteOf(leaf));
+    const PyRef number = PyRef::borrow(builder_.call(
+        Op::CallMethod, "item"_py, pack(tensor), {},
+        {pack(PyRef::borrow("number"_py), shared_.encoder.encodeLeaf(*leaf.node()))}));
+    return builder_.call(Op::CallFunction, functionOf(SymOp::NotEqual),
+                         pack(number, valueOf(0).toObject()), {}, noteOf(leaf));
+  }
+
+  // With no dimensions: see graph/fx/tensor_arithmetic.h.
+  PyRef asTensor(Sym number) {
+    const SymNode *node = number.node();
+    if (node && node->symbol && node->needsGraph && node->symbol->reading->node->meta.tensor &&
+        node->symbol->kind == Symbol::Kind::Data) {
+      const Reading &reading = *node->symbol->reading;
+      return reading.index < 0
+                 ? convert(reading.node)
+                 : applyTorch("select", convert(shared_.graph.tuple(
+                                            {reading.node, Sym(0), Sym(reading.index)})));
+    }
+    if (!isLiteral(number) && !node->needsGraph && node->type == SymType::Float)
+      return PyRef::borrow(leafInput(number, "scalar"_py));
+    if (isLiteral(number) || !node->needsGraph || node->symbol || isComputedInGraph(*node)) {
+      PyRef dtype[] = {PyRef::borrow("dtype"_py), PyRef::borrow(dtypeObject(DType::Float64))};
+      return apply(Op::CallFunction, torchObject("scalar_tensor"), pack(convert(number)),
+                   sequenceOf(arg::Sequence::Kind::Dict, dtype));
+    }
+    llvm::SmallVector<PyRef, 2> operands;
+    for (const Sym operand : node->operands) {
+      operands.push_back(asTensor(operand));
+      if (operand.type() != SymType::Float)
+        operands.back() = apply(Op::CallMethod, "double"_py, pack(operands.back()));
+    }
+    if (node->op != SymOp::Min && node->op != SymOp::Max)
+      return applyTorch(tensorFunctionFor(node->op), tupleOfRefs(operands));
+    const PyRef isSecond = applyTorch(tensorFunctionFor(node->op), pack(operands[1], operands[0]));
+    return applyTorch("where", pack(isSecond, operands[1], operands[0]));
   }
 
   PyObject *fold(const SymNode &node) {

@@ -44,8 +44,15 @@ void CallKey::addNumber(Sym number) {
 }
 
 void CallKey::addTensor(const Node *node) {
-  const TensorMeta &tensor = *node->meta.tensor;
-  addBits(std::array{indexIn(tensors_, node), indexIn(storages_, tensor.storage), tensor.dim()});
+  addBits(indexIn(tensors_, node));
+  forEachLayer(*node->meta.tensor, [&](const TensorMeta &layer) { addLayer(layer); });
+}
+
+void CallKey::addLayer(const TensorMeta &tensor) {
+  addBits(std::array{indexIn(storages_, tensor.storage), tensor.dim()});
+  addBits(tensor.wrapping);
+  if (tensor.wrapping)
+    limitTo(Scope::Trace);
   for (std::size_t dim = 0; dim < tensor.dim(); ++dim) {
     addNumber(tensor.sizes[dim]);
     addNumber(tensor.strides[dim]);

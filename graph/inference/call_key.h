@@ -27,6 +27,7 @@ private:
   void addText(std::string_view text);
   void addNumber(Sym number);
   void addTensor(const Node *node);
+  void addLayer(const TensorMeta &tensor);
   void addConstant(PyObject *object);
   void addArgument(const Argument &argument);
   void limitTo(Scope scope) { scope_ = std::min(scope_, scope); }

@@ -26,7 +26,9 @@ enum TensorItem : std::uint8_t {
   kIsLeaf,
   kIsInference,
   kIsConj,
-  kIsNeg
+  kIsNeg,
+  kWrapping,
+  kInner
 };
 
 // Reads what Converter.describe() gave.
@@ -38,7 +40,7 @@ public:
   Result<Meta> decode(PyObject *form) {
     const std::string_view kind = textOf(item(form, 0));
     if (kind == "tensor")
-      return decodeTensor(form);
+      return Meta::ofTensor(graph_.keep(VT_TRY(decodeTensor(form))));
     if (kind == "number")
       return Meta::ofNumber(decodeSym(graph_.shapeEnv(), item(form, 1)));
     if (kind == "constant")
@@ -81,14 +83,14 @@ private:
     return storage ? storage : storage = graph_.newStorage();
   }
 
-  Result<Meta> decodeTensor(PyObject *form) {
+  Result<TensorMeta> decodeTensor(PyObject *form) {
     const std::optional<DType> dtype = dtypeFrom(item(form, kDtype));
     const std::optional<Device> device = deviceFrom(item(form, kDevice));
     if (!dtype || !device)
       return Failure::graphBreak(graph_.arena(), BreakReason::TensorKind,
                                  "the result has a dtype or device that is not modelled");
     const auto flag = [&](TensorItem index) { return item(form, index) == Py_True; };
-    return Meta::ofTensor(graph_.keep({
+    TensorMeta tensor{
         .sizes = decodeSizes(item(form, kSizes)),
         .strides = decodeSizes(item(form, kStrides)),
         .storageOffset = decodeSym(graph_.shapeEnv(), item(form, kOffset)),
@@ -100,7 +102,12 @@ private:
         .isInference = flag(kIsInference),
         .isConj = flag(kIsConj),
         .isNeg = flag(kIsNeg),
-    }));
+    };
+    for (PyObject *inner : itemsOf(item(form, kInner)))
+      tensor.inner.push_back(VT_TRY(decodeTensor(inner)));
+    if (!tensor.inner.empty())
+      tensor.wrapping = graph_.arena().keep(item(form, kWrapping));
+    return tensor;
   }
 
   Graph &graph_;
@@ -109,23 +116,25 @@ private:
 
 } // namespace
 
+PyObject *sharedWithTorch(ShapeEnv &env) {
+  PyRef &shared = env.state().torchSizes;
+  if (!shared)
+    shared = PyRef::steal(PyDict_New());
+  return shared ? shared.get() : Py_None;
+}
+
 PyObject *FakeBridge::converter() {
   if (converter_)
     return converter_.get();
   ShapeEnv &env = graph_.shapeEnv();
   const PyRef make = importFrom(torch_side::kAnswers, "Deferring");
-  const PyRef facts = make ? Encoder().encodeFacts(env) : PyRef();
+  const PyRef facts = make ? Encoder().encodeFacts(env, true) : PyRef();
   if (!facts)
     return nullptr;
-  PyRef &shared = env.state().torchSizes;
-  if (!shared)
-    shared = PyRef::steal(PyDict_New());
-  converter_ = callObject(make.get(),
-                          {shared.get(), env.symbols().empty() ? Py_False : Py_True, facts.get()});
+  converter_ = callObject(
+      make.get(), {sharedWithTorch(env), env.symbols().empty() ? Py_False : Py_True, facts.get()});
   return converter_.get();
 }
-
-PyRef FakeBridge::mode() { return converter() ? attributeOf(converter(), "mode"_py) : PyRef(); }
 
 PyRef FakeBridge::tensor(const TensorMeta &meta) { return value(Meta::ofTensor(&meta)); }
 

@@ -11,14 +11,17 @@
 
 namespace vartrack {
 
+// A dict in which vartrack._torch keeps what it has made for one trace.
+PyObject *sharedWithTorch(ShapeEnv &env);
+
 // Make one for each operator that is run. A function that gives a PyRef leaves an error pending
 // if that is empty.
 class FakeBridge {
 public:
   explicit FakeBridge(Graph &graph) : graph_(graph) {}
 
-  // Stands for the FakeTensorMode, which is made only once an answer is not on disk.
-  PyRef mode();
+  // A vartrack._torch.answers.Deferring, which makes fakes only once an answer is not on disk.
+  PyObject *converter();
   // A new FakeTensor, with is_leaf, requires_grad and the other bits as described.
   PyRef tensor(const TensorMeta &meta);
   // An int, SymInt, SymFloat or SymBool.
@@ -28,16 +31,14 @@ public:
   PyRef argument(const Argument &argument);
 
   // Describes a result. A tensor that shares storage with one made here gets its id, any other a
-  // new one. Breaks with DataDependentShape on a size that depends on data, and with TensorKind
-  // on what a TensorMeta cannot describe.
+  // new one, and a size that depends on data a new symbol. Breaks with TensorKind on what a
+  // TensorMeta cannot describe.
   Result<Meta> metaOf(PyObject *result);
-  // Assumes what torch has assumed about the symbols. Call it after the operator, even if that
+  // Requires what torch has assumed about the symbols. Call it after the operator, even if that
   // raised.
   Status adoptGuards();
 
 private:
-  PyObject *converter();
-
   Graph &graph_;
   PyRef converter_;
   llvm::DenseMap<const Node *, PyRef> nodes_;

@@ -39,9 +39,12 @@ public:
     Outline made{.kind = meta.kind, .number = meta.number, .object = PyRef::borrow(meta.object)};
     if (meta.tensor) {
       made.tensor = *meta.tensor;
-      made.tensor.storage = llvm::find(storages_, meta.tensor->storage) - storages_.begin();
-      if (made.tensor.storage == storages_.size())
-        storages_.push_back(meta.tensor->storage);
+      forEachLayer(made.tensor, [&](TensorMeta &layer) {
+        const StorageId storage = layer.storage;
+        layer.storage = llvm::find(storages_, storage) - storages_.begin();
+        if (layer.storage == storages_.size())
+          storages_.push_back(storage);
+      });
       if (const auto *found = llvm::find(fakes_, object); found != fakes_.end())
         made.argument = found - fakes_.begin();
     }
@@ -71,15 +74,18 @@ public:
     if (answer.isOpaque)
       inferred.purity = Purity::Opaque;
     inferred.actsOutside = answer.actsOutside;
+    inferred.readsData = answer.readsData;
     return inferred;
   }
 
 private:
   const TensorMeta *tensorOf(const Outline &outline) {
     TensorMeta tensor = outline.tensor;
-    while (tensor.storage >= storages_.size())
-      storages_.push_back(graph_.newStorage());
-    tensor.storage = storages_[tensor.storage];
+    forEachLayer(tensor, [&](TensorMeta &layer) {
+      while (layer.storage >= storages_.size())
+        storages_.push_back(graph_.newStorage());
+      layer.storage = storages_[layer.storage];
+    });
     return graph_.keep(std::move(tensor));
   }
 
@@ -134,6 +140,7 @@ enum Field : std::uint8_t {
   IsRandom,
   IsOpaque,
   ActsOutside,
+  ReadsData,
   IsLasting
 };
 
@@ -163,13 +170,14 @@ Result<Answer> Fallback::run(const OperatorCall &call, const CallKey &key) {
         fmt::format("more than {} calls of FakeTensor in one region", kMostRuns));
   FakeBridge bridge(graph_);
   const std::vector<Argument> tensors(key.tensors().begin(), key.tensors().end());
-  PyRef runner, mode, fakes, args, keywords, modes, report;
-  if (!(runner = importFrom(torch_side::kAnswers, "ask")) || !(mode = bridge.mode()) ||
+  PyRef runner, converter, fakes, args, keywords, modes, report;
+  if (!(runner = importFrom(torch_side::kAnswers, "ask")) ||
+      !(converter = PyRef::borrow(bridge.converter())) ||
       !(fakes = bridge.argument(graph_.tuple(tensors))) ||
       !(args = bridge.argument(graph_.tuple(call.args))) ||
       !(keywords = bridge.argument(keywordsOf(graph_, call))) ||
       !(modes = modesObject(call.modes)) ||
-      !(report = callObject(runner.get(), {mode.get(), modes.get(), call.callable, args.get(),
+      !(report = callObject(runner.get(), {converter.get(), modes.get(), call.callable, args.get(),
                                            keywords.get(), fakes.get()})))
     return failureFromError(graph_.arena());
   VT_TRY(bridge.adoptGuards());
@@ -185,6 +193,7 @@ Result<Answer> Fallback::run(const OperatorCall &call, const CallKey &key) {
                 .isRandom = field(IsRandom) == Py_True,
                 .isOpaque = field(IsOpaque) == Py_True,
                 .actsOutside = field(ActsOutside) == Py_True,
+                .readsData = field(ReadsData) == Py_True,
                 .isLasting = field(IsLasting) == Py_True};
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     PyObject *fake = PyTuple_GET_ITEM(fakes.get(), i);
@@ -205,8 +214,12 @@ Result<Inferred> Fallback::infer(const OperatorCall &call) {
       if (const auto known = memo->find(key.bytes()); known != memo->end())
         return Instantiator(graph_, key).instantiate(known->second);
 
+  const std::size_t symbols = graph_.shapeEnv().symbols().size();
   Answer answer = VT_TRY(run(call, key));
   const Inferred inferred = Instantiator(graph_, key).instantiate(answer);
+  // The next call's sizes are others.
+  if (graph_.shapeEnv().symbols().size() != symbols)
+    return inferred;
   if (key.scope() == CallKey::Scope::Process && answer.isLasting) {
     if (lastingMemo().size() >= kMostLastingAnswers)
       lastingMemo().clear();

@@ -36,6 +36,7 @@ public:
     bool isRandom = false;
     bool isOpaque = false;
     bool actsOutside = false;
+    bool readsData = false;
     bool isLasting = false;
   };
 

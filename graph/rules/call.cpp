@@ -4,7 +4,7 @@
 namespace vartrack::rules {
 
 bool Call::survey(const TensorMeta &tensor, bool isFirst) {
-  VT_NEED(isOrdinary(tensor.dtype) && !tensor.isConj && !tensor.isNeg);
+  VT_NEED(isOrdinary(tensor.dtype) && !tensor.isConj && !tensor.isNeg && !tensor.wrapping);
   VT_NEED(isFirst || tensor.device == device_);
   device_ = tensor.device;
   anyRequiresGrad_ |= tensor.requiresGrad;
@@ -64,6 +64,11 @@ TensorMeta Call::like(const TensorMeta &model, DType dtype, MemoryFormat format)
   if (format == MemoryFormat::Preserve)
     return fresh(model.sizes, preservedStrides(model), dtype);
   return fresh(model.sizes, dtype, format);
+}
+
+Sym Call::countAmong(const TensorMeta &tensor) {
+  const Sym elements = tensor.numel();
+  return graph_.shapeEnv().newDataSize({0, elements.isStatic() ? elements.value() : INT64_MAX});
 }
 
 TensorMeta Call::view(const TensorMeta &base) const {

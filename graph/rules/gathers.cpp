@@ -1,4 +1,5 @@
 // graph/rules/gathers.cpp: operators that read or write elements chosen by an index or a mask.
+#include "graph/rules/geometry.h"
 #include "graph/rules/rule.h"
 
 namespace vartrack::rules {
@@ -133,9 +134,22 @@ bool oneHot(Call &call) {
   return givesContiguous(call, sizes);
 }
 
-bool dependsOnData(Call &call) {
-  return call.breaks(BreakReason::DataDependentShape, "the number of elements that are not zero");
+// The indices of one dimension lie together.
+bool givesNonzero(Call &call, bool asTuple) {
+  const auto rank = static_cast<std::int64_t>(call.self().dim());
+  VT_NEED(rank > 0);
+  const Sym count = call.countAmong(call.self());
+  const TensorMeta all = call.fresh({count, rank}, {1, count}, DType::Int64);
+  if (!asTuple)
+    return call.gives(all);
+  llvm::SmallVector<TensorMeta, 4> columns(rank, all);
+  for (std::int64_t dim = 0; dim < rank; ++dim)
+    selectDim(columns[dim], 1, dim);
+  return call.givesTuple(columns);
 }
+
+bool nonzero(Call &call) { return givesNonzero(call, call[1].flag()); }
+bool whereNonzero(Call &call) { return givesNonzero(call, true); }
 
 constexpr Rule kRules[] = {
     {"embedding",
@@ -151,13 +165,14 @@ constexpr Rule kRules[] = {
     {"index_select", "input:Tensor dim:Dim index:Tensor", indexSelect},
     {"masked_fill", "input:Tensor mask:Tensor value:Operand", maskedFill, InPlace},
     {"masked_scatter", "input:Tensor mask:Tensor source:Tensor", maskedScatter, InPlace},
-    {"nonzero", "input:Tensor * as_tuple:Flag=", dependsOnData},
+    {"nonzero", "input:Tensor * as_tuple:Flag=", nonzero},
     {"one_hot", "input:Tensor num_classes:Int", oneHot},
     {"scatter", "input:Tensor dim:Dim index:Tensor src:Tensor", scatter, InPlace},
     {"scatter", "input:Tensor dim:Dim index:Tensor value:Number", scatter, InPlace},
     {"scatter_add", "input:Tensor dim:Dim index:Tensor src:Tensor", scatter, InPlace},
     {"tril", "input:Tensor diagonal:Int=", triangle, InPlace},
     {"triu", "input:Tensor diagonal:Int=", triangle, InPlace},
+    {"where", "condition:Tensor", whereNonzero, FunctionOnly},
 };
 static_assert(isSortedByName(kRules));
 

@@ -87,9 +87,13 @@ void permuteDims(TensorMeta &tensor, llvm::ArrayRef<std::size_t> order) {
 
 bool selectDim(TensorMeta &tensor, std::size_t dim, Sym index) {
   const Sym size = tensor.sizes[dim];
-  const bool fromStart = VT_GET(settle(index.ge(0)));
+  if (isFromData(index)) {
+    VT_NEED(expected(index.ge(-size)) && expected(index.lt(size)) && expected(size.gt(0)));
+    index = floorMod(index, size);
+  }
+  const bool fromStart = isFromData(index) || VT_GET(settle(index.ge(0)));
   const Sym position = fromStart ? index : index + size;
-  VT_NEED(expected(fromStart ? position.lt(size) : position.ge(0)));
+  VT_NEED(isFromData(index) || expected(fromStart ? position.lt(size) : position.ge(0)));
   narrowDim(tensor, dim, position, 1);
   removeDim(tensor, dim);
   return true;
@@ -123,7 +127,8 @@ bool expandTo(TensorMeta &tensor, SizesRef sizes) {
     if (goal == size || (dim >= added && holds(goal.eq(-1))))
       continue;
     if (!isOne(size)) {
-      VT_NEED(VT_GET(settle(size.eq(goal))));
+      VT_NEED(isFromData(size) || isFromData(goal) ? expected(size.eq(goal))
+                                                   : VT_GET(settle(size.eq(goal))));
     } else if (!isOne(goal)) {
       VT_NEED(expected(goal.ge(0)));
       tensor.sizes[at] = goal;

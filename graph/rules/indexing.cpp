@@ -13,10 +13,11 @@ struct Selection {
   TensorMeta view;
   llvm::SmallVector<TensorMeta, 2> indices; // Integer tensors, and the dimensions they index.
   llvm::SmallVector<std::size_t, 2> dims;
-  bool hasMask = false;
+  // The masks, each with the first dimension that it indexes.
+  llvm::SmallVector<std::pair<const TensorMeta *, std::size_t>, 1> masks;
   bool isOutOfRange = false;
 
-  bool isAdvanced() const { return hasMask || !indices.empty(); }
+  bool isAdvanced() const { return !masks.empty() || !indices.empty(); }
 };
 
 bool isMask(const Value &item) { return item.tensor && item.tensor->dtype == DType::Bool; }
@@ -42,7 +43,7 @@ bool applyTensor(const Value &item, std::size_t dim, Selection &selection) {
   const TensorMeta &index = *item.tensor;
   VT_NEED(index.dim() > 0);
   if (isMask(item)) {
-    selection.hasMask = true;
+    selection.masks.emplace_back(&index, dim);
     return expectSameSizes(index.sizes, SizesRef(selection.view.sizes).slice(dim, index.dim()));
   }
   VT_NEED(isIndex(index.dtype));
@@ -148,8 +149,14 @@ bool getItem(Call &call) {
   Selection selection;
   if (!select(call, selection))
     return declineOrRaise(call, selection);
-  if (selection.hasMask)
-    return call.breaks(BreakReason::DataDependentShape, "indexing with a mask");
+  if (!selection.masks.empty()) {
+    VT_NEED(selection.masks.size() == 1 && selection.indices.empty());
+    const auto [mask, first] = selection.masks[0];
+    selection.indices.assign(
+        mask->dim(), {.sizes = {call.countAmong(*mask)}, .strides = {1}, .dtype = DType::Int64});
+    for (std::size_t dim = 0; dim < mask->dim(); ++dim)
+      selection.dims.push_back(first + dim);
+  }
   if (!selection.isAdvanced())
     return call.gives(std::move(selection.view));
   Sizes sizes, strides;
@@ -161,12 +168,12 @@ bool canFill(const Call &call, Selection &selection, const Value &value) {
   const DType dtype = call.self().dtype;
   Sizes sizes = selection.view.sizes, strides;
   if (!selection.indices.empty())
-    VT_NEED(!selection.hasMask && gatherLayout(selection, sizes, strides));
+    VT_NEED(selection.masks.empty() && gatherLayout(selection, sizes, strides));
   if (!value.tensor)
     return fitsIn(value, dtype);
   VT_NEED(!selection.isAdvanced() || value.tensor->dtype == dtype);
   // How many elements a mask selects is for the operator to check.
-  if (selection.hasMask)
+  if (!selection.masks.empty())
     return true;
   SizesRef given = value.tensor->sizes;
   while (given.size() > sizes.size() && isOne(given.front()))

@@ -127,9 +127,19 @@ std::optional<Sym> broadcastSize(Sym a, Sym b) {
     return b;
   if (isOne(b))
     return a;
-  if (const std::optional<bool> equal = settle(a.eq(b)); equal.value_or(false))
+  const std::optional<bool> equal = settle(a.eq(b));
+  if (equal.value_or(false))
     return b.isStatic() || !a.hint() ? b : a;
   if (a.hint() && b.hint())
+    return std::nullopt;
+  // A backend could not broadcast a size from data that turns out to be 1.
+  if (isFromData(a) || isFromData(b))
+    return expected(a.eq(b)) ? std::optional(isFromData(a) && !isFromData(b) ? b : a)
+                             : std::nullopt;
+  for (const auto &[one, other] : {std::pair(a, b), std::pair(b, a)})
+    if (settle(one.eq(1)).value_or(false))
+      return other;
+  if (equal)
     return std::nullopt;
   if (a.hint() || b.hint())
     return a.hint() ? a : b;
@@ -216,7 +226,8 @@ std::optional<Sizes> broadcast(SizesRef a, SizesRef b) {
 
 bool expandsTo(SizesRef sizes, SizesRef target) {
   const auto fits = [](Sym size, Sym goal) {
-    return size == goal || isOne(size) || expected(symOr(size.eq(goal), size.eq(1)));
+    return size == goal || isOne(size) ||
+           expected(isFromData(size) ? size.eq(goal) : symOr(size.eq(goal), size.eq(1)));
   };
   return sizes.size() <= target.size() &&
          std::equal(sizes.rbegin(), sizes.rend(), target.rbegin(), fits);

@@ -16,8 +16,12 @@ using SizesRef = llvm::ArrayRef<Sym>;
 bool holds(Sym condition);
 // Empty if the condition can be neither proved nor guarded.
 std::optional<bool> settle(Sym condition);
-// For a condition without which the operator raises: what cannot be settled is left to it.
-inline bool expected(Sym condition) { return settle(condition).value_or(true); }
+// For a condition without which the operator raises. One on data is checked at run time, and any
+// other that cannot be settled is left to the operator.
+inline bool expected(Sym condition) {
+  Result<bool> isTrue = require(condition);
+  return isTrue.failed() || *isTrue;
+}
 // An int that gives the number of results, pinned to its value. Empty if it is unbacked.
 std::optional<std::int64_t> pinned(Sym number);
 

@@ -80,6 +80,8 @@ public:
   // Laid out as by empty_like().
   TensorMeta like(const TensorMeta &model, DType dtype,
                   MemoryFormat format = MemoryFormat::Preserve);
+  // A new symbol for how many of its elements the data picks.
+  Sym countAmong(const TensorMeta &tensor);
   // A view of all of `base`, whose geometry the rule then edits.
   TensorMeta view(const TensorMeta &base) const;
   // Makes a new tensor require grad, or not, as one computed from arguments that do.

@@ -4,6 +4,7 @@
 #include "models/modelling.h"
 #include "support/cpython.h"
 #include "variables/byte_array.h"
+#include "variables/core/tensor_truth.h"
 #include "variables/number.h"
 #include "variables/user_defined_class.h"
 
@@ -110,6 +111,8 @@ Outcome convertToBool(Trace &tx, const Call &call) {
     return call[0];
   if (auto *number = as<NumberVariable>(call[0]))
     return numberCompare(tx, CompareOp::NotEqual, number, tx.integer(0));
+  if (Var number = VT_TRY(truthOfTensor(tx, call[0])))
+    return number;
   return tx.boolean(VT_TRY(truth(tx, call[0])));
 }
 

@@ -1,5 +1,6 @@
 #include "models/torch/arguments.h"
 
+#include "models/torch/data_sizes.h"
 #include "variables/array.h"
 #include "variables/builtin.h"
 #include "variables/core/trace.h"
@@ -10,6 +11,7 @@
 #include "variables/slice.h"
 #include "variables/tensor.h"
 #include "variables/tuple.h"
+#include "variables/wrapping.h"
 
 namespace vartrack {
 namespace {
@@ -38,6 +40,13 @@ bool overridesConversion(Trace &tx, Var value) {
     Var method = lookupSpecial(tx, value, name);
     return method && !as<BuiltinVariable>(method);
   });
+}
+
+Var sequenceLike(Trace &tx, const Meta &meta, llvm::ArrayRef<Var> items) {
+  if (meta.kind == Meta::Kind::List)
+    return ListVariable::create(tx, items);
+  return meta.object ? makeTupleOfType(tx, asType(meta.object), items)
+                     : TupleVariable::create(tx, items);
 }
 
 } // namespace
@@ -71,7 +80,11 @@ Result<Argument> NodeArguments::convert(Var value) {
     if (isNumpyType(value->pythonType()))
       return convertNumpyScalar(value);
     return fromConstant(graphOf(tx_), value->real());
-  case Kind::Number: return Argument(simplify(llvm::cast<NumberVariable>(value)->sym()));
+  case Kind::Number: {
+    const Sym number = simplify(llvm::cast<NumberVariable>(value)->sym());
+    VT_TRY(checkReadable(tx_, number));
+    return Argument(number);
+  }
   case Kind::Tuple:
     return convertItems(SequenceKind::Tuple, llvm::cast<TupleVariable>(value)->items(tx_));
   case Kind::List:
@@ -133,13 +146,30 @@ TensorVariable *NodeArguments::tensorWith(StorageId storage) const {
   return nullptr;
 }
 
+Var withoutNode(Trace &tx, const Meta &meta) {
+  switch (meta.kind) {
+  case Meta::Kind::Number: return hasNewSize(meta) ? nullptr : numberFrom(tx, meta.number);
+  case Meta::Kind::Constant: return heldConstant(tx, meta.object);
+  case Meta::Kind::Tensor:
+  case Meta::Kind::Unknown: return nullptr;
+  case Meta::Kind::Tuple:
+  case Meta::Kind::List: break;
+  }
+  VarList items;
+  for (const Meta &item : meta.items)
+    if (!items.emplace_back(withoutNode(tx, item)))
+      return nullptr;
+  return sequenceLike(tx, meta, items);
+}
+
 Result<Var> trackResult(Trace &tx, const Node *node,
                         llvm::function_ref<Var(const Node *)> tensorFor) {
   const Meta &meta = node->meta;
+  readNewSizes(tx, *node);
   switch (meta.kind) {
   case Meta::Kind::Tensor: return tensorFor(node);
   case Meta::Kind::Number: return numberFrom(tx, meta.number);
-  case Meta::Kind::Constant: return tx.pinned(meta.object);
+  case Meta::Kind::Constant: return heldConstant(tx, meta.object);
   case Meta::Kind::Unknown:
     return tx.unsupported(BreakReason::TensorOperation, "the result of {}", show(node->target));
   case Meta::Kind::Tuple:
@@ -148,12 +178,9 @@ Result<Var> trackResult(Trace &tx, const Node *node,
   VarList items;
   for (std::size_t i = 0; i < meta.items.size(); ++i)
     items.push_back(meta.items[i].kind == Meta::Kind::Constant
-                        ? tx.pinned(meta.items[i].object)
+                        ? heldConstant(tx, meta.items[i].object)
                         : VT_TRY(trackResult(tx, graphOf(tx).getItem(node, i), tensorFor)));
-  if (meta.kind == Meta::Kind::List)
-    return Var(ListVariable::create(tx, items));
-  return meta.object ? makeTupleOfType(tx, asType(meta.object), items)
-                     : TupleVariable::create(tx, items);
+  return sequenceLike(tx, meta, items);
 }
 
 } // namespace vartrack

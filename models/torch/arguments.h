@@ -41,6 +41,9 @@ private:
   bool hasNumpyScalar_ = false;
 };
 
+// The tracker of a result that has only constants and known numbers; otherwise null.
+Var withoutNode(Trace &tx, const Meta &meta);
+
 // The trackers for what a node gives, with `tensorFor` making those of its tensors.
 Result<Var> trackResult(Trace &tx, const Node *node,
                         llvm::function_ref<Var(const Node *)> tensorFor);

@@ -76,6 +76,10 @@ private:
   Argument details_;
 };
 
+Result<bool> keepsItsClassInGraphs(Trace &tx, TensorVariable *tensor) {
+  return isPlainTensorType(tensor->pythonType()) || VT_TRY(tensor->meta(tx))->wrapping;
+}
+
 // forward() gets the objects themselves, with their classes and attributes.
 Status Application::takeInputs(SubgraphTrial &forward) {
   for (Var value : given_) {
@@ -119,7 +123,7 @@ Status Application::findOutputs() {
       continue;
     auto *tensor = as<TensorVariable>(value);
     value = tensor;
-    if (llvm::count(returned_, tensor) > 1 || !isPlainTensorType(tensor->pythonType()))
+    if (llvm::count(returned_, tensor) > 1 || !VT_TRY(keepsItsClassInGraphs(tx, tensor)))
       return tx.unsupported(BreakReason::Subgraph,
                             "forward() returns a subclass, or one tensor twice");
     const Node *node = VT_TRY(tensor->use(tx));
@@ -367,7 +371,7 @@ Outcome apply(Trace &tx, const Call &call) {
     needsGrad.push_back(tx.boolean(
         meta && (meta->requiresGrad || (transforms.mapsOverGrad &&
                                         (isFloating(meta->dtype) || isComplex(meta->dtype))))));
-    if (isTensor && !isPlainTensorType(value->pythonType()))
+    if (isTensor && !VT_TRY(keepsItsClassInGraphs(tx, as<TensorVariable>(value))))
       return refuse(tx, BreakReason::TensorKind, call.callee);
   }
   // With no constructor it cannot be rebuilt, as is right for a stand-in.

@@ -73,7 +73,9 @@ void ErrorPlanner::noteWrite(State &next, const Mutation &mutation, const Operat
   const StorageId storage = before.storage;
   const std::int64_t elements = elementsOf(storage);
   const bool repeats = overwritesTarget(call) && !wasRead(storage);
-  const bool keepsHistory = before == after && !(call.modes.grad && after.requiresGrad);
+  // A wrapper is never copied.
+  const bool keepsHistory =
+      before == after && !before.wrapping && !(call.modes.grad && after.requiresGrad);
   ++next.writes;
   next.plan.changesOutside = true;
   if (repeats && !(keepsHistory && elements <= kLargestCopyForOverwrite && before.isStatic()))
@@ -107,7 +109,7 @@ Status ErrorPlanner::admit(const Inferred &inferred, const OperatorCall *call) {
   const bool follows = next.ofOutsideAction.has_value();
   const bool caught = handlers != 0 && (follows || !next.underHandler) && tx_.runner->mayCatch();
   const bool mayFail =
-      caught || (inferred.purity == Purity::Opaque && !inferred.actsOutside) ||
+      caught || inferred.mayFail || (inferred.purity == Purity::Opaque && !inferred.actsOutside) ||
       (call && !inferred.actsOutside && (follows || !next.plan.mayFail) && mayFailOnData(*call));
   next.underHandler |= caught;
   next.plan.mayFail |= mayFail;

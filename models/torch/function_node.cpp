@@ -27,6 +27,16 @@ Result<Argument> placesOfValues(Trace &tx, const Subgraph &forward) {
 } // namespace
 
 TensorMeta gradientLike(Trace &tx, const TensorMeta &tensor) {
+  if (tensor.wrapping) {
+    TensorMeta gradient = tensor;
+    forEachLayer(gradient, [&](TensorMeta &layer) {
+      layer.storage = graphOf(tx).newStorage();
+      layer.requiresGrad = false;
+      layer.isLeaf = true;
+    });
+    gradient.storage = gradient.inner[0].storage;
+    return gradient;
+  }
   return {.sizes = tensor.sizes,
           .strides = contiguousStrides(tensor.sizes),
           .storage = graphOf(tx).newStorage(),

@@ -36,8 +36,8 @@ Result<const Node *> newAnchor(Trace &tx, TensorVariable *leaf, TensorMeta meta)
   llvm::SmallVector<Rebuildable *, 6> args = {leaf};
   llvm::SmallVector<PyObject *, 6> examples = {leaf->real()};
   if (!leaf->source()) {
-    examples = {dtypeObject(meta.dtype), deviceObject(meta.device)};
-    args = {tx.pinned(examples[0]), tx.pinned(examples[1])};
+    examples = {asObject(leaf->pythonType()), dtypeObject(meta.dtype), deviceObject(meta.device)};
+    args = {tx.pinned(examples[0]), tx.pinned(examples[1]), tx.pinned(examples[2])};
     for (const Sym size : meta.sizes) {
       const std::optional<std::int64_t> hint = size.hint();
       if (!hint)

@@ -1,5 +1,6 @@
 // What libraries ask torch about the compiler, and how they state what must hold.
 #include "models/modelling.h"
+#include "variables/function.h"
 #include "variables/number.h"
 #include "variables/tensor.h"
 
@@ -48,13 +49,19 @@ Outcome markStatic(Trace &tx, const Call &call) {
   return tx.none();
 }
 
-// _check_with(error_type, condition, message). CPython raises the error of one that fails.
+// _check_with(error_type, condition, message)
 Outcome checkWith(Trace &tx, const Call &call) {
   auto *number = as<NumberVariable>(call[1]);
-  const bool holds = number
-                         ? number->pythonType() == &PyBool_Type && VT_TRY(numberCheck(tx, number))
-                         : constantValue(call[1]) == Py_True;
-  return holds ? Outcome(tx.none()) : tx.unsupported(OperationFails, "torch._check() fails");
+  const bool holds =
+      number ? number->pythonType() == &PyBool_Type && VT_TRY(numberCheck(tx, number->sym()))
+             : constantValue(call[1]) == Py_True;
+  if (holds)
+    return tx.none();
+  if (!tx.options.fullgraph)
+    return tx.unsupported(OperationFails, "torch._check() fails");
+  const Var args[] = {call[0], call[1]->pythonType() == &PyBool_Type ? tx.boolean(false) : call[1],
+                      call[2]};
+  return as<FunctionVariable>(tx.pinned(call.callee))->inlineCall(tx, {args});
 }
 
 template <SymOp Op> Outcome symbolicMinMax(Trace &tx, const Call &call) {

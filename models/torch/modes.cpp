@@ -24,18 +24,19 @@ PyObject *autocastNesting(PyObject *, PyObject *) {
 const Reader kAutocastNesting = {ReaderId::AutocastNesting, "autocast_nesting({0})",
                                  autocastNesting};
 
-struct Reading {
+struct StateReading {
   PyObject *value = nullptr;
   const Source *source = nullptr;
 };
 
-Result<Reading> readState(Trace &tx, PyObject *getter, llvm::ArrayRef<PyObject *> args) {
+Result<StateReading> readState(Trace &tx, PyObject *getter, llvm::ArrayRef<PyObject *> args) {
   PyObject *value = tx.arena.keep(callObject(getter, args));
   if (!value) {
     dismissRefusal();
     return tx.unsupported(BreakReason::UnmodelledArguments, "{} raises", show(getter));
   }
-  return Reading{value, tx.sources.call(tx.sources.pinned(getter), tx.arena.keep(tupleOf(args)))};
+  return StateReading{value,
+                      tx.sources.call(tx.sources.pinned(getter), tx.arena.keep(tupleOf(args)))};
 }
 
 llvm::SmallVector<PyObject *, 2> argumentsFor(const Setting &setting, PyObject *value = nullptr) {
@@ -93,7 +94,7 @@ TorchModes::TorchModes(Trace &tx)
       dtypeFrom(callObject("get_default_dtype"_torch, {}).get()).value_or(DType::Float32);
   for (std::int32_t i = 0; i < start_.functionModes; ++i) {
     PyObject *index = tx.arena.keep(PyRef::steal(PyLong_FromLong(i)));
-    const Reading mode = *readState(tx, torch_private::getFunctionStackAt(), {index});
+    const StateReading mode = *readState(tx, torch_private::getFunctionStackAt(), {index});
     startFunctionModes_.push_back(tx.wrap(mode.value, mode.source));
   }
   functionModes_ = UndoableList<Var>(startFunctionModes_);
@@ -113,9 +114,9 @@ Status TorchModes::checkCapturable() {
     return tx_.unsupported(BreakReason::TensorKind, "operators run under {}", traits.foreign);
   if (traits.python) {
     // Only FakeTensorMode is indifferent to how a backend rewrites the graph.
-    const Reading depth = VT_TRY(readState(tx_, torch_private::lenTorchDispatchStack(), {}));
+    const StateReading depth = VT_TRY(readState(tx_, torch_private::lenTorchDispatchStack(), {}));
     tx_.guards.equals(depth.source, depth.value);
-    const Reading mode =
+    const StateReading mode =
         VT_TRY(readState(tx_, torch_private::getDispatchStackAt(), {tx_.integer(0)->real()}));
     tx_.guards.hasType(mode.source, Py_TYPE(mode.value));
     if (PyLong_AsLong(depth.value) != 1 ||

@@ -175,6 +175,22 @@ Outcome multilabelMarginLoss(Trace &tx, const Call &call) {
   return recordUserOperator(tx, {call.callee}, {args});
 }
 
+// A dimension that is counted from the end would be put in the wrong place.
+Outcome uniqueConsecutive(Trace &tx, const Call &call) {
+  auto *input = as<TensorVariable>(call.find(0, "input"));
+  Var given = call.find(3, "dim");
+  const std::int64_t dim =
+      given ? constantInt(given).value_or(isNone(tx, given) ? 0 : INT64_MIN) : 0;
+  if (dim >= 0 || !input)
+    return torchOperator(tx, call);
+  const auto rank = static_cast<std::int64_t>(VT_TRY(input->meta(tx))->dim());
+  if (call.size() > 3 || dim < -rank)
+    return refuse(tx, UnmodelledArguments, call.callee);
+  auto keywords = keywordsWithout(call, "dim");
+  keywords.push_back({"dim"_py, tx.integer(dim + rank)});
+  return torchOperator(tx, {{call.positional, keywords}, call.callee});
+}
+
 // CUDA's autocast resamples in float32, but FakeTensor takes the operator apart before it can.
 Outcome upsample(Trace &tx, const Call &call) {
   auto *input = call.size() > 0 ? as<TensorVariable>(call[0]) : nullptr;
@@ -361,7 +377,7 @@ Outcome torchOperator(Trace &tx, const Call &call) {
     op.form = Operator::Form::Method;
     op.target = PyDescr_NAME(call.callee);
     // Where the receiver's class has another method of this name, the node must not reach that.
-    if (!isPlainTensorType(call[0]->pythonType()) && call[0]->source()) {
+    if (as<TensorVariable>(call[0])->redefines(tx, op.target)) {
       op.form = Operator::Form::Function;
       op.target = nullptr;
     }
@@ -384,6 +400,8 @@ void addTensorOperatorModels(ModelTable &table) {
     table.addFunctions("torch._C._nn", {{name, overridable<upsample>, 0, kAnyNumber, true}});
   for (const char *name : {"dropout", "dropout_", "feature_dropout", "feature_dropout_"})
     table.addFunctions("torch", {{name, overridable<dropout>, 0, kAnyNumber, true}});
+  table.addFunctions("torch", {{"_C._VariableFunctions.unique_consecutive",
+                                overridable<uniqueConsecutive>, 0, kAnyNumber, true}});
   table.addFallback(classifyOperator);
 }
 

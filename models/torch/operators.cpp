@@ -3,6 +3,7 @@
 #include "graph/hazards.h"
 #include "models/torch/arguments.h"
 #include "models/torch/complaints.h"
+#include "models/torch/data_sizes.h"
 #include "models/torch/devices.h"
 #include "models/torch/modes.h"
 #include "models/torch/standalone.h"
@@ -30,7 +31,7 @@ Status checkResult(Trace &tx, const Operator &op, const NodeArguments &args,
     return tx.unsupported(BreakReason::UnmodelledArguments, "a tensor made of NumPy's scalars");
   PyObject *constant = inferred.meta.kind == Meta::Kind::Constant ? inferred.meta.object : Py_None;
   const bool isMetadata = constant == Py_None || dtypeFrom(constant);
-  if (!op.opaque && !isMetadata)
+  if (!op.opaque && !op.givesAnyValue && !isMetadata)
     return tx.unsupported(BreakReason::TensorData, "{} gives a Python value", show(op.callable));
   return done;
 }
@@ -170,19 +171,24 @@ Result<Var> recordOperator(Trace &tx, const Operator &op, CallArgs given) {
     positional[1] = arg::Constant{half};
   Result<Inferred> answer = inferCall(tx, op.callable, positional, keywords);
   if (answer.failed())
-    return op.opaque ? answer.failure() : imitateRefusal(tx, op.callable, given, answer.failure());
+    return op.opaque || op.givesAnyValue ? answer.failure()
+                                         : imitateRefusal(tx, op.callable, given, answer.failure());
   Inferred inferred = answer.take();
   if (Var device = takesDefaultDevice(op, args, inferred) ? defaultTensorDevice(tx) : nullptr)
     return recordOnDevice(tx, op, given, device);
   VT_TRY(checkResult(tx, op, args, inferred));
+  if (op.opaque)
+    inferred.purity = Purity::Opaque;
+  VT_TRY(checkConditions(tx, {op.callable, positional, keywords, modes.now()}, inferred));
+  if (op.givesAnyValue && inferred.purity == Purity::Pure && !inferred.readsData)
+    if (Var known = withoutNode(tx, inferred.meta))
+      return known;
   if ((torchState(tx).operations += 1 + inferred.meta.items.size()) > kMostNodes)
     return tx.unsupported(BreakReason::TraceLimit, "more than {} tensor operations in one region",
                           kMostNodes);
   if (modes.now().grad)
     for (const Mutation &mutation : inferred.mutations)
       VT_TRY(args.tensorOf(mutation.argument)->checkWrite(tx));
-  if (op.opaque)
-    inferred.purity = Purity::Opaque;
   if (standaloneOf(tx))
     inferred.meta = onCpu(graphOf(tx), inferred.meta);
 
@@ -212,7 +218,8 @@ Result<Var> recordOperator(Trace &tx, const Operator &op, CallArgs given) {
       return args.tensorOf(same);
     TensorVariable *tensor = TensorVariable::create(tx, result);
     TensorVariable *base = args.tensorWith(result->meta.tensor->storage);
-    if (base && !op.detaches)
+    // A wrapper that holds a tensor is no view of it.
+    if (base && !op.detaches && !op.givesAnyValue)
       tensor->setViewOf(base);
     return tensor;
   });

@@ -25,6 +25,7 @@ struct Operator {
   bool readsKeyword = false; // Its one keyword is a tensor, which it takes for a float.
   bool hasAnyRate = false; // Its second argument is a probability, whose value does not show in the
                            // result's metadata.
+  bool givesAnyValue = false; // It needs no node if it is pure and gives only such.
 };
 
 // Records the call as it stands: __torch_function__ is the caller's business.

@@ -101,7 +101,22 @@ bool overridesTorchFunction(Trace &tx, Var value) {
   return method && method->real() != torch_private::disabledTorchFunctionImpl();
 }
 
+bool overridesProperties(Trace &tx, Var value) {
+  if (!overridesTorchFunction(tx, value))
+    return false;
+  // The row of one of torch's own wrappers, whose properties are as they seem.
+  PyObject *method = lookupSpecial(tx, value, "__torch_function__"_py)->real();
+  const PyRef function = method && Py_IS_TYPE(method, &PyClassMethod_Type)
+                             ? attributeOf(method, "__func__"_py)
+                             : PyRef();
+  return !function || !PyFunction_Check(function.get()) ||
+         !ModelTable::get().findCall(function.get());
+}
+
 std::optional<Outcome> callOverride(Trace &tx, PyObject *function, CallArgs args) {
+  const bool isProperty = Py_IS_TYPE(function, &PyGetSetDescr_Type);
+  if (isProperty && !modesOf(tx).hasActiveFunctionMode() && !overridesProperties(tx, args[0]))
+    return std::nullopt;
   VarList overriders;
   const std::optional<std::size_t> asked = argumentsBeforeData(function);
   for (Var value : args.positional.take_front(asked.value_or(args.size())))
@@ -117,7 +132,6 @@ std::optional<Outcome> callOverride(Trace &tx, PyObject *function, CallArgs args
   DictVariable *keywords = DictVariable::create(tx);
   for (const Keyword &keyword : args.keywords)
     keywords->storeName(tx, intern(textOf(keyword.name)), keyword.value);
-  const bool isProperty = Py_IS_TYPE(function, &PyGetSetDescr_Type);
   const bool isInC = isProperty || PyCFunction_Check(function) ||
                      Py_IS_TYPE(function, &PyMethodDescr_Type) ||
                      Py_IS_TYPE(function, &PyWrapperDescr_Type);

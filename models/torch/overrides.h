@@ -12,6 +12,9 @@ namespace vartrack {
 // Whether the value's type has a __torch_function__ that torch would call.
 bool overridesTorchFunction(Trace &tx, Var value);
 
+// The same, where it may also change what a property of the tensor does.
+bool overridesProperties(Trace &tx, Var value);
+
 // If an argument or a mode overrides torch functions, the outcome of handing them the call under
 // the name of `function`. For a property, that is its descriptor.
 std::optional<Outcome> callOverride(Trace &tx, PyObject *function, CallArgs args);

@@ -37,6 +37,14 @@ struct TorchState {
   // The storages of the leaves of leaves.h, each with the step that made it one.
   UndoableMap<StorageId, std::optional<std::uint32_t>> leafStorages;
 
+  // The steps that have read a number or a size from a tensor's data.
+  UndoableList<std::uint32_t> dataReads;
+  // How often each line has turned data into Python's numbers, and the step at which it first did.
+  llvm::DenseMap<std::pair<PyObject *, int>, std::pair<std::size_t, std::uint32_t>> readingLines;
+  // A graph from here has failed a check of data where eager code did not, so reads are breaks.
+  bool avoidsData = false;
+  bool checksData = false;
+
   // A real tensor gets a hook after the graph.
   bool hooksInputs = false;
 

@@ -1,7 +1,9 @@
 // The attributes of tensors, and the methods that ask about metadata or read data.
 #include "graph/aliases.h"
+#include "graph/sym_node.h"
 #include "models/modelling.h"
 #include "models/torch/backward_steps.h"
+#include "models/torch/data_sizes.h"
 #include "models/torch/leaves.h"
 #include "models/torch/modes.h"
 #include "models/torch/operators.h"
@@ -52,7 +54,16 @@ Var byteCount(Trace &tx, const TensorMeta &m) {
 Var dtype(Trace &tx, const TensorMeta &m) { return tx.pinned(dtypeObject(m.dtype)); }
 Var device(Trace &tx, const TensorMeta &m) { return tx.pinned(deviceObject(m.device)); }
 Var deviceIndex(Trace &tx, const TensorMeta &m) { return tx.integer(m.device.index); }
-Var layout(Trace &tx, const TensorMeta &) { return tx.pinned("strided"_torch); }
+bool isJagged(const TensorMeta &m) {
+  return m.wrapping && llvm::any_of(m.sizes, [](Sym size) {
+           return isFromData(size) && size.node()->symbol &&
+                  size.node()->symbol->kind == Symbol::Kind::Ragged;
+         });
+}
+Var layout(Trace &tx, const TensorMeta &m) {
+  return tx.pinned(isJagged(m) ? "jagged"_torch : "strided"_torch);
+}
+Var nested(Trace &tx, const TensorMeta &m) { return tx.boolean(isJagged(m)); }
 Var never(Trace &tx, const TensorMeta &) { return tx.boolean(false); }
 Var floating(Trace &tx, const TensorMeta &m) { return tx.boolean(isFloating(m.dtype)); }
 Var complex(Trace &tx, const TensorMeta &m) { return tx.boolean(isComplex(m.dtype)); }
@@ -124,10 +135,10 @@ bool followsParameter(const Node &tensor) {
 }
 
 // For a question about strides. Those of a gradient are known only when it arrives.
-Status checkStridesAreKnown(Trace &tx, const Call &call) {
+Status checkStridesAreKnown(Trace &tx, TensorVariable *asked) {
   if (!torchState(tx).anyStrides)
     return done;
-  const Node &tensor = *VT_TRY(as<TensorVariable>(call[0])->node(tx));
+  const Node &tensor = *VT_TRY(asked->node(tx));
   if (isInBackwardStep(tx) ? followsParameter(tensor) : tensor.owner != nullptr)
     return tx.unsupported(BreakReason::Subgraph,
                           "the strides of a gradient or of a transformed tensor");
@@ -156,7 +167,24 @@ private:
   Var dim_;
 };
 
+// Those of a gradient are known only when it arrives, so nodes read them.
+VarList stridesAtRunTime(Trace &tx, const Node &tensor) {
+  VarList strides;
+  for (std::size_t dim = 0; dim < tensor.meta.tensor->dim(); ++dim) {
+    const Sym stride = shapeEnvOf(tx).newDataSize({0});
+    readNewSizes(tx, *graphOf(tx).callMethod(
+                         {"stride"_py, {&tensor, Sym(dim)}, {}, Meta::ofNumber(stride)}));
+    strides.push_back(numberFrom(tx, stride));
+  }
+  return strides;
+}
+
 Result<VarList> stridesOf(Trace &tx, TensorVariable *tensor, const TensorMeta &meta) {
+  if (const Status known = checkStridesAreKnown(tx, tensor); known.failed()) {
+    if (!isInBackwardStep(tx) || torchState(tx).transforms.any())
+      return known.failure();
+    return stridesAtRunTime(tx, *VT_TRY(tensor->use(tx)));
+  }
   if (!hasArbitraryStrides(*tensor, meta) || standaloneOf(tx))
     return numbersFrom(tx, meta.strides);
   if (graphOf(tx).openSubgraph())
@@ -181,8 +209,7 @@ template <Query Ask> constexpr Model metaMethod = overridable<askMethod<Ask>>;
 // size() and stride(), of all dimensions or of one.
 template <Sizes TensorMeta::*Extents> Outcome extents(Trace &tx, const Call &call) {
   const TensorMeta &meta = *VT_TRY(metaOf(tx, call));
-  if (Extents == &TensorMeta::strides)
-    VT_TRY(checkStridesAreKnown(tx, call));
+
   Var given = call.find(1, "dim");
   if (call.size() + call.keywords.size() != (given ? 2U : 1U))
     return refuse(tx, UnmodelledArguments, call.callee);
@@ -222,7 +249,7 @@ Result<bool> isDenseIn(const TensorMeta &meta, llvm::ArrayRef<std::size_t> order
 
 Outcome isContiguous(Trace &tx, const Call &call) {
   const TensorMeta &meta = *VT_TRY(metaOf(tx, call));
-  VT_TRY(checkStridesAreKnown(tx, call));
+  VT_TRY(checkStridesAreKnown(tx, as<TensorVariable>(call[0])));
   Var given = call.find(1, "memory_format");
   PyObject *format = given ? constantValue(given) : "contiguous_format"_torch;
   if (call.keywords.size() != (given ? 1U : 0U))
@@ -244,6 +271,8 @@ Outcome isContiguous(Trace &tx, const Call &call) {
 
 Outcome storageOffset(Trace &tx, const Call &call) {
   const TensorMeta &meta = *VT_TRY(metaOf(tx, call));
+  if (meta.wrapping)
+    return refuse(tx, TensorKind, call.callee);
   if (comesThrough(*VT_TRY(as<TensorVariable>(call[0])->node(tx)), hasScalarIndex))
     return tx.unsupported(TensorData, "the storage offset of a view that a tensor has picked");
   VT_TRY(inputsOf(tx).guardOffsets(meta.storage));
@@ -320,7 +349,7 @@ Outcome autogradState(Trace &tx, Var, PyObject *descriptor) {
 }
 
 Status checkNotOverridden(Trace &tx, Var self, PyObject *descriptor) {
-  if (modesOf(tx).hasActiveFunctionMode() || overridesTorchFunction(tx, self))
+  if (modesOf(tx).hasActiveFunctionMode() || overridesProperties(tx, self))
     return refuse(tx, UnmodelledArguments, descriptor);
   return done;
 }
@@ -344,25 +373,6 @@ Status assignData(Trace &tx, Var self, PyObject *descriptor, Var value) {
   return given ? setData(tx, as<TensorVariable>(self), given) : refuse(tx, Autograd, descriptor);
 }
 
-Outcome asSubclass(Trace &tx, const Call &call) {
-  auto *cls = as<UserDefinedClassVariable>(call[1]);
-  if (!cls || !PyType_IsSubtype(cls->type(), asType("Tensor"_torch)))
-    return refuse(tx, UnmodelledArguments, call.callee);
-  Var dispatch = cls->lookup(tx, "__torch_dispatch__"_py);
-  if (!dispatch || dispatch->real() != torch_private::disabledTorchDispatchImpl() ||
-      cls->lookup(tx, "__del__"_py))
-    return refuse(tx, TensorKind, call.callee);
-  auto *tensor = as<TensorVariable>(call[0]);
-  if (!tensor || tensor->redefines(tx, "__getitem__"_py))
-    return refuse(tx, TensorKind, call.callee);
-  const Var whole[] = {call[0], tx.pinned(Py_Ellipsis)};
-  static PyObject *const getItem = importFrom("operator", "getitem").release();
-  auto *alias = as<TensorVariable>(VT_TRY(recordOperator(tx, {getItem}, {whole})));
-  auto *result = tx.make<TensorVariable>(cls, VT_TRY(alias->node(tx)));
-  result->setViewOf(alias);
-  return result;
-}
-
 void addProperties(ModelTable &table, PyTypeObject *base) {
   table.addAttributes(base, {
                                 {"shape", metaProperty<shape>},
@@ -370,6 +380,7 @@ void addProperties(ModelTable &table, PyTypeObject *base) {
                                 {"dtype", metaProperty<dtype>},
                                 {"device", property<deviceProperty>},
                                 {"layout", metaProperty<layout>},
+                                {"is_nested", metaProperty<nested>},
                                 {"itemsize", metaProperty<elementSize>},
                                 {"nbytes", metaProperty<byteCount>},
                                 {"is_cpu", metaProperty<isOn<DeviceType::Cpu>>},
@@ -384,8 +395,8 @@ void addProperties(ModelTable &table, PyTypeObject *base) {
                                 {"grad_fn", property<gradFunction>},
                                 {"data", property<data>, assignData},
                             });
-  for (const char *name : {"is_sparse", "is_sparse_csr", "is_mkldnn", "is_quantized", "is_nested",
-                           "is_xla", "is_ipu", "is_mtia", "is_maia", "is_vulkan"})
+  for (const char *name : {"is_sparse", "is_sparse_csr", "is_mkldnn", "is_quantized", "is_xla",
+                           "is_ipu", "is_mtia", "is_maia", "is_vulkan"})
     table.addAttributes(base, {{name, metaProperty<never>}});
   for (const char *name : {"T", "mT", "H", "mH", "real", "imag"})
     table.addAttributes(base, {{name, property<viewProperty>}});
@@ -398,13 +409,11 @@ void addBreaks(ModelTable &table) {
     for (const char *name : names)
       table.addFunctions("torch", {{name, model, 0, kAnyNumber, true}});
   };
-  add(breaks<DataDependentBranch>, {"Tensor.__bool__", "Tensor.is_nonzero", "is_nonzero"});
+  add(breaks<DataDependentBranch>, {"Tensor.__bool__"});
   add(breaks<TensorData>,
-      {"Tensor.item", "Tensor.tolist", "Tensor.__int__", "Tensor.__float__", "Tensor.__complex__",
-       "Tensor.__index__", "Tensor.__repr__", "Tensor.__format__", "Tensor.__array__",
+      {"Tensor.__complex__", "Tensor.__repr__", "Tensor.__format__", "Tensor.__array__",
        "Tensor.__contains__", "Tensor.__reduce_ex__", "Tensor.__deepcopy__", "Tensor.data_ptr",
-       "Tensor.untyped_storage", "Tensor.storage", "Tensor.equal", "equal", "Tensor.allclose",
-       "allclose"});
+       "Tensor.untyped_storage", "Tensor.storage"});
 }
 
 } // namespace
@@ -439,7 +448,6 @@ void addTensorModels(ModelTable &table) {
                              {"storage_offset", overridable<storageOffset>, 1, 1},
                              {"type", overridable<legacyType>, 1, kAnyNumber, true},
 
-                             {"as_subclass", asSubclass, 2, 2},
                          });
 }
 

@@ -10,6 +10,7 @@ from torch import nn
 
 from vartrack import _C
 from vartrack._caches import Settings, cache_for, compile_callable, refuse_aot_compile
+from vartrack._torch.sharding_hooks import is_sharding_hook
 
 _PORTABLE_SETTINGS = ("backend", "mode", "options", "fullgraph", "dynamic")
 
@@ -18,6 +19,16 @@ def _on_original(method: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(method)
     def delegate(self: "CompiledModule", *args: Any, **kwargs: Any) -> Any:
         return getattr(self._orig_mod, method.__name__)(*args, **kwargs)
+
+    return delegate
+
+
+def _hook_on_original(method: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(method)
+    def delegate(self: "CompiledModule", hook: Any, **options: Any) -> Any:
+        # It knows the module that it was given by identity.
+        given = functools.wraps(hook)(lambda _, *args: hook(self, *args)) if is_sharding_hook(hook) else hook
+        return getattr(self._orig_mod, method.__name__)(given, **options)
 
     return delegate
 
@@ -31,8 +42,8 @@ class CompiledModule(nn.Module):
     # No hooks sit on the wrapper, so a call goes straight to the compiled callable, without a Python frame.
     __call__ = property(operator.attrgetter("forward"))
 
-    register_forward_hook = _on_original(nn.Module.register_forward_hook)
-    register_forward_pre_hook = _on_original(nn.Module.register_forward_pre_hook)
+    register_forward_hook = _hook_on_original(nn.Module.register_forward_hook)
+    register_forward_pre_hook = _hook_on_original(nn.Module.register_forward_pre_hook)
     register_backward_hook = _on_original(nn.Module.register_backward_hook)
     register_full_backward_hook = _on_original(nn.Module.register_full_backward_hook)
     register_full_backward_pre_hook = _on_original(nn.Module.register_full_backward_pre_hook)

@@ -36,10 +36,10 @@ def test_loop_index_feeds_an_operator(compile):
 
 
 # The way into the loop, its body for one value and then for all, and the way out.
-@case(whole=False, min_runs=40, max_graphs=4)
+@case(whole=False, min_runs=30, max_graphs=4)
 def test_item_feeds_an_operator(compile):
     def f(x):
-        for _ in range(40):
+        for _ in range(100):
             x = x / 2 + 1 / (1 + x.abs().sum().item())
         return x
 

@@ -28,3 +28,8 @@ def test_averaging_overlaps_the_backward_pass():
     printed = run_python(ROOT / "tests/distributed/overlap.py", "--backend", "inductor").stdout
     counts = re.findall(r"after the first average: (\d+)", printed)
     assert len(counts) == 2 and all(int(count) > 0 for count in counts), printed
+
+
+def test_a_llama_trains_with_tensor_parallelism_and_sharding():
+    printed = run_python(ROOT / "examples/sharded_llama.py", "--backend", "eager").stdout
+    assert "gradients equal eager's" in printed and "graph breaks 0" in printed, printed

@@ -112,6 +112,10 @@ class Comparison:
     def check_tensor(self, seen, real):
         inferred = {name: seen[name] for name in ("dtype", "device")}
         actual = {name: getattr(real, name) for name in inferred}
+        # A size that comes from data is whatever it turns out to be.
+        for size, found in zip(seen["sizes"], real.shape, strict=False):
+            if isinstance(size, str) and size.isidentifier():
+                self.symbols.setdefault(size, found)
         inferred["sizes"], actual["sizes"] = self.value(seen["sizes"]), tuple(real.shape)
         if self.layouts:
             inferred["layout"] = layout(inferred["sizes"], self.value(seen["strides"]), self.value(seen["offset"]))

@@ -96,7 +96,7 @@ TEST_CASE_FIXTURE(ExportBench, "fake results come back with their aliasing, symb
   const Sym m = size(4), n = size(4);
   const Meta a = tensor({m, 6}, true), b = tensor({n, 6});
   FakeBridge bridge(graph);
-  bind("deferring", bridge.mode());
+  bind("deferring", PyRef::borrow(bridge.converter()));
   bind("a", bridge.value(a));
   bind("b", bridge.value(b));
   run("with deferring.made().mode: result = a[:, 1::2], a + b");

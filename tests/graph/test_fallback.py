@@ -64,7 +64,7 @@ def test_assumptions_are_read_back():
 @pytest.mark.parametrize(
     ("function", "args", "reason"),
     [
-        (torch.masked_select, (ones(3), ones(3, dtype=torch.bool)), "data-dependent-shape"),
+        (torch._C._nn.one_hot, (ones(3, dtype=torch.long),), "data-dependent-shape"),
         (torch.equal, (ones(3), ones(3)), "tensor-data"),
         (torch.kron, (ones(3), "text"), "operation-fails"),
         (torch.ops.aten.mm.default, (ones(2, 3), ones(4, 5)), "operation-fails"),

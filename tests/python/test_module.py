@@ -117,7 +117,7 @@ def test_other_methods_are_compiled_with_its_settings_as_lightning_does(backend)
     assert_close(fast.dynamo_ctx(lambda x: model(x).sum())(x), expected)
     assert backend.runs == 1
     with pytest.raises(vartrack.Unsupported):
-        fast.dynamo_ctx(lambda x: x.item())(x[0])
+        fast.dynamo_ctx(lambda x: x.data_ptr())(x)
     vartrack.compile(model, **fast._compile_kwargs)(x)
     assert backend.runs == 2
 

@@ -90,7 +90,7 @@ TEST_CASE("a branch on an unbacked number breaks, but a check guards") {
   auto *n = as<NumberVariable>(unbackedNumber(tx, lazy->real(), lazy->source(), true));
   CHECK(n->hint() == nullptr);
   CHECK(numberTruth(tx, n).failure().reason() == BreakReason::RuntimeValue);
-  CHECK(scene.take(numberCheck(tx, as<NumberVariable>(boolFrom(tx, n->sym().gt(0))))));
+  CHECK(scene.take(numberCheck(tx, n->sym().gt(0))));
   CHECK(scene.take(numberTruth(tx, n)));
   guardAssumptions(shapeEnvOf(tx), tx.guards);
   scene.run("n = 0");

@@ -23,6 +23,7 @@ struct InlineDecisions;
 struct StdlibState;
 struct TorchState;
 struct UnguardedPlaces;
+struct WrapperContexts;
 
 // One traced frame, as seen from outside the interpreter.
 struct FrameView {
@@ -72,7 +73,8 @@ struct TraceOptions {
   std::optional<bool> dynamic; // As for torch.compile.
   bool fullgraph = false;
   History *history = nullptr;
-  bool standsAlone = false; // For a graph without guards: see models/torch/standalone.h.
+  bool standsAlone = false;        // For a graph without guards: see models/torch/standalone.h.
+  PyObject *sizeChooser = nullptr; // See variables/size_choices.h.
 };
 
 // Sees each call before its callee does.
@@ -98,15 +100,16 @@ template <class T> struct OnFirstUse {
 
 // The components that later layers own. Each is reached through the file that is named here.
 struct Components {
-  OnFirstUse<TraceGraph> graph;            // variables/core/trace_graph.h
-  OnFirstUse<TensorInputs> tensorInputs;   // variables/tensor_inputs.h
-  OnFirstUse<UnguardedPlaces> setOrder;    // variables/set_table.cpp
-  OnFirstUse<AddressHashes> addressHashes; // variables/protocols/hashing.cpp
-  OnFirstUse<StdlibState> stdlib;          // models/stdlib/state.h
-  OnFirstUse<TorchState> torch;            // models/torch/state.h
-  OnFirstUse<InlineDecisions> decisions;   // interpreter/inline_rules.cpp
-  Interceptor *interceptor = nullptr;      // models/torch/standalone.h
-  Observer *observer = nullptr;            // interpreter/instructions.h
+  OnFirstUse<TraceGraph> graph;                // variables/core/trace_graph.h
+  OnFirstUse<TensorInputs> tensorInputs;       // variables/tensor_inputs.h
+  OnFirstUse<WrapperContexts> wrapperContexts; // variables/wrapping.cpp
+  OnFirstUse<UnguardedPlaces> setOrder;        // variables/set_table.cpp
+  OnFirstUse<AddressHashes> addressHashes;     // variables/protocols/hashing.cpp
+  OnFirstUse<StdlibState> stdlib;              // models/stdlib/state.h
+  OnFirstUse<TorchState> torch;                // models/torch/state.h
+  OnFirstUse<InlineDecisions> decisions;       // interpreter/inline_rules.cpp
+  Interceptor *interceptor = nullptr;          // models/torch/standalone.h
+  Observer *observer = nullptr;                // interpreter/instructions.h
 };
 
 class Trace {

@@ -117,9 +117,9 @@ def _hollow(dtype: torch.dtype, device: torch.device, sizes: Sequence[int]) -> T
     return torch.empty_strided(sizes, [0] * len(sizes), dtype=dtype, device=device)
 
 
-def new_anchor(dtype: torch.dtype, device: torch.device, *sizes: int) -> Tensor:
+def new_anchor(cls: type[Tensor], dtype: torch.dtype, device: torch.device, *sizes: int) -> Tensor:
     with torch._C.DisableTorchFunction(), torch._C._InferenceMode(False):
-        return _hollow(dtype, device, sizes).requires_grad_()
+        return Tensor._make_subclass(cls, _hollow(dtype, device, sizes), True)
 
 
 def anchor_for(tensor: Tensor) -> Any:

@@ -7,6 +7,9 @@ from collections.abc import Sequence
 
 from torch.fx import Node
 
+from vartrack._torch.forms import has_unknown_leaf
+from vartrack._torch.fx import Note
+
 # A user's backend may call one of these. `aot_autograd` with the user's own compilers is not among them.
 _BACKEND_MODULES = (
     "torch._inductor.compile_fx",
@@ -54,6 +57,13 @@ def node_at_fault(error: Exception, nodes: Sequence[Node]) -> int | None:
         if name in places:
             return places[name]
     return None
+
+
+def nodes_with_data(notes: Sequence[Note]) -> list[int]:
+    """The places of the calls that give or take a number whose value is not known while compiling."""
+    unknown = {node for node, form, *_ in notes if has_unknown_leaf(form)}
+    calls = ((place, note[0]) for place, note in enumerate(notes) if note[0].op.startswith("call_"))
+    return [place for place, node in calls if not unknown.isdisjoint((node, *node.all_input_nodes))]
 
 
 def node_without_derivative(error: Exception, nodes: Sequence[Node]) -> int | None:

@@ -6,6 +6,7 @@ All of it is made on first use, so a backend that ignores it pays nothing, and i
 import contextlib
 import functools
 import hashlib
+import itertools
 import random
 import re
 import sys
@@ -24,7 +25,7 @@ from vartrack._backends.recurrent import keep_lstms_fused
 from vartrack._programs.separation import keeping_apart
 from vartrack._torch import private
 from vartrack._torch.fake import Converter, Examples, as_if_compiling, undisturbed
-from vartrack._torch.forms import Form, LeafForm, TensorForm, new_storages, without_values
+from vartrack._torch.forms import Form, LeafForm, TensorForm, new_storages, without_values, wrappings_in
 from vartrack._torch.interrupts import keeping_modes
 from vartrack._torch.plain import float_tensor
 from vartrack._torch.releases import keep_linalg_checks
@@ -56,6 +57,10 @@ class Request(NamedTuple):
     weight_inputs: Sequence[int]
     borders_on_streams: bool
     effects: Sequence[Any]  # The fields of each vartrack._blocks.outline.Effect.
+
+    def wrappers(self) -> set[type]:
+        """The classes of the graph's tensors that wrap others."""
+        return {wrapping.cls for _, form, *_ in self.examples.notes for wrapping in wrappings_in(form)}
 
     def needs_repairs(self) -> bool:
         return bool(self.needs_inference_mode or self.inference_outputs or self.unversioned_inputs)
@@ -204,14 +209,16 @@ class BackendCall:
         pairs = zip(self._arguments, self._forms, strict=True)
         tensors = [(argument, form) for argument, form in pairs if isinstance(argument, torch.Tensor)]
         sharers = Counter(tensor.untyped_storage()._cdata for tensor, _ in tensors)
-        for storage, (tensor, form) in enumerate(tensors):
+        storages = itertools.count()
+        for tensor, form in tensors:
             if getattr(tensor, "fake_mode", None) is converter.mode:
                 continue
             known = TensorForm(*form[1:]) if form and form[0] == "tensor" else None
-            if not form or (known and known.is_static() and sharers[tensor.untyped_storage()._cdata] == 1):
+            is_alone = sharers[tensor.untyped_storage()._cdata] == 1
+            if not form or (known and known.is_static() and is_alone and not known.wrapping):
                 fake = converter.mode.from_tensor(tensor, static_shapes=True)
             else:
-                fake = converter.tensor(known._replace(storage=storage)) if known else converter.make(form)
+                fake = converter.tensor(known.with_storages(storages)) if known else converter.make(form)
                 converter.mode.fake_tensor_converter.set_tensor_memo(tensor, fake)
             self._fakes.append(fake)
 
@@ -228,6 +235,10 @@ class BackendCall:
         keep_lstms_fused(self._request.module)
         compiler, autograd = private("torch.compiler", "config"), private("torch._functorch", "config")
         self._override(autograd, "donated_buffer", False)
+        # That cache would not notice a change in what their dispatch does.
+        if any(not kind.__module__.startswith("torch.") for kind in self._request.wrappers()):
+            self._override(autograd, "enable_autograd_cache", False)
+            self._override(autograd, "enable_remote_autograd_cache", False)
 
         if autograd.backward_pass_autocast == "same_as_forward":
             self._override(autograd, "backward_pass_autocast", "off")

@@ -129,7 +129,18 @@ class Compiler:
             if (place is None or _takes_float(nodes[place])) and (pins := call.pins_for_all_floats()):
                 return Answer("again", conditions=pins)
 
+        reads = blame.nodes_with_data(request.examples.notes) if call.retraces and blame.is_torchs(error) else []
+        if reads and not request.fullgraph:
+            return Answer(
+                "break",
+                place=reads[0] if place is None else place,
+                reason="the backend needs a number that comes from data",
+            )
+
         message = self._blame(request, f"raised {type(error).__name__}: {error}")
+        if reads:
+            warnings.warn(f"vartrack: {message}\nThe graph runs uncompiled.", RuntimeWarning, stacklevel=1)
+            return Answer("uncompiled")
         if request.fullgraph or not blame.is_torchs(error):
             raise BackendError(message) from error
         if (origin := blame.origin_of(error)) not in self._reported:
@@ -152,6 +163,8 @@ def _check_eligible(inductor: Inductor, request: Request) -> None:
     for example, form in request.inputs:
         if not form or (form[0] == "tensor" and type(example) not in (torch.Tensor, torch.nn.Parameter)):
             raise Ineligible(f"an input is a {type(example).__name__}")
+    if kinds := request.wrappers():
+        raise Ineligible(f"a tensor is a {min(kind.__name__ for kind in kinds)}")
     # AOTAutograd takes these into the graph.
     if isinstance((torch._C._autograd._top_saved_tensors_default_hooks(True) or [None])[0], GraphModule):
         raise Ineligible("the hooks for saved tensors are graphs")

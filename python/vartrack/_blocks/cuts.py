@@ -90,7 +90,7 @@ class Cutter:
         # A view that was made without grad requires it, but has no edge to its base. AOTAutograd would give it one.
         leaves = (call for call in calls if requires_grad(call.form) and not _is_custom(call))
         cut_off = {form[4] for call in leaves for form in tensors_in(call.form) if form[7] and form[8]}
-        crossing, barred = [], []  # Of cuts: the first, and the one after the last.
+        crossing, barred = [], self._spans_of_data()  # Of cuts: the first, and the one after the last.
         for place, call in enumerate(calls):
             if is_helper(call.node.target) and _name(call) in _DIFFERENTIATING:
                 barred.append((0, place + 1))
@@ -108,6 +108,20 @@ class Cutter:
             barred.append((place + 1, last + 1))
         pairs = zip(_overlaps(crossing, len(calls)), _overlaps(barred, len(calls)), strict=True)
         return [math.inf if is_barred else count for count, is_barred in pairs]
+
+    def _spans_of_data(self) -> list[tuple[int, int]]:
+        """A number that the graph reads from data stays in the piece that reads it."""
+        outline = self._outline
+        given = {leaf[1] for node in outline.inputs for leaf in outline.described[node].leaves}
+        users = [*(call.node for call in self._calls), outline.notes[-1][0]]
+        spans: dict[int, tuple[int, int]] = {}
+        for place, node in enumerate(users):
+            call = outline.described[node]
+            for each in (call, *map(outline.described.__getitem__, call.operands)):
+                for leaf in each.leaves:
+                    if leaf[1] not in given:
+                        spans[leaf[1]] = spans.get(leaf[1], (place + 1,))[0], min(place + 1, len(self._calls))
+        return [(first, end) for first, end in spans.values() if first < end]
 
     def _best_cuts(self, run: Run) -> range:
         """Starting later may lose a repeat. What comes first does not depend on how many there are."""

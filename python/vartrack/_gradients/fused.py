@@ -15,6 +15,7 @@ from vartrack._gradients.forward import Forward, NotRepeatable, OwnRandomNumbers
 from vartrack._gradients.layout import Layout
 from vartrack._gradients.paths import Paths
 from vartrack._records import BackwardRerun
+from vartrack._torch.wrappers import wrapper_type
 
 # Runs the fused backward pass, and takes the gradients out of its argument.
 Fused = Callable[[Flowing], Sequence[Any]]
@@ -22,6 +23,7 @@ Fused = Callable[[Flowing], Sequence[Any]]
 _STALE = "state that a custom backward or a hook reads has changed since the forward pass"
 _STALE_CHECKPOINT = "state that a checkpoint reads has changed since the forward pass"
 _BATCHED = "the gradients are batched"
+_OTHER_CLASS = "a gradient is a tensor of another class than its result"
 _CREATES_GRAPH = "create_graph=True"
 _FORWARD_MODE = "the gradients may carry forward-mode tangents"
 _AGAIN = "an earlier backward pass has freed what the fused one saved"
@@ -36,6 +38,11 @@ _FREED = "Trying to backward through the graph a second time. Pass retain_graph=
 
 def _is_batched(gradient: Tensor) -> bool:
     return is_legacy_batchedtensor(gradient) or is_batchedtensor(gradient)
+
+
+def _fits(gradient: Tensor, result_type: type | None) -> bool:
+    """AOTAutograd has traced each gradient as a tensor like its result, which some classes can turn into."""
+    return wrapper_type(gradient) is result_type or hasattr(gradient, "__coerce_same_metadata_as_tangent__")
 
 
 def _has_nan(gradients: Sequence[Tensor | None]) -> bool:
@@ -150,6 +157,8 @@ class FusedRun:
             return _STALE_CHECKPOINT
         if any(map(_is_batched, flowing.values())):
             return _BATCHED
+        if not all(_fits(gradient, layout.wrapper_types[index]) for index, gradient in flowing.items()):
+            return _OTHER_CLASS
         if torch.is_grad_enabled():
             return _CREATES_GRAPH
         if torch.autograd.forward_ad._current_level >= 0:

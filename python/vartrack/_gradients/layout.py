@@ -11,6 +11,7 @@ from vartrack._gradients.paths import Paths, members
 from vartrack._torch import private
 from vartrack._torch.fallback import unobserved
 from vartrack._torch.interrupts import is_interrupt, keeping_modes
+from vartrack._torch.wrappers import Wrapping, is_wrapper, tensors_of, wrapper_type
 
 # Gives the answer to a question, from an earlier time or from the function.
 Memo = Callable[[Any, Callable[[], Any]], Any]
@@ -53,6 +54,7 @@ class Layout:
         self.is_fused = len(nodes) == 1
         if not self.is_fused:
             return
+        self.wrapper_types = [wrapper_type(result.among(outputs)) for result in self.results]
         self.anchor = next(result for result in self.results if result.slot is not None)
         self.bits = {result.slot: 1 << index for index, result in enumerate(self.results) if result.slot is not None}
         node = nodes.pop()
@@ -130,6 +132,8 @@ class Layout:
         mode = fake_mode(allow_non_fake_inputs=True, shape_env=shapes, static_shapes=True)
 
         def fake(value: Tensor) -> Tensor:
+            if is_wrapper(value):
+                return Wrapping(value).around([fake(part) for part in tensors_of(value)], value.size(), value.stride())
             if id(value) in numbers:
                 return torch.tensor(numbers[id(value)], dtype=value.dtype)
             return torch.empty_strided(value.shape, value.stride(), dtype=value.dtype, device=value.device)
@@ -138,7 +142,9 @@ class Layout:
             with torch._C.DisableTorchFunction(), unobserved():
                 # The graph reads a float that varies out of such a tensor.
                 scalars = (each for each in inputs if isinstance(each, Tensor) and each.is_cpu and each.dim() == 0)
-                numbers = {id(value): value.item() for value in scalars if not value.requires_grad}
+                numbers = {
+                    id(value): value.item() for value in scalars if not (value.requires_grad or is_wrapper(value))
+                }
                 with mode:
                     outputs, leaves = self._forward.run_on_stand_ins(inputs, fake)
                     results = self.results_among(outputs)

@@ -112,6 +112,7 @@ class Taps:
         self.run, self._layout, self._paths, self._node = run, run.graph.layout, paths, node
         self._feeders: list[_Feeder] = []
         self._kinds: dict[int, tuple[torch.Size, torch.dtype, torch.device]] = {}
+        self._wrappers: dict[int, Tensor] = {}  # Results whose zeros are no plain tensors.
         self._pass: _Pass | None = None
 
     def hand_out(self, outputs: Sequence[Any], inputs: Sequence[Any]) -> list[Any]:
@@ -133,6 +134,8 @@ class Taps:
                     made = _view_again(old, [results[each] for each in members(paths.feeders[index])], new)
                 else:
                     self._kinds[index] = old.shape, old.dtype, old.device
+                    if layout.wrapper_types[index] and layout.slot_count > 1:
+                        self._wrappers[index] = old.detach()
                     below = map(ends.__getitem__, layout.edges[index])
                     made = _tap_named(paths.names[index])((self, index, old), *below)
                 new[id(old)] = ends[index] = made
@@ -193,7 +196,10 @@ class Taps:
         zeros = functools.cache(lambda shape, dtype, device: torch.zeros(shape, dtype=dtype, device=device))
         for index, kind in self._kinds.items():
             slot: Any = self._layout.results[index].slot
-            gradients[slot] = flowing.pop(index) if index in flowing else zeros(*kind)
+            if index in flowing:
+                gradients[slot] = flowing.pop(index)
+            else:
+                gradients[slot] = torch.zeros_like(self._wrappers[index]) if index in self._wrappers else zeros(*kind)
         for slot, (shape, *rest) in self._layout.other_slots(self._node):
             gradients[slot] = zeros(tuple(shape), *rest)
         del zeros

@@ -11,7 +11,7 @@ import torch
 
 from vartrack._torch import fake, fallback
 from vartrack._torch.configs import Unkeyable, plain
-from vartrack._torch.forms import Form, TensorForm
+from vartrack._torch.forms import Form, TensorForm, wrappings_in
 
 # As vartrack._disk.surroundings.remembered(), once a backend that uses the disk has been made.
 remembered: Callable[[Any, Callable[[], Any]], Any] | None = None
@@ -31,10 +31,12 @@ class Deferring:
         self._converter: fake.Converter | None = None
         self._fakes: dict[_Tensor, Any] = {}
 
-    @property
-    def mode(self) -> "Deferring":
-        """What ask() is given."""
-        return self
+    def take_symbols(self) -> bool:
+        """Starts over with a mode in which sizes can come from data. False if it has such a mode."""
+        shared, has_symbols, facts = self._arguments
+        if not has_symbols:
+            self._arguments, self._converter, self._fakes = (shared, True, facts), None, {}
+        return not has_symbols
 
     def made(self) -> fake.Converter:
         self._converter = self._converter or fake.converter_for_trace(*self._arguments)
@@ -42,7 +44,7 @@ class Deferring:
 
     def value(self, form: Form) -> Any:
         is_static = form and form[0] == "tensor" and TensorForm(*form[1:]).is_static()
-        return _Tensor(form) if is_static and remembered else self.made().value(form)
+        return _Tensor(form) if is_static else self.made().value(form)
 
     def real(self, value: Any) -> Any:
         """The value with fakes for what stands for them."""
@@ -77,7 +79,7 @@ class _Call:
     """A call in terms that hold in every process: its tensors and their storages go by their places."""
 
     def __init__(self, tensors: Sequence[Any]) -> None:
-        if any(type(tensor) is not _Tensor for tensor in tensors):
+        if any(type(tensor) is not _Tensor or wrappings_in(tensor.form) for tensor in tensors):
             raise Unkeyable
         self._tensors = list(tensors)
         self._storages = list(dict.fromkeys(tensor.form[4] for tensor in tensors))
@@ -123,8 +125,13 @@ def ask(
     reports: list[fallback.Report] = []
 
     def run() -> fallback.Report:
-        fakes, given, named = converter.real((tensors, args, kwargs))
-        report = fallback.run(converter.made().mode, modes, operator, given, named, fakes)
+        if getattr(operator, "__dict__", {}).get("needs_symbols"):
+            converter.take_symbols()
+        while True:
+            fakes, given, named = converter.real((tensors, args, kwargs))
+            report = fallback.run(converter.made().mode, modes, operator, given, named, fakes)
+            if report.break_reason not in ("data-dependent-shape", "tensor-data") or not converter.take_symbols():
+                break
         reports.append(report._replace(value=converter.standing_for(report.value)))
         return reports[0]
 

@@ -14,6 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_mod
 from vartrack._torch import private
 from vartrack._torch.fake import as_if_compiling
 from vartrack._torch.interrupts import AUTOCAST_DEVICES, is_interrupt, keeping_modes, silence
+from vartrack._torch.wrappers import is_constant, leaves_of
 
 # Whether gradients are on, whether inference mode is, the default dtype, and autocast's dtype by device type.
 Modes = tuple[bool, bool, torch.dtype, dict[str, torch.dtype]]
@@ -53,6 +54,7 @@ class Report(NamedTuple):
     is_random: bool = False
     is_opaque: bool = False
     acts_outside: bool = False
+    reads_data: bool = False
     is_lasting: bool = False  # The same call would show the same at any later time.
 
 
@@ -63,7 +65,7 @@ class _Watcher(TorchDispatchMode):
         super().__init__()  # type: ignore[no-untyped-call]
         self.written: set[int] = set()
         self.reshaped: set[int] = set()
-        self.is_random = self.is_opaque = self.acts_outside = False
+        self.is_random = self.is_opaque = self.acts_outside = self.reads_data = False
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -71,7 +73,10 @@ class _Watcher(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        _check_dtypes(func, args)
+        # What a wrapper does to the tensors inside comes by here too.
+        is_wrapped = any(hasattr(kind, "__tensor_flatten__") for kind in types)
+        if not is_wrapped:
+            _check_dtypes(func, args)
         parameters = func._schema.arguments
         given = dict(zip((parameter.name for parameter in parameters), args, strict=False)) | kwargs
         self.is_opaque |= func.namespace not in _OWN_NAMESPACES
@@ -85,8 +90,13 @@ class _Watcher(TorchDispatchMode):
             if torch.Tag.inplace_view in func.tags:
                 self.reshaped.add(id(tensor))
             else:
-                self.written.add(_storage_of(tensor))
-        return func(*args, **kwargs)
+                self.written.update(_storages_of(tensor))
+        if is_wrapped:
+            return NotImplemented
+        result = func(*args, **kwargs)
+        self.reads_data |= torch.Tag.data_dependent_output in func.tags and not is_constant(result)
+
+        return result
 
 
 def _check_dtypes(operator: Any, args: Sequence[Any]) -> None:
@@ -114,8 +124,8 @@ def _tensors_in(value: Any) -> Iterator[torch.Tensor]:
             yield from _tensors_in(item)
 
 
-def _storage_of(tensor: torch.Tensor) -> int:
-    return int(tensor.untyped_storage()._cdata)
+def _storages_of(tensor: torch.Tensor) -> set[int]:
+    return {leaf.untyped_storage()._cdata for leaf in leaves_of(tensor)}
 
 
 @contextlib.contextmanager
@@ -186,12 +196,14 @@ def run(
             if is_interrupt(error):
                 raise
             return _refusal(error)
-        written = tuple(_storage_of(tensor) in watcher.written for tensor in tensors)
+        written = tuple(not watcher.written.isdisjoint(_storages_of(tensor)) for tensor in tensors)
         reshaped = tuple(
             id(tensor) in watcher.reshaped or tensor.requires_grad != before
             for tensor, before in zip(tensors, required_grad, strict=True)
         )
         is_lasting = _is_lasting(operator, kwargs, value, tensors) and not watcher.is_opaque
-    return Report(
-        None, "", value, written, reshaped, watcher.is_random, watcher.is_opaque, watcher.acts_outside, is_lasting
-    )
+        is_lasting &= not watcher.reads_data and all(
+            type(size) is int for each in _tensors_in(value) for size in each.shape
+        )
+    effects = watcher.is_random, watcher.is_opaque, watcher.acts_outside, watcher.reads_data
+    return Report(None, "", value, written, reshaped, *effects, is_lasting)

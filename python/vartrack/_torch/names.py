@@ -21,6 +21,7 @@ ALWAYS = {
         _dispatch_has_kernel_for_dispatch_key _functionalization.apply_view_meta_sequence _is_any_autocast_enabled
         _DisableAutocast _increment_version _storage_Use_Count _autograd._top_saved_tensors_default_hooks
         TensorBase._is_zerotensor TensorBase._use_count StorageBase._cdata
+        TensorBase.size TensorBase.stride TensorBase._make_wrapper_subclass _get_tracing_state
         TensorBase._view_func _FunctionBase._register_hook_dict _FunctionBase._input_metadata
     """,
     "torch": """
@@ -46,6 +47,7 @@ ALWAYS = {
         Graph()._graph_namespace._used_names Graph()._len Graph()._root Graph()._tracer_extras
     """,
     "torch.fx._symbolic_trace": "is_fx_symbolic_tracing",
+    "torch.nn.modules.module": "_has_any_global_hook",
     "torch.overrides": "_get_overloaded_args _is_torch_function_mode_enabled _pop_mode_temporarily",
     "torch.utils.checkpoint": "_CachedTorchDispatchMode _CachingTorchDispatchMode _policy_from_bool",
     "torch.utils._device": "DeviceContext _device_constructors",

@@ -4,6 +4,7 @@ Importing this imports sympy.
 """
 
 import functools
+import itertools
 from typing import Any
 
 import sympy
@@ -41,6 +42,9 @@ _INT_INFINITY = private("torch.utils._sympy.numbers", "int_oo")
 _SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 
+_fresh_numbers = itertools.count()
+
+
 class Untranslatable(Exception):
     """A sympy expression has no form."""
 
@@ -57,9 +61,9 @@ def _pin_of(leaf: Form) -> Form:
 class Mirror:
     """The SymInts and SymFloats that stand for one trace's leaves."""
 
-    def __init__(self, *, allow_data: bool, reveals_hints: bool = False) -> None:
+    def __init__(self, reveals_hints: bool = False) -> None:
         self.shape_env: Any = symbolic_shapes.ShapeEnv(
-            allow_scalar_outputs=allow_data, allow_dynamic_output_shape_ops=allow_data, duck_shape=False
+            allow_scalar_outputs=True, allow_dynamic_output_shape_ops=True, duck_shape=False
         )
         self.hides_hints = False
         self._reveals_hints = reveals_hints
@@ -68,6 +72,8 @@ class Mirror:
         self._facts: set[Form] = set()
         self._reported: set[Any] = set()
         self._pins: list[Form] = []
+        self._new: dict[Any, Form] = {}  # What stands for the sizes that operators have made up.
+        self._ragged: set[Any] = set()
 
     def number(self, form: Form) -> Any:
         if not isinstance(form, tuple):
@@ -80,8 +86,10 @@ class Mirror:
         return functools.reduce(function, operands) if len(operands) > 1 else function(*operands)
 
     def _new_leaf(self, form: Form) -> Any:
-        identity, is_float, value, is_backed, least, most = LeafForm.of(form)
+        identity, is_float, value, is_backed, least, most, tag = LeafForm.of(form)
         env = self.shape_env
+        if tag is not None:
+            return self._new_ragged_size(form, tag)
         if value is None or not (is_backed or self._reveals_hints):
             with env.ignore_fresh_unbacked_symbols():
                 number = env.create_unbacked_symfloat() if is_float else env.create_unbacked_symint()
@@ -105,6 +113,35 @@ class Mirror:
         self._reported.add((symbol, env.var_to_range[symbol]))
         return number
 
+    def _new_ragged_size(self, form: Form, tag: int) -> Any:
+        # Torch counts its own from 0.
+        hint = torch.SymInt(private("torch.nested._internal.nested_int", "NestedIntNode")((1 << 40) + tag, 1))
+        source = private("torch._dynamo.source", "EphemeralSource")("ragged")
+        number = self.shape_env.create_symintnode(self.shape_env.create_symbol(hint, source), hint=hint, source=source)
+        self._leaves[number.node.expr] = form
+        self._ragged.add(number.node.expr)
+        return number
+
+    def name_ragged_size(self, number: Any, storage: int) -> None:
+        """It stands for the offsets or lengths with this storage, which is negative if it is new."""
+        if number.node.expr not in self._leaves:
+            self._new.setdefault(number.node.expr, ("ragged", storage if storage >= 0 else -1 - next(_fresh_numbers)))
+
+    def size_of(self, number: Any, is_size: bool = True) -> Form:
+        """Like form_of(), for an int in a result. One that depends on data in a new way gets a new symbol."""
+        try:
+            return self.form_of(number)
+        except DependsOnData:
+            if not isinstance(number, torch.SymInt):
+                raise
+        known = self.shape_env.bound_sympy(number.node.expr)
+        least, most = (int(max(-(1 << 63), min(bound, (1 << 63) - 1))) for bound in (known.lower, known.upper))
+        form = self._new[number.node.expr] = "fresh", next(_fresh_numbers), max(least, 0) if is_size else least, most
+        return form
+
+    def require(self, condition: Form) -> None:
+        self._pins.append(condition)
+
     def assume(self, facts: tuple[Form, ...]) -> None:
         """Tells torch what is guarded about unbacked leaves."""
         for fact in facts:
@@ -127,6 +164,8 @@ class Mirror:
 
     def _translate(self, expression: Any) -> Form:
         kind = type(expression).__name__
+        if expression in self._new:
+            return self._new[expression]
         if expression.is_Symbol:
             if expression not in self._leaves:
                 raise DependsOnData(str(expression))
@@ -158,7 +197,7 @@ class Mirror:
         env = self.shape_env
         found = [guard.expr for guard in env.guards]
         found += [check.expr for checks in env.deferred_runtime_asserts.values() for check in checks]
-        for symbol in self._leaves:
+        for symbol in (each for each in self._leaves if each not in self._ragged):
             if symbol in env.replacements:
                 found.append(sympy.Eq(symbol, env.replacements[symbol], evaluate=False))
             known = env.var_to_range[symbol]
@@ -166,7 +205,7 @@ class Mirror:
                 self._reported.add((symbol, known))
                 found += [sympy.Le(known.lower, symbol, evaluate=False)] if known.lower.is_finite else []
                 found += [sympy.Le(symbol, known.upper, evaluate=False)] if known.upper.is_finite else []
-        return [condition for condition in found if not condition.has(_INT_INFINITY, -_INT_INFINITY)]
+        return [condition for condition in found if not condition.has(_INT_INFINITY, -_INT_INFINITY, *self._ragged)]
 
     def new_guards(self) -> list[Form]:
         """What torch has assumed about the leaves since the last call."""
