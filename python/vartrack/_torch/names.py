@@ -25,7 +25,8 @@ ALWAYS = {
         TensorBase._view_func _FunctionBase._register_hook_dict _FunctionBase._input_metadata
     """,
     "torch": """
-        _assert_async _check ops.aten._unsafe_view ops.aten._assert_scalar.default._schema
+        _assert_async _check ops.aten._functional_assert_async.msg _C._set_deterministic_algorithms
+        ops.aten._unsafe_view ops.aten._assert_scalar.default._schema
         ops.profiler._record_function_enter_new ops.profiler._record_function_exit._RecordFunction
     """,
     "torch._functorch.autograd_function": "autograd_function_apply",
