@@ -5,6 +5,7 @@
 #include "models/torch/subgraph.h"
 #include "variables/core/trace_graph.h"
 #include "variables/function.h"
+#include "variables/number.h"
 #include "variables/tensor.h"
 #include "variables/tuple.h"
 
@@ -22,6 +23,8 @@ Result<Var> partOf(Trace &tx, const Body &branch, Py_ssize_t index) {
 Outcome cond(Trace &tx, const Call &call) {
   auto *predicate = as<TensorVariable>(call[1]);
   if (!predicate) {
+    if (!isPlainNumber(call[1]->realized()))
+      return refuse(tx, BreakReason::UnmodelledArguments, call.callee);
     const VarList operands = VT_TRY(unpack(tx, call[4]));
     return vartrack::call(tx, call[VT_TRY(truth(tx, call[1])) ? 2 : 3], {operands});
   }
@@ -63,13 +66,7 @@ Outcome cond(Trace &tx, const Call &call) {
 } // namespace
 
 Outcome traceWhole(Trace &tx, const Call &call) {
-  const Result<Var> result =
-      tx.await(as<FunctionVariable>(tx.pinned(call.callee))->inlineCall(tx, call));
-  // Eager code takes another path through the function, which has errors of its own.
-  if (result.failed() && result.failure().isRaised())
-    return tx.unsupported(BreakReason::Subgraph, "{} raises {}", show(call.callee),
-                          result.failure().exception()->describe());
-  return result;
+  return tx.await(as<FunctionVariable>(tx.pinned(call.callee))->inlineCall(tx, call));
 }
 
 Result<bool> areInterchangeable(const TensorMeta &left, const TensorMeta &right) {

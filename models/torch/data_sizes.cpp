@@ -21,12 +21,37 @@ constexpr std::size_t kMostTriedSymbols = 16;
 // A loop that reads a number in each round is not unrolled past these.
 constexpr std::size_t kMostRounds = 64, kMostOperationsInRounds = 20'000;
 
-// Whether what is traced now runs exactly once, and in its place.
-bool runsInLine(const Graph &graph) {
+// Subgraphs that run exactly once and in their place, and those of control flow, which run in their
+// place any number of times.
+constexpr llvm::StringLiteral kInLine[] = {"checkpointed", "forward"};
+constexpr llvm::StringLiteral kOfControlFlow[] = {"cond_false", "cond_true",  "map",
+                                                  "scan",       "while_loop", "while_test"};
+
+// Whether what is traced now runs in the forward pass, and on plain tensors.
+bool runsInPlace(const Graph &graph) {
   for (const auto *open = graph.openSubgraph(); open; open = open->parent)
-    if (const std::string_view name = open->name; name != "checkpointed" && name != "forward")
+    if (!llvm::is_contained(kInLine, open->name) && !llvm::is_contained(kOfControlFlow, open->name))
       return false;
   return true;
+}
+
+// Whether a check made now has run wherever the symbols of its condition can be used. In a branch
+// or a loop, that is so only for those which it has read itself.
+bool holdsEverywhere(const Graph &graph, Sym condition) {
+  llvm::SmallVector<const vartrack::Subgraph *, 2> within;
+  const auto *open = graph.openSubgraph();
+  for (; open && llvm::is_contained(kInLine, open->name); open = open->parent)
+    within.push_back(open);
+  if (!open)
+    return true;
+  within.push_back(open);
+  bool areOwn = runsInPlace(graph);
+  forEachSymbol(condition, [&](const SymNode &node) {
+    const Reading *reading = node.symbol->reading;
+    areOwn &= node.isBacked ||
+              (reading && reading->node && llvm::is_contained(within, reading->node->owner));
+  });
+  return areOwn;
 }
 
 bool isUnread(Sym sym) {
@@ -164,7 +189,7 @@ Status checkEdge(Trace &tx, const OperatorCall &call, Inferred &inferred, const 
 
 Status admitDataRead(Trace &tx, BreakReason reason, PyObject *callee) {
   TorchState &state = torchState(tx);
-  if (state.avoidsData || tx.options.standsAlone || !runsInLine(graphOf(tx)))
+  if (state.avoidsData || tx.options.standsAlone || !runsInPlace(graphOf(tx)))
     return refuse(tx, reason, callee);
   state.dataReads.push(tx.undo, tx.step);
   return done;
@@ -199,8 +224,9 @@ Status checkAtRunTime(Trace &tx, Sym condition) {
     if (Result<bool> holds = env.expect(condition); !holds.failed())
       return *holds ? Status(done) : tx.unsupported(OperationFails, "sizes that do not agree");
   Graph &graph = graphOf(tx);
+  const bool teaches = holdsEverywhere(graph, condition);
   // Nothing could take the graph back once its backward pass runs.
-  if (isFromData(condition) && (!runsInLine(graph) || torchState(tx).avoidsData))
+  if (isFromData(condition) && (!teaches || torchState(tx).avoidsData))
     return tx.unsupported(DataDependentShape, "it is not known that {}", describe(condition));
   VT_TRY(checkReadable(tx, condition));
   VT_TRY(modesOf(tx).checkCapturable());
@@ -210,7 +236,7 @@ Status checkAtRunTime(Trace &tx, Sym condition) {
   graph.callFunction(
       {torch_private::assertScalar(), {condition, arg::Constant{message}}, {}, nothing});
   torchState(tx).checksData = true;
-  if (runsInLine(graph)) {
+  if (teaches) {
     env.state().checked.push_back(condition);
     env.learn(condition);
   }

@@ -4,6 +4,7 @@
 #include "models/modelling.h"
 #include "models/torch/arguments.h"
 #include "models/torch/control_flow.h"
+#include "models/torch/data_sizes.h"
 #include "models/torch/operators.h"
 #include "models/torch/subgraph.h"
 #include "variables/core/trace_graph.h"
@@ -191,6 +192,9 @@ Outcome Loop::finish(PyObject *target, llvm::ArrayRef<Argument> args,
   llvm::SmallVector<Meta, 4> metas;
   for (const Argument &output : outputs_) {
     TensorMeta meta = *output.tensor();
+    // A size that a step has read from data may differ from step to step.
+    for (Sym &size : meta.sizes)
+      VT_TRY(checkReadable(tx, size = simplify(size)));
     if (metas.size() >= carried_.size())
       meta = stackOf(meta, sliced_.front().tensor()->sizes.front());
     else if (recorded && sliced_.empty())

@@ -46,7 +46,8 @@ def test_scan_is_a_loop_over_slices(seed):
         outputs = {}
         for place in sorted(range(shape[dim]), reverse=reverse):
             state, outputs[place] = step(state, xs.select(dim, place), weight), state * xs.select(dim, place)
-        return state, torch.stack([outputs[place] for place in sorted(outputs)], dim)
+        # Earlier releases leave the outputs' new dimension in front.
+        return state, torch.stack([outputs[place] for place in sorted(outputs)], dim * (torch.__version__ >= "2.13"))
 
     assert_close(with_gradients(whole(by_operator), start, xs, weight), with_gradients(by_hand, start, xs, weight))
 
@@ -75,6 +76,47 @@ def test_a_loop_indexes_with_its_counter():
     f, rows = whole(f), ramp(4, 2)
     for count in (3, 0):
         assert_close(f(rows, torch.tensor(count)), rows[:count].sum(0))
+
+
+def test_an_int_counter_is_checked_in_each_step():
+    def f(rows, count):
+        return torch.while_loop(lambda i, _: i < count, lambda i, total: (i + 1, total + rows[i]), (0, torch.zeros(2)))
+
+    rows = ramp(3, 2)
+    assert_close(whole(f)(rows, 3), (3, rows.sum(0)))
+    with pytest.raises((IndexError, RuntimeError)):
+        whole(f)(rows, 4)
+
+
+def test_a_step_may_have_sizes_from_data_but_not_give_them():
+    rows = ramp(3, 3)
+    assert_close(whole(lambda xs: map_rows(lambda x: x[x > 0].sum(), xs))(rows), rows.relu().sum(1))
+    with pytest.raises(vartrack.Unsupported, match="runtime-value"):
+        whole(lambda xs: map_rows(lambda x: x[x > 0], xs))(rows)
+
+
+def test_what_a_branch_checks_is_not_known_outside_it():
+    def f(x):
+        count = (x > 0).sum().item()
+
+        def checked(x):
+            torch._check(count == 2)
+            return x * 2
+
+        return torch.cond(x[0] > 0, checked, torch.neg, (x,)) * count
+
+    with pytest.raises(vartrack.Unsupported, match="in cond_true: it is not known that"):
+        whole(f)(torch.tensor([-1.0, 1, 2, 3]))
+
+
+def test_a_scan_is_batched_and_differentiated_inside_the_graph():
+    def f(xs):
+        totals = torch.vmap(lambda rows: scan(lambda total, x: (total + x, total * x), rows[0], rows)[0])(xs.detach())
+        last, _ = scan(lambda total, x: (total + x * x, total * x), torch.zeros_like(xs[0]), xs)
+        return totals, torch.autograd.grad(last.sum(), xs)[0]
+
+    xs = ramp(2, 3, 2, grad=True)
+    assert_close(whole(f)(xs), (xs.sum(1) + xs[:, 0], 2 * xs))
 
 
 def test_the_operators_themselves_can_be_compiled():
@@ -118,6 +160,7 @@ REFUSED = {
     "an endless loop": lambda x: torch.while_loop(lambda v: True, lambda v: (v + 1,), (x,)),
     "a result that is an input": lambda x: scan(lambda state, row: (state, row + 1), x[0] + 1, x),
     "a write to a row": lambda x: map_rows(lambda row: row.add_(1) * 2, x.clone().requires_grad_().clone()),
+    "a predicate that is no number": lambda x: torch.cond(None, torch.sin, torch.cos, (x,)),
     "no rows": lambda x: map_rows(torch.sin, x[:0]),
 }
 

@@ -41,6 +41,16 @@ def test_while_loop_is_differentiated(compile):
     return result, x.grad, gain.grad
 
 
+@case(min_runs=2, max_graphs=1)
+def test_while_loop_counts_with_an_int(compile):
+    def f(x):
+        steps, last = torch.while_loop(lambda _, v: v.sum() < 40, lambda i, v: (i + 1, v * 2 + i), (0, x))
+        return steps, last * steps
+
+    f = compile(f)
+    return f(torch.ones(2)), f(torch.full((2,), 9.0))
+
+
 @pytest.mark.skipif(torch.__version__ < "2.13", reason="earlier releases refuse such writes")
 @case(min_runs=2, max_graphs=1)
 def test_a_decoding_loop_fills_a_cache(compile):

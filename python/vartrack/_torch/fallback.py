@@ -4,6 +4,7 @@ The program must not notice: no warning, log line, random number, hook or mode o
 """
 
 import contextlib
+import functools
 import types
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -23,6 +24,7 @@ _OWN_NAMESPACES = ("aten", "prim", "prims")
 _COMMUNICATING_NAMESPACES = ("c10d", "dtensor", "symm_mem")
 # FakeTensor lets these mix dtypes.
 _PRODUCTS = ("addbmm", "addmm", "addmv", "baddbmm", "bmm", "convolution", "dot", "linear", "matmul", "mm", "mv", "vdot")
+_CONTROL_FLOW = ("associative_scan", "cond", "map_impl", "scan", "while_loop", "while_loop_stack_output")
 _MOVES = ("cuda", "to", "type", "xpu")
 BUILTIN_CALLABLES = (
     types.BuiltinFunctionType,
@@ -61,6 +63,8 @@ class Report(NamedTuple):
 class _Watcher(TorchDispatchMode):
     """Notes the effects of the operators that a call comes down to."""
 
+    supports_higher_order_operators = True
+
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.written: set[int] = set()
@@ -71,8 +75,16 @@ class _Watcher(TorchDispatchMode):
     def _should_skip_dynamo(cls) -> bool:
         return False
 
+    def _watch(self, function: Any, *args: Any) -> Any:
+        with self:
+            return function(*args)
+
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        if isinstance(func, torch._ops.HigherOrderOperator):
+            if func.name() not in _CONTROL_FLOW:
+                raise NotImplementedError(f"the higher-order operator {func.name()}")
+            return func(*[functools.partial(self._watch, each) if callable(each) else each for each in args], **kwargs)
         # What a wrapper does to the tensors inside comes by here too.
         is_wrapped = any(hasattr(kind, "__tensor_flatten__") for kind in types)
         if not is_wrapped:
