@@ -244,7 +244,8 @@ Status checkAtRunTime(Trace &tx, Sym condition) {
 }
 
 Status checkConditions(Trace &tx, const OperatorCall &call, Inferred &inferred) {
-  if (inferred.readsData || hasNewSize(inferred.meta))
+  const bool readsData = inferred.readsData || hasNewSize(inferred.meta);
+  if (readsData)
     VT_TRY(admitDataRead(tx, DataDependentShape, call.callable));
   else if (shapeEnvOf(tx).symbols().empty())
     return done;
@@ -256,8 +257,8 @@ Status checkConditions(Trace &tx, const OperatorCall &call, Inferred &inferred) 
       for (const std::int64_t value : {0, 1})
         VT_TRY(checkEdge(tx, call, inferred, *symbol, value));
   // A backend adds checks of its own.
-  inferred.mayFail = inferred.readsData ||
-                     llvm::any_of(open.all(), [](const SymNode *node) { return node->isFromData; });
+  inferred.mayFail =
+      readsData || llvm::any_of(open.all(), [](const SymNode *node) { return node->isFromData; });
   torchState(tx).checksData |= inferred.mayFail;
   return done;
 }
