@@ -18,7 +18,8 @@ static void addTorchModels(ModelTable &table) {
          addAutogradFunctionModels, addCheckpointModels, addControlFlowModels, addTransformModels,
          addFlexAttentionModels, addLazyModuleModels, addHookModels, addLeafModels,
          addDifferentiationModels, addDataValueModels, addSubclassModels, addOwnWrapperModels,
-         addShardingHookModels, addModuleConversionModels, addNumpyModels, addNumpyLimitModels);
+         addShardingHookModels, addModuleConversionModels, addCompositeModels, addNumpyModels,
+         addNumpyLimitModels);
 }
 
 void addAllModels(ModelTable &table) {

@@ -12,6 +12,7 @@
 #include "variables/array.h"
 #include "variables/number.h"
 #include "variables/tensor.h"
+#include "variables/tuple.h"
 #include "variables/user_defined_class.h"
 
 #include <llvm/ADT/StringSwitch.h>
@@ -311,12 +312,21 @@ Outcome binarySlot(Trace &tx, const Call &call) {
   return recordUserOperator(tx, {slot.function}, {operands});
 }
 
+bool holdsArray(Trace &tx, Var index) {
+  const auto isArray = [](Var value) { return as<ArrayVariable>(value) != nullptr; };
+  auto *tuple = as<TupleVariable>(index);
+  return tuple ? llvm::any_of(tuple->items(tx), isArray) : isArray(index);
+}
+
 // The row's data is the function of the operator module.
 Outcome plainSlot(Trace &tx, const Call &call) {
   if (auto *tensor = as<TensorVariable>(call[0]);
       tensor && tensor->redefines(tx, PyDescr_NAME(call.callee)))
     return refuse(tx, TensorKind, call.callee);
-  return recordUserOperator(tx, {static_cast<PyObject *>(const_cast<void *>(call.data))}, call);
+  VarList args(call.positional.begin(), call.positional.end());
+  if (args.size() > 1 && holdsArray(tx, args[1]))
+    args[1] = VT_TRY(awaitHelper(tx, "torch_numpy.as_index"_helper, {{args[1]}}));
+  return recordUserOperator(tx, {static_cast<PyObject *>(const_cast<void *>(call.data))}, {args});
 }
 
 // Of NumPy's scalars, torch assigns only the integers and those that are Python's numbers too.

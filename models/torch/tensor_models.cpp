@@ -289,6 +289,11 @@ Outcome isSameSize(Trace &tx, const Call &call) {
 
 // With no argument it names the legacy type, such as torch.FloatTensor; else it converts.
 Outcome legacyType(Trace &tx, const Call &call) {
+  // A node cannot hold such a class, which torch knows by its name anyway.
+  if (PyObject *cls = call.size() == 2 ? call[1]->realized()->real() : nullptr;
+      cls && Py_TYPE(cls) == Py_TYPE("FloatTensor"_torch))
+    return legacyType(tx,
+                      {{{call[0], tx.string(asType(cls)->tp_name)}, call.keywords}, call.callee});
   if (call.size() > 1 || !call.keywords.empty())
     return torchOperator(tx, call);
   constexpr const char *kNames[] = {"Byte",        "Char",         "Short",         "Int",

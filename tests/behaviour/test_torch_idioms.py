@@ -1,5 +1,8 @@
 """Older and defensive ways of using torch, which need no break."""
 
+import random
+import warnings
+
 import numpy as np
 import pytest
 import torch
@@ -41,6 +44,7 @@ def test_a_conversion_that_changes_the_dtype(compile):
     "snippet",
     [
         "torch.LongTensor(range(3)), torch.FloatTensor(range(1, 7, 2)), torch.Tensor(range(0))",
+        "_x.type(torch.LongTensor), _x.type(torch.FloatTensor) is _x, _x.type(torch.BoolTensor, non_blocking=True)",
         "torch.Tensor(), torch.LongTensor(), torch.BoolTensor()",
         "torch.Tensor(torch.ones(2, 3).shape).zero_(), torch.IntTensor(_x.size()).zero_()",
         "y = torch.Tensor(_x); y.add_(1); _x, y is _x, torch.FloatTensor(_x), torch.Tensor(_x.long())",
@@ -61,6 +65,51 @@ def test_legacy_constructors(snippet):
 )
 def test_legacy_constructors_that_are_left_to_torch(snippet):
     snippet_same_as_eager(snippet, {"np": np, "torch": torch}, whole=False)
+
+
+@case(min_runs=3, max_graphs=1)
+def test_arrays_are_indices(compile):
+    def f(x, rows):
+        y = x * 2
+        y[rows, 0] = 7
+        return y[rows], y[:, np.array([2, 0], np.int32)], y[np.arange(3) > 0].sum(0)
+
+    f = compile(f)
+    return [attempt(f, ramp(3, 3), np.array(rows)) for rows in ([0, 2], [1, 1], [0, 9], [-1, 0])]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_covariances(seed):
+    def f(x, options):
+        return torch.cov(x, **options), x.corrcoef()
+
+    def story(compile):
+        draw, g = random.Random(seed), compile(f)
+        x = torch.randn(draw.choice([(5,), (1, 5), (3, 5)]), requires_grad=True)
+        options = {"correction": draw.randint(0, 2), "fweights": torch.randint(1, 4, (5,)), "aweights": torch.rand(5)}
+        options = dict(draw.sample(list(options.items()), seed % 4))
+        results = g(x, options)
+        return results, torch.autograd.grad(sum(each.sum() for each in results), x)
+
+    same_as_eager(story, max_graphs=1, tolerance=1e-4)
+
+
+@case(whole=False)
+def test_covariances_that_torch_refuses_or_warns_of(compile):
+    f = compile(lambda x, weights: torch.cov(x + 1, fweights=weights))
+    given = ([1, 2, 1], [1, -1, 1], [0, 0, 0], [0, 1, 0], [1, 2], [1.0, 2.0, 1.0])
+    with warnings.catch_warnings(record=True, action="always") as log:
+        results = [attempt(f, ramp(2, 3), torch.tensor(weights)) for weights in given]
+        return results, f(ramp(2, 1), None), [str(each.message) for each in log]
+
+
+@case(max_graphs=1)
+def test_combinations_have_a_known_size(compile):
+    def f(x):
+        results = [torch.combinations(x), torch.combinations(x, 3, True), torch.combinations(x, r=4)]
+        return results, [len(each) > 1 for each in results]
+
+    return compile(f)(vector())
 
 
 def determinism():

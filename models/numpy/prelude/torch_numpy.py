@@ -75,3 +75,15 @@ def copy_to_tensor(data: Any, dtype: Any = None, device: Any = None) -> torch.Te
 
 def share_with_tensor(data: Any, dtype: Any = None, device: Any = None) -> torch.Tensor:
     return torch.from_numpy(data).to(dtype=dtype, device=device)
+
+
+def as_index(index: Any) -> Any:
+    """A tensor's index, with tensors in the place of arrays."""
+    if type(index) is tuple:
+        return tuple([as_index(item) for item in index])
+    if type(index) is not np.ndarray:
+        return index
+    if index.ndim == 0 or index.dtype.kind not in "ib":
+        raise TypeError
+    tensor = torch.from_numpy(index)
+    return tensor if tensor.dtype == torch.bool else tensor.long()
