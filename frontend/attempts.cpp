@@ -48,7 +48,10 @@ public:
           const RegionInputs &inputs, const ResumePoint &point)
       : settings_(settings), blame_(blame), inputs_(inputs), contended_(point.contended),
         contention_(inputs), region_(new CachedRegion),
-        capture_(*region_, {settings.dynamic, settings.fullgraph, &history}),
+        capture_(*region_, {.dynamic = settings.dynamic,
+                            .fullgraph = settings.fullgraph,
+                            .history = &history,
+                            .sizeChooser = settings.preferences.sizeChooser.get()}),
         recorder_(Recorder::attach(tx_)) {
     torchState(tx_).bordersOnStreams = point.afterStreams;
     torchState(tx_).avoidsData = point.avoidsData;

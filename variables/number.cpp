@@ -7,6 +7,7 @@
 #include "side_effects/rebuilder.h"
 #include "variables/constant.h"
 #include "variables/core/trace.h"
+#include "variables/size_choices.h"
 
 #include <cmath>
 
@@ -58,8 +59,11 @@ bool isPassedIn(const Source *source) {
 
 bool shouldVary(Trace &tx, PyObject *value, const Source *source) {
   const TraceOptions &options = tx.options;
-  if (options.dynamic == false ||
-      (PyFloat_Check(value) && !std::isfinite(PyFloat_AS_DOUBLE(value))))
+  if (PyFloat_Check(value) && !std::isfinite(PyFloat_AS_DOUBLE(value)))
+    return false;
+  if (const SizeChoice choice = choiceForNumber(tx, source, value); choice.pinned || choice.dynamic)
+    return !choice.pinned;
+  if (options.dynamic == false)
     return false;
   const Scalar number = Scalar::from(value);
   const std::int64_t key = number.isInt() ? number.asInt() : PyObject_Hash(value);

@@ -3,6 +3,7 @@
 #include "guards/marked_tensor_check.h"
 #include "torch_abi/private_names.h"
 #include "variables/number.h"
+#include "variables/size_choices.h"
 
 #include <numeric>
 
@@ -60,20 +61,22 @@ private:
 
 // Bit i is for size i, and bit rank + i for stride i.
 std::uint64_t varyingExtents(Trace &tx, const Source *source, const TensorFields &fields,
-                             const Marks &marks, bool isState) {
+                             const Marks &marks, const SizeChoice &choice) {
   constexpr std::size_t kMostDims = 31;
   const std::size_t rank = fields.sizes.size();
   if (rank == 0 || rank > kMostDims)
     return 0;
   const std::optional<bool> dynamic = tx.options.dynamic;
   std::uint64_t varying = 0;
-  if (!isState && dynamic != false && tx.options.history) {
+  if (!choice.isState && dynamic != false && tx.options.history) {
     llvm::SmallVector<std::int64_t, 10> extents(fields.sizes.begin(), fields.sizes.end());
     extents.append(fields.strides);
     varying = tx.options.history->observe(source, extents);
   }
-  if (!isState && dynamic == true)
+  if (!choice.isState && dynamic == true)
     varying = (std::uint64_t{1} << 2 * rank) - 1;
+  const std::uint64_t sizes = (std::uint64_t{1} << rank) - 1;
+  varying = (varying | ((choice.dynamic | choice.unbacked) & sizes)) & ~(choice.pinned & sizes);
   for (PyObject *name : {torch_private::dynamicMark(), torch_private::weakDynamicMark(),
                          torch_private::propagatedMark(), torch_private::unbackedMark()})
     varying |= marks.dims(name, rank);
@@ -125,9 +128,10 @@ void describeVarying(Trace &tx, const Source *source, std::uint64_t varying, Ten
 void guardExtents(Trace &tx, Var tensor, TensorFields fields, bool isState, TensorMeta &meta) {
   const Source *source = tensor->source();
   const Marks marks(tensor->real());
-  const std::uint64_t varying = varyingExtents(tx, source, fields, marks, isState);
+  const SizeChoice choice = choiceForTensor(tx, source, fields.sizes, isState);
+  const std::uint64_t varying = varyingExtents(tx, source, fields, marks, choice);
   const std::uint64_t marked =
-      varying & marks.dims(torch_private::unbackedMark(), fields.sizes.size());
+      varying & (choice.unbacked | marks.dims(torch_private::unbackedMark(), fields.sizes.size()));
   if (marked == 0 || !hasPackedStrides(fields) || tx.options.standsAlone) {
     describeVarying(tx, source, varying, fields, meta);
     return tx.guards.holds(tensorMatches(tensor->real(), std::move(fields)), {source});

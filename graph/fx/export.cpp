@@ -38,7 +38,8 @@ public:
   Export(Graph &graph, const SourceTable &sources, PyObject *examples)
       : graph(graph), sources(sources), examples(examples) {}
 
-  // (caller, code, line, path of the module or None, weak reference to its class or None)
+  // (caller, code, line, path of the module or None, weak reference to its class or None,
+  // annotations or None)
   PyObject *encodeFrame(const UserFrame *frame) {
     llvm::SmallVector<const UserFrame *, 8> missing;
     for (const UserFrame *outer = frame; outer && !frames_.count(outer); outer = outer->caller)
@@ -51,7 +52,8 @@ public:
                PyRef::steal(PyLong_FromLong(next->line)),
                isModule ? pathOf(next->receiver) : PyRef::borrow(Py_None),
                isModule ? PyRef::steal(PyWeakref_NewRef(asObject(next->receiverType), nullptr))
-                        : PyRef::borrow(Py_None));
+                        : PyRef::borrow(Py_None),
+               PyRef::borrow(next->annotations ? next->annotations : Py_None));
       frames_[next] = std::move(encoded);
     }
     return known(frame);

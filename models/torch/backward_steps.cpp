@@ -6,6 +6,7 @@
 #include "models/torch/state_watch.h"
 #include "models/torch/subgraph.h"
 #include "side_effects/rebuilder.h"
+#include "variables/core/annotations.h"
 #include "variables/core/prelude.h"
 #include "variables/tensor.h"
 
@@ -229,10 +230,15 @@ Result<ValueId> planStep(Trace &tx, Rebuilder &out, BackwardStep &step, const Us
   return out.compute(std::make_shared<MakeStep>(std::move(program)), args);
 }
 
+ReadLog::Mark beginReading(Trace &tx) {
+  refreshAnnotations(tx);
+  return tx.reads.begin(tx.nextSerial);
+}
+
 } // namespace
 
 StepTrial::StepTrial(Trace &tx, Kind kind)
-    : tx_(tx), kind_(kind), isOwnStep_(!standaloneOf(tx)), mark_(tx.reads.begin(tx.nextSerial)),
+    : tx_(tx), kind_(kind), isOwnStep_(!standaloneOf(tx)), mark_(beginReading(tx)),
       questionsBefore_(stepsOf(tx).questions) {
   const Subgraph *open = graphOf(tx).openSubgraph();
   // A backward or a hook is traced inside its forward.

@@ -1,5 +1,6 @@
 """The manual is true: its examples run and print what it shows, and its links and lists are whole."""
 
+import concurrent.futures
 import doctest
 import os
 import re
@@ -24,6 +25,12 @@ WITHOUT_INDUCTOR = """
 from vartrack._backends import compiler
 make = compiler.make_compiler
 compiler.make_compiler = lambda backend, mode, options, dynamic: make("aot_eager", None, None, dynamic)
+"""
+# In the place of torchrun, which would listen on the network.
+AS_A_RANK = """
+import os, pathlib, torch
+meeting = pathlib.Path("rendezvous").absolute().as_uri()
+torch.distributed.init_process_group("gloo", init_method=meeting, rank=int(os.environ["RANK"]), world_size=2)
 """
 
 
@@ -52,11 +59,18 @@ def recipes():
 @pytest.mark.skipif(not LIBRARIES.exists(), reason="./dev test installs the libraries")
 @pytest.mark.parametrize(("code", "shown"), recipes())
 def test_recipes_run_and_print_what_is_shown(code, shown, tmp_path):
-    script = tmp_path / "recipe.py"
-    script.write_text(("" if os.environ.get("VARTRACK_TEST_BACKEND") == "inductor" else WITHOUT_INDUCTOR) + code)
+    script, ranks = tmp_path / "recipe.py", 2 if "WORLD_SIZE" in code else 1
+    backend = "" if os.environ.get("VARTRACK_TEST_BACKEND") == "inductor" else WITHOUT_INDUCTOR
+    script.write_text(backend + (AS_A_RANK if ranks > 1 else "") + code)
     path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(LIBRARIES)]))
-    printed = run_python(script, cwd=tmp_path, PYTHONPATH=path, HF_HUB_OFFLINE="1").stdout
-    assert is_shown(printed, shown), printed
+
+    def run(rank):
+        place = {"RANK": str(rank), "WORLD_SIZE": str(ranks), "GLOO_SOCKET_IFNAME": "lo"} if ranks > 1 else {}
+        return run_python(script, cwd=tmp_path, PYTHONPATH=path, HF_HUB_OFFLINE="1", **place).stdout
+
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        for printed in pool.map(run, range(ranks)):
+            assert is_shown(printed, shown), printed
 
 
 def exists(file, anchor):

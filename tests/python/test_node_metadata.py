@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch import nn
 from torch.fx.passes.utils.source_matcher_utils import get_source_partitions
+from torch.fx.traceback import annotate, annotate_fn, get_current_meta
 from torch.utils.checkpoint import checkpoint
 
 import vartrack
@@ -80,3 +81,47 @@ def test_sources_in_a_subgraph_start_with_the_call_that_runs_it():
     (body,) = module.children()
     outer, inner = calls_in(body)[0].meta["source_fn_stack"]
     assert outer in [(node.name, node.target) for node in calls_in(module)] and inner[1] is nn.Linear
+
+
+@annotate_fn({"part": "head"})
+def head(x):
+    return x.tanh()
+
+
+def annotated(x, between):
+    x = x.sin()
+    with annotate({"stage": 1, "part": "body"}):
+        x = x.cos()
+        between()
+        x = head(x.exp()).abs()
+    return x.neg()
+
+
+@pytest.mark.parametrize(("between", "is_whole"), [(lambda: None, True), (vartrack.graph_break, False)])
+def test_annotations_are_dynamos_also_across_a_break(between, is_whole):
+    def annotations(modules):
+        return [node.meta.get("custom") for module in modules for node in calls_in(module)]
+
+    modules = graphs_of(vartrack.compile, annotated, X, between)
+    assert annotations(modules) == annotations(graphs_of(torch.compile, annotated, X, lambda: None))
+    assert annotations(modules)[3] == {"stage": 1, "part": "head"}
+    assert (len(modules) == 1) == is_whole and "custom" not in get_current_meta()
+
+
+def test_annotations_reach_into_a_checkpoint():
+    def f(x):
+        with annotate({"stage": 1}):
+            return checkpoint(torch.sin, x, use_reentrant=False)
+
+    (module,) = graphs_of(vartrack.compile, f, X.clone().requires_grad_())
+    (body,) = module.children()
+    assert [node.meta["custom"] for node in calls_in(body)] == [{"stage": 1}]
+
+
+def test_annotations_are_in_the_disk_caches_key():
+    def f(x, stage):
+        with annotate({"stage": stage}):
+            return x @ x
+
+    blocks = [vartrack.explain(f, backend="inductor")(torch.ones(5, 5), stage).blocks for stage in "aba"]
+    assert [block.cache for (block,) in blocks] == ["miss", "miss", "hit"]

@@ -132,6 +132,63 @@ def test_settings_that_come_after_compile_decide_the_graphs(changes, dynamic, gr
     assert backend.graphs == graphs
 
 
+class Scaler(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("table", torch.ones(7))
+
+    def forward(self, x, y, count, rate):
+        return x.sum() * count + y.sum() * rate + self.table.sum()
+
+
+def varying_inputs(module):
+    """The dimensions of each tensor that are symbols, and how many other inputs are numbers."""
+    nodes = module.graph.find_nodes(op="placeholder")
+    values = {node.name.rpartition("_")[2]: node.meta["example_value"] for node in nodes if "size" not in node.name}
+    tensors = {name: values.pop(name).shape for name in ("x", "y", "table")}
+    found = [f"{name}{dim}" for name, shape in tensors.items() for dim, n in enumerate(shape) if type(n) is not int]
+    return " ".join([*found, *values])
+
+
+@pytest.mark.parametrize("as_method", [False, True])
+@pytest.mark.parametrize(
+    ("changes", "dynamic", "varying"),
+    [
+        ({}, None, ""),
+        ({}, True, "x0 x1 y0 count rate"),
+        ({"dynamic_sources": "L['x']"}, None, "x0 x1"),
+        ({"dynamic_sources": "L['x']:1, L['count']"}, False, "x1 count"),
+        ({"dynamic_sources": r"L\['[xy]'\]:0"}, None, "x0 y0"),
+        ({"dynamic_sources": "L['self']._buffers['table']"}, None, "table0"),
+        ({"unbacked_sources": "L['y']"}, None, "y0"),
+        ({"dynamic_values": "3, 5, 7"}, None, "x1 count"),
+        ({"specialize_int": True}, True, "x0 x1 y0 rate"),
+        ({"specialize_float": True}, True, "x0 x1 y0 count"),
+        ({"force_parameter_static_shapes": False}, True, "x0 x1 y0 table0 count rate"),
+    ],
+)
+def test_settings_choose_the_inputs_that_vary(changes, dynamic, varying, as_method):
+    modules, model, inputs = [], Scaler(), (torch.ones(2, 3), torch.ones(4), 5, 0.5)
+    target = model.forward if as_method else model
+    fast = vartrack.compile(target, backend=lambda module, _: modules.append(module) or module, dynamic=dynamic)
+    with (config if changes.keys() <= config._config.keys() else torch.compiler.config).patch(changes):
+        assert_close(fast(*inputs), model(*inputs))
+    assert varying_inputs(*modules) == varying
+
+
+def test_unbacked_source_has_one_graph_for_sizes_0_and_1_too(backend):
+    fast = vartrack.compile(lambda x: x * 2, backend=backend)
+    with torch.compiler.config.patch(unbacked_sources="L['x']"):
+        assert [fast(torch.ones(size)).sum().item() for size in (3, 1, 0)] == [6, 2, 0]
+    assert backend.graphs == 1
+
+
+@pytest.mark.parametrize(("name", "value"), [("dynamic_sources", "L['x'](("), ("dynamic_values", "3, many")])
+def test_malformed_setting_is_named(name, value, backend):
+    with torch.compiler.config.patch(name, value), pytest.raises(ValueError, match=name):
+        vartrack.compile(activation, backend=backend)(X)
+
+
 def test_reorderable_calls_keep_their_order_among_effects(backend, capsys):
     seen = []
 

@@ -1,6 +1,7 @@
 // The graph of a trace, and the stacks that its nodes record.
 #include "variables/core/trace_graph.h"
 
+#include "variables/core/annotations.h"
 #include "variables/core/trace.h"
 
 namespace vartrack {
@@ -22,8 +23,15 @@ public:
       stack_.truncate(same);
       for (const FrameView &view : llvm::ArrayRef<FrameView>(views).drop_front(same))
         stack_.push_back({record(view), view.frame});
+      current_ = innermost();
+      annotate();
     }
-    return innermost();
+    return current_;
+  }
+
+  void refreshAnnotations() {
+    if (nodeMeta_ && !tx_.reads.isOpen())
+      annotations_ = annotationsIn(tx_, nodeMeta_.get());
   }
 
   Graph graph;
@@ -37,6 +45,16 @@ private:
   };
 
   const UserFrame *innermost() const { return stack_.empty() ? nullptr : stack_.back().place; }
+
+  // Only a node's own frame has annotations, so that the callers stay shared.
+  void annotate() {
+    refreshAnnotations();
+    if (!current_ || !annotations_)
+      return;
+    auto *annotated = tx_.arena.make<UserFrame>(*current_);
+    annotated->annotations = annotations_;
+    current_ = annotated;
+  }
 
   static const Source *receiverOf(const FrameView &view) {
     return view.firstArgument && view.firstArgument->pythonType() ? view.firstArgument->source()
@@ -56,12 +74,17 @@ private:
   }
 
   Trace &tx_;
+  const PyRef nodeMeta_ = PyRef::borrow(currentNodeMeta());
+  PyObject *annotations_ = nullptr;
   std::optional<std::uint64_t> position_;
+  const UserFrame *current_ = nullptr;
   llvm::SmallVector<Recorded, 16> stack_;
 };
 
 Graph &graphOf(Trace &tx) { return tx.components.graph.get(tx).graph; }
 ShapeEnv &shapeEnvOf(Trace &tx) { return graphOf(tx).shapeEnv(); }
+
+void refreshAnnotations(Trace &tx) { tx.components.graph.get(tx).refreshAnnotations(); }
 
 std::uint32_t stepOfCall(Trace &tx, std::size_t place) {
   return tx.components.graph.get(tx).steps[place];

@@ -11,7 +11,7 @@ import torch
 from torch.fx import GraphModule, Node
 
 from vartrack._torch.forms import Form, LeafForm
-from vartrack._torch.fx import Note
+from vartrack._torch.fx import Frame, Note, annotations_of
 
 _SHOWN_BY_REPR = frozenset(
     (bool, str, bytes, complex, type(None), type(...), torch.dtype, torch.device, torch.layout, torch.memory_format)
@@ -76,7 +76,7 @@ class Outline:
         self._tokens: dict[Any, int] = {}
         self._shapes: dict[Form, tuple[str, tuple[Form, ...]]] = {}
         self._names: dict[Any, str] = {}
-        self.described = {node: self._describe(node, form, is_static) for node, form, _, is_static in notes}
+        self.described = {note[0]: self._describe(*note) for note in notes}
         self.static = {node for node, _, _, is_static in notes if is_static}
         self.frames = {node: frame for node, _, frame, _ in notes}
         self.inputs = [node for node in self.described if node.op == "placeholder"]
@@ -103,7 +103,7 @@ class Outline:
             return False
         return all(self.described[each].form[0] in ("number", "scalar") for each in call.operands)
 
-    def _describe(self, node: Node, form: Form, is_static: bool) -> Call:
+    def _describe(self, node: Node, form: Form, frame: Frame, is_static: bool) -> Call:
         operands: list[Node] = []
         shape, leaves = self.shape_of(form)
         if node.op == "placeholder":
@@ -114,6 +114,9 @@ class Outline:
             args, keywords = node._args, node._kwargs
             name = node.target if node.op != "call_function" else self._name_of(node.target, form)
             text = name, self._encode(args, operands), self._encode(keywords, operands) if keywords else None, shape
+            # Inductor reads some, such as a budget of memory.
+            if annotations := annotations_of(frame):
+                text = *text, self._encode(annotations, operands)
         if (token := self._tokens.setdefault(text, len(self.texts))) == len(self.texts):
             self.texts.append(repr(text))
         return Call(node, form, token, operands, leaves)

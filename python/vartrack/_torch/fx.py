@@ -30,7 +30,7 @@ _SIZE_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "either": operator.or_,
 }
 
-# (caller, code, line, path of the module or None, weak reference to its class or None)
+# (caller, code, line, path of the module or None, weak reference to its class or None, annotations or None)
 Frame = Any
 # By a key for each call of a module, outermost first: its path and its class.
 Modules = dict[str, tuple[str, type]]
@@ -119,12 +119,18 @@ def fill_metadata(graph: Graph) -> None:
             node.meta["stack_trace"] = text
         if node.op.startswith("call_"):
             node.meta["source_fn_stack"] = [*enclosing, (node.name, _source_of(node, modules))]
+            if annotations := annotations_of(frame):
+                node.meta["custom"] = dict(annotations)
             if modules:
                 node.meta["nn_module_stack"] = dict(modules)
         if node.op == "placeholder":
             # AOTAutograd reads both when it looks for static inputs.
             vars(node)["_dynamo_source"] = None
             node.meta["tensor_dict"] = {"_dynamo_static_input_type": "unguarded"} if is_static else {}
+
+
+def annotations_of(frame: Frame) -> dict[str, Any] | None:
+    return frame[5] if frame else None
 
 
 def _is_torchs(module_class: type | None) -> bool:
@@ -152,7 +158,7 @@ class _Stacks:
             missing.append(frame)
             frame = frame[0]
         for frame in reversed(missing):
-            caller, code, line, path, module_class = frame
+            caller, code, line, path, module_class, _ = frame
             text, modules = self._known[id(caller)]
             self._outermost = self._outermost or code
             # As under Dynamo, the compiled module itself only counts if it is one of torch's.

@@ -70,7 +70,7 @@ class SizeChooser:
         if isinstance(value, tuple):
             is_state = is_state and not self._state_varies
             dynamic |= 0 if is_state else sum(1 << dim for dim, size in enumerate(value) if size in self._values)
-            return dynamic, unbacked, static, is_state
+            return dynamic, unbacked & ((1 << len(value)) - 1), static, is_state
         is_int = isinstance(value, int)
         varies = bool(dynamic or unbacked or (is_int and value in self._values))
         is_pinned = bool(static) or (not varies and (self._pins_ints if is_int else self._pins_floats))
