@@ -25,6 +25,8 @@ constexpr Rule kRules[] = {
      "torch._dynamo.external_utils:nonrecursive_disable_wrapper vartrack._rules:disabled_alone"},
     // These run at any time, or in the middle of an operator.
     {Shield, ":__del__ :__torch_dispatch__ :__torch_function__"},
+    // A metaclass's is given a class that is still being made.
+    {Shield, ":mro"},
     // Part of the frame around them, as they are outright from Python 3.12.
     {Pass, ":<dictcomp> :<listcomp> :<setcomp>"},
     {Capture, "torch.nn.modules:forward torch.optim"},

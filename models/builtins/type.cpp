@@ -103,7 +103,10 @@ VarList ancestorsOf(Trace &tx, Var self) {
 
 Outcome getMro(Trace &tx, Var self, PyObject *) { return llvm::cast<Class>(self)->mroTuple(tx); }
 
+// It gives __mro__ only if that was its own work.
 Outcome computeMro(Trace &tx, const Call &call) {
+  if (Var own = lookupSpecial(tx, call[0], "mro"_py); !own || own->real() != call.callee)
+    return notCovered(tx, call);
   return ListVariable::create(tx, ancestorsOf(tx, call[0]));
 }
 

@@ -469,3 +469,22 @@ def test_bases_are_reassigned():
 
     Leaf.__bases__ = (New,)
     return lambda: (Leaf().kind, Leaf.__mro__, Old.__subclasses__(), New.__subclasses__())
+
+
+@staged(whole=False)
+def test_a_metaclass_orders_the_bases_itself():
+    class Reversing(type):
+        def mro(cls):
+            first, *middle, last = super().mro()
+            return [first, *reversed(middle), last]
+
+    class Left:
+        side = "left"
+
+    class Right:
+        side = "right"
+
+    class Both(Left, Right, metaclass=Reversing):
+        pass
+
+    return lambda: (Both.side, [each.__name__ for each in type.mro(Both)])
