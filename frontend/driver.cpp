@@ -291,7 +291,8 @@ private:
   }
 
   ResumePoint *retreat(Retreat how) {
-    if (inputs_.frames.empty() && inputs_.callee) {
+    // After a failed check the call is made from here, since its outcome must be seen.
+    if (inputs_.frames.empty() && inputs_.callee && !failedCheck_) {
       using enum FrameTaker::Answer::Kind;
       outcome_ = how.capturesBelow ? Left : LeftWithAllBelow;
       return nullptr;

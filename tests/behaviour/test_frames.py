@@ -216,6 +216,18 @@ def test_a_backend_that_fails_below_does_not_reach_the_handlers_above():
         assert below(sine, failing)(vector()).equal(vector().sin())
 
 
+@once
+def test_a_callee_stops_counting_on_data_that_has_proved_it_wrong():
+    def shift(x, mask):
+        return x + x[mask]
+
+    backend, x = CountingBackend(), torch.arange(4.0)
+    f = below(shift, backend)
+    for mask in (x >= 0, x == 1, x == 2):
+        assert f(x, mask).equal(shift(x, mask))
+    assert vartrack.stats().graph_breaks.keys() == {"skipped-function", "data-dependent-shape"}
+
+
 # Frames without tensor work.
 
 
