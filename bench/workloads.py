@@ -11,6 +11,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
+from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 from transformers import (
     BertForMaskedLM,
@@ -176,8 +177,8 @@ def llama_dtensor() -> Job:
     """Tensor parallelism, in a group of one process."""
     if not dist.is_initialized():
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
-        dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
-    model, mesh = make(LlamaForCausalLM, num_hidden_layers=8, **DECODER), dist.init_device_mesh("cpu", (1,))
+        dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)  # type: ignore[attr-defined]
+    model, mesh = make(LlamaForCausalLM, num_hidden_layers=8, **DECODER), init_device_mesh("cpu", (1,))
     for name, module in list(model.named_modules()):
         if name.endswith("_proj"):
             parallelize_module(

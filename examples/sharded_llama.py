@@ -22,11 +22,11 @@ BY_ROW = ("self_attn.o_proj", "mlp.down_proj")
 def build(mesh: DeviceMesh, backend: str | None) -> nn.Module:
     torch.manual_seed(0)
     sizes: dict[str, Any] = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 4}
-    model: Any = LlamaForCausalLM(LlamaConfig(vocab_size=VOCABULARY, num_hidden_layers=3, **sizes))  # type: ignore[no-untyped-call]
+    model: Any = LlamaForCausalLM(LlamaConfig(vocab_size=VOCABULARY, num_hidden_layers=3, **sizes))
     blocks = model.model.layers
     for index, block in enumerate(blocks):
-        plan = {name: ColwiseParallel() for name in BY_COLUMN} | {name: RowwiseParallel() for name in BY_ROW}
-        parallelize_module(block, mesh["tensor"], plan)
+        plan: dict[str, Any] = {name: ColwiseParallel() for name in BY_COLUMN}
+        parallelize_module(block, mesh["tensor"], plan | {name: RowwiseParallel() for name in BY_ROW})
         if backend:
             blocks[index] = vartrack.compile(block, backend=backend, fullgraph=True)
         fully_shard(blocks[index], mesh=mesh["data"])

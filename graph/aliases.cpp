@@ -5,15 +5,7 @@
 namespace vartrack {
 namespace {
 
-void forEachLeaf(const Argument &argument, llvm::function_ref<void(const Argument &)> visit) {
-  if (const arg::Sequence *sequence = argument.sequence())
-    for (const Argument &item : sequence->items())
-      forEachLeaf(item, visit);
-  else
-    visit(argument);
-}
-
-void forEachLeaf(const Node &call, llvm::function_ref<void(const Argument &)> visit) {
+void forEachLeafOf(const Node &call, llvm::function_ref<void(const Argument &)> visit) {
   for (const Argument &argument : call.args)
     forEachLeaf(argument, visit);
   for (const KeywordArgument &keyword : call.keywords)
@@ -38,8 +30,16 @@ std::size_t dimsTakenBy(llvm::ArrayRef<Argument> index) {
 
 } // namespace
 
+void forEachLeaf(const Argument &argument, llvm::function_ref<void(const Argument &)> visit) {
+  if (const arg::Sequence *sequence = argument.sequence())
+    for (const Argument &item : sequence->items())
+      forEachLeaf(item, visit);
+  else
+    visit(argument);
+}
+
 void forEachArgument(const Node &call, llvm::function_ref<void(const Node &)> visit) {
-  forEachLeaf(call, [&](const Argument &leaf) {
+  forEachLeafOf(call, [&](const Argument &leaf) {
     if (const Node *node = leaf.node())
       visit(*node);
   });
@@ -47,7 +47,7 @@ void forEachArgument(const Node &call, llvm::function_ref<void(const Node &)> vi
 
 void forEachCall(const Node &call, llvm::function_ref<void(const Node &)> visit) {
   visit(call);
-  forEachLeaf(call, [&](const Argument &leaf) {
+  forEachLeafOf(call, [&](const Argument &leaf) {
     if (const auto *subgraph = get_if<const Subgraph *>(&leaf.value))
       for (const Node *inner : (*subgraph)->nodes)
         forEachCall(*inner, visit);

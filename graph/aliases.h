@@ -7,6 +7,9 @@
 
 namespace vartrack {
 
+// Calls `visit` for the argument or, at any depth, for the items of a sequence.
+void forEachLeaf(const Argument &argument, llvm::function_ref<void(const Argument &)> visit);
+
 // Visits the nodes among a call's arguments, in order, those inside sequences included.
 void forEachArgument(const Node &call, llvm::function_ref<void(const Node &)> visit);
 

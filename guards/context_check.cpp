@@ -4,6 +4,7 @@
 #include "support/cpython.h"
 #include "support/cpython_classes.h"
 #include "support/text.h"
+#include "torch_abi/private_names.h"
 #include "torch_abi/tensor_fields.h"
 
 #include <llvm/ADT/STLExtras.h>
@@ -61,7 +62,8 @@ public:
     if (PyObject *fields = cpython::typeLookup(Py_TYPE(value), "__dataclass_fields__"_py))
       return writeAttributes(value, fields, out, depth);
     out.value = PyRef::borrow(value);
-    if (isScalar(value) || PyType_Check(value) || PyFunction_Check(value) ||
+    if (isScalar(value) ||
+        (PyCallable_Check(value) && !isInstanceOf(value, "torch.nn", "Module")) ||
         PyModule_Check(value) || isInstanceOf(value, "enum", "Enum"))
       return true;
     if (definesEquality(Py_TYPE(value))) {
@@ -105,10 +107,10 @@ private:
 
   // Equal meshes may talk over different process groups.
   bool writeHiddenState(PyObject *value, Pattern &out, int depth) {
-    const PyRef groups = PyRef::steal(PyObject_GenericGetAttr(value, "_dim_group_names"_py));
+    const PyRef groups = PyRef::steal(PyObject_GenericGetAttr(value, torch_private::meshGroups()));
     dismissRefusal();
     if (groups)
-      out.names.push_back(PyRef::borrow("_dim_group_names"_py));
+      out.names.push_back(PyRef::borrow(torch_private::meshGroups()));
     return !groups || write(groups.get(), out.parts.emplace_back(), depth + 1);
   }
 

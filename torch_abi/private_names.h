@@ -68,6 +68,7 @@ inline constexpr auto allowedIds = interned<"_allowed_callable_ids">;
 inline constexpr auto baseAttribute = interned<"_base">;
 inline constexpr auto storageAddress = interned<"_cdata">;
 inline constexpr auto forwardLevel = interned<"_current_level">;
+inline constexpr auto meshGroups = interned<"_dim_group_names">;
 inline constexpr auto dynamicMark = interned<"_dynamo_dynamic_indices">;
 inline constexpr auto constantMark = interned<"_dynamo_marked_constant">;
 inline constexpr auto propagatedMark = interned<"_dynamo_propagated_dynamic_indices">;
@@ -101,6 +102,7 @@ namespace vartrack::torch_side {
 
 inline constexpr char kAnswers[] = "vartrack._torch.answers";
 inline constexpr char kAttention[] = "vartrack._torch.attention";
+inline constexpr char kDispatchState[] = "vartrack._torch.dispatch_state";
 inline constexpr char kFake[] = "vartrack._torch.fake";
 
 inline constexpr char kFx[] = "vartrack._torch.fx";

@@ -109,8 +109,10 @@ Result<const Node *> TensorVariable::use(Trace &tx) {
   const Node *used = VT_TRY(node(tx));
   if (!graphOf(tx).sees(*used))
     return tx.unsupported(BreakReason::Subgraph, "a tensor leaves {}", used->owner->name);
-  if (used->meta.tensor->wrapping)
+  if (used->meta.tensor->wrapping) {
     VT_TRY(checkAttributes(tx));
+    VT_TRY(checkStateUnchanged(tx));
+  }
   if (!hasUsers_)
     tx.undo.assign(hasUsers_, true);
   return used;

@@ -7,6 +7,7 @@
 #include "support/cpython_classes.h"
 #include "torch_abi/private_names.h"
 #include "torch_abi/tensor_fields.h"
+#include "variables/cell.h"
 #include "variables/core/plain_data.h"
 #include "variables/core/protocols.h"
 #include "variables/dict.h"
@@ -17,9 +18,17 @@
 
 namespace vartrack {
 
+// One of vartrack._torch.dispatch_state, with what it held when the class was first met.
+struct StatePlace {
+  PyObject *holder, *name, *value;
+  std::vector<PyObject *> mutableParts;
+};
+
 // The mutable parts of each admitted wrapper's context.
 struct WrapperContexts {
   llvm::DenseMap<Var, std::vector<PyObject *>> parts;
+  // The outside state that each class reads.
+  llvm::DenseMap<PyTypeObject *, std::vector<StatePlace>> state;
 };
 
 namespace {
@@ -69,6 +78,43 @@ Status describeJagged(Trace &tx, Var tensor, TensorMeta &meta) {
   return done;
 }
 
+// What the traced code would find at a place of vartrack._torch.dispatch_state; possibly lazy.
+Var valueAt(Trace &tx, PyObject *holder, PyObject *name) {
+  if (PyType_Check(holder))
+    return tx.classFor(asType(holder))->lookupLazily(tx, name);
+  if (PyDict_Check(holder))
+    return DictVariable::wrapStorage(tx, holder, tx.sources.pinned(holder))->lookupName(tx, name);
+  return as<CellVariable>(tx.pinned(holder))->contents(tx);
+}
+
+// False if the class's dispatch changes outside state.
+bool guardStateReadBy(Trace &tx, PyTypeObject *type) {
+  auto &known = tx.components.wrapperContexts.get(tx).state;
+  if (known.count(type))
+    return true;
+  const PyRef search = importFrom(torch_side::kDispatchState, "state_read_by");
+  PyObject *places = search ? tx.arena.keep(callObject(search.get(), {asObject(type)})) : nullptr;
+  dismissRefusal();
+  if (!places || places == Py_None)
+    return false;
+  std::vector<StatePlace> guarded;
+  for (PyObject *place : itemsOf(places)) {
+    PyObject *holder = PyTuple_GET_ITEM(place, 0), *name = PyTuple_GET_ITEM(place, 1);
+    name = name == Py_None ? name : intern(textOf(name));
+    Var value = valueAt(tx, holder, name);
+    if (!value || !value->source())
+      return false;
+    ContextCheck check = contextMatches(value->real());
+    if (check.predicate)
+      tx.guards.holds(std::move(check.predicate), {value->source()});
+    else
+      tx.guards.isObject(value->source(), value->real());
+    guarded.push_back({holder, name, value->real(), std::move(check.mutableParts)});
+  }
+  known[type] = std::move(guarded);
+  return true;
+}
+
 bool isWritten(Var tracker) {
   if (auto *sequence = llvm::dyn_cast_or_null<SequenceVariable>(tracker))
     return sequence->version() != 0;
@@ -90,15 +136,16 @@ Answer askUnobserved(Trace &tx, PyObject *function, Var object) {
 
 bool wrapsTensors(Trace &tx, Var tensor) {
   UserDefinedClassVariable *cls = typeOf(tx, tensor);
-  return llvm::all_of(
-      std::array{"__tensor_flatten__"_py, "__tensor_unflatten__"_py, "__torch_dispatch__"_py},
-      [&](PyObject *name) {
-        PyObject *entry = cpython::typeLookup(cls->type(), name);
-        Var method = cls->lookupLazily(tx, name);
-        if (method && method->source())
-          tx.guards.isObject(method->source(), entry);
-        return method != nullptr;
-      });
+  return llvm::all_of(std::array{"__tensor_flatten__"_py, "__tensor_unflatten__"_py,
+                                 "__torch_dispatch__"_py},
+                      [&](PyObject *name) {
+                        PyObject *entry = cpython::typeLookup(cls->type(), name);
+                        Var method = cls->lookupLazily(tx, name);
+                        if (method && method->source())
+                          tx.guards.isObject(method->source(), entry);
+                        return method != nullptr;
+                      }) &&
+         guardStateReadBy(tx, cls->type());
 }
 
 Status admitWrapped(Trace &tx, Var tensor, bool isJagged, TensorMeta &meta) {
@@ -165,6 +212,17 @@ Status checkUnchanged(Trace &tx, llvm::ArrayRef<PyObject *> objects) {
                             "an operator needs a {} that the traced code has changed",
                             Py_TYPE(object)->tp_name);
   }
+  return done;
+}
+
+Status checkStateUnchanged(Trace &tx) {
+  for (const auto &[type, places] : tx.components.wrapperContexts.get(tx).state)
+    for (const StatePlace &place : places) {
+      if (Var now = valueAt(tx, place.holder, place.name); !now || now->real() != place.value)
+        return tx.unsupported(BreakReason::TensorKind,
+                              "the traced code has changed what a {} reads", type->tp_name);
+      VT_TRY(checkUnchanged(tx, place.mutableParts));
+    }
   return done;
 }
 

@@ -17,7 +17,8 @@ struct Answer {
 };
 Answer askUnobserved(Trace &tx, PyObject *function, Var object);
 
-// Whether the class of a tensor, which has a __torch_dispatch__, can be taken apart.
+// Whether the class of a tensor, which has a __torch_dispatch__, can be taken apart, and seems to
+// have no effects. It guards the globals that a class of the user's reads.
 bool wrapsTensors(Trace &tx, Var tensor);
 // Guards the context of a real wrapper, admits its tensors, and completes `meta`.
 Status admitWrapped(Trace &tx, Var tensor, bool isJagged, TensorMeta &meta);
@@ -27,6 +28,8 @@ void readRaggedSize(const Node &placeholder);
 // Breaks if the traced code has changed a real object, which a graph is about to be given as it
 // was.
 Status checkUnchanged(Trace &tx, llvm::ArrayRef<PyObject *> objects);
+// The same for the outside state that the dispatch of the classes met so far reads.
+Status checkStateUnchanged(Trace &tx);
 // The same for a wrapper and its context.
 Status checkWrapperUnchanged(Trace &tx, Var tensor);
 

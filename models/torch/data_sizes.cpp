@@ -1,5 +1,6 @@
 #include "models/torch/data_sizes.h"
 
+#include "graph/aliases.h"
 #include "graph/fx/tensor_arithmetic.h"
 #include "graph/sym_node.h"
 #include "models/modelling.h"
@@ -57,14 +58,6 @@ bool holdsEverywhere(const Graph &graph, Sym condition) {
 bool isUnread(Sym sym) {
   const Symbol *symbol = sym.isStatic() ? nullptr : sym.node()->symbol;
   return symbol && symbol->reading && !symbol->reading->node;
-}
-
-void forEachLeaf(const Argument &argument, llvm::function_ref<void(const Argument &)> visit) {
-  if (const arg::Sequence *sequence = argument.sequence())
-    for (const Argument &item : sequence->items())
-      forEachLeaf(item, visit);
-  else
-    visit(argument);
 }
 
 // The symbols of a call for which no guard tells 0 and 1 from other values.

@@ -11,6 +11,7 @@
 #include "side_effects/rebuilder.h"
 #include "torch_abi/private_names.h"
 #include "torch_abi/tensor_fields.h"
+#include "variables/function.h"
 #include "variables/list.h"
 #include "variables/number.h"
 #include "variables/tensor.h"
@@ -156,6 +157,15 @@ Outcome comparison(Trace &tx, const Call &call) {
   return as<TensorVariable>(answer) ? item(tx, {{{answer}}, call.callee}) : answer;
 }
 
+// CPython's iterator serves any number of rows, where a trace that knew the number would serve one.
+Outcome iterate(Trace &tx, const Call &call) {
+  auto *tensor = as<TensorVariable>(call[0]);
+  const TensorMeta *meta = tensor && !tensor->source() ? VT_TRY(tensor->meta(tx)) : nullptr;
+  if (meta && meta->dim() > 0 && isFromData(simplify(meta->sizes[0])))
+    return tx.unsupported(TensorData, "a loop over a tensor whose length comes from data");
+  return as<FunctionVariable>(tx.pinned(call.callee))->inlineCall(tx, call);
+}
+
 bool hasOwnTruth(Trace &tx, Var value) {
   return as<TensorVariable>(value) && !overridesTorchFunction(tx, value) &&
          !modesOf(tx).hasActiveFunctionMode() &&
@@ -206,6 +216,7 @@ void addDataValueModels(ModelTable &table) {
   };
   table.addMethods(asType(torch_private::tensorBase()), alsoFunctions);
   table.addFunctions("torch", alsoFunctions);
+  table.addFunctions("torch", {{"Tensor.__iter__", iterate, 1, 1}});
 }
 
 } // namespace vartrack

@@ -176,20 +176,18 @@ Outcome multilabelMarginLoss(Trace &tx, const Call &call) {
   return recordUserOperator(tx, {call.callee}, {args});
 }
 
-// A dimension that is counted from the end would be put in the wrong place.
-Outcome uniqueConsecutive(Trace &tx, const Call &call) {
-  auto *input = as<TensorVariable>(call.find(0, "input"));
-  Var given = call.find(3, "dim");
-  const std::int64_t dim =
-      given ? constantInt(given).value_or(isNone(tx, given) ? 0 : INT64_MIN) : 0;
-  if (dim >= 0 || !input)
+// The kernel works along the first dimension, and then moves that. The row's data is the place of
+// `dim` among the parameters.
+Outcome uniqueAlong(Trace &tx, const Call &call) {
+  const auto place = rowData<std::size_t>(call);
+  Var dim = call.find(place, "dim");
+  if (!dim || isNone(tx, dim) || constantInt(dim) == 0)
     return torchOperator(tx, call);
-  const auto rank = static_cast<std::int64_t>(VT_TRY(input->meta(tx))->dim());
-  if (call.size() > 3 || dim < -rank)
+  if (call.size() == 0 || (call.size() > place && call.size() != 2))
     return refuse(tx, UnmodelledArguments, call.callee);
-  auto keywords = keywordsWithout(call, "dim");
-  keywords.push_back({"dim"_py, tx.integer(dim + rank)});
-  return torchOperator(tx, {{call.positional, keywords}, call.callee});
+  VarList args = {tx.pinned(call.callee), dim};
+  llvm::append_range(args, call.positional.take_front(place));
+  return awaitHelper(tx, "torch_data.unique_along"_helper, {args, keywordsWithout(call, "dim")});
 }
 
 // CUDA's autocast resamples in float32, but FakeTensor takes the operator apart before it can.
@@ -410,8 +408,11 @@ void addTensorOperatorModels(ModelTable &table) {
     table.addFunctions("torch._C._nn", {{name, overridable<upsample>, 0, kAnyNumber, true}});
   for (const char *name : {"dropout", "dropout_", "feature_dropout", "feature_dropout_"})
     table.addFunctions("torch", {{name, overridable<dropout>, 0, kAnyNumber, true}});
-  table.addFunctions("torch", {{"_C._VariableFunctions.unique_consecutive",
-                                overridable<uniqueConsecutive>, 0, kAnyNumber, true}});
+  table.addFunctions("torch",
+                     {{"_C._VariableFunctions.unique_consecutive", overridable<uniqueAlong>, 0,
+                       kAnyNumber, true, &kRowData<std::size_t{3}>},
+                      {"_C._VariableFunctions.unique_dim", overridable<uniqueAlong>, 0, kAnyNumber,
+                       true, &kRowData<std::size_t{1}>}});
   table.addFallback(classifyOperator);
 }
 

@@ -213,7 +213,7 @@ private:
 
 Outcome makeWrapper(Trace &tx, const Call &call) {
   UserDefinedClassVariable *cls = VT_TRY(tensorClass(tx, call, call.find(0, "cls"), true));
-  if (!cls->real() || !cls->lookup(tx, "__tensor_flatten__"_py) || tx.options.standsAlone)
+  if (!cls->real() || tx.options.standsAlone)
     return refuse(tx, TensorKind, call.callee);
   Declaration declaration(tx, call);
   const TensorMeta *meta = graphOf(tx).keep(VT_TRY(declaration.read()));
@@ -223,8 +223,7 @@ Outcome makeWrapper(Trace &tx, const Call &call) {
   Var keywords = declaration.keywords();
   auto *wrapper = tx.make<NewWrapper>(cls, meta, keywords);
   wrapper->constructWith(tx, make, {cls, keywords});
-  wrapsTensors(tx, wrapper);
-  return wrapper;
+  return wrapsTensors(tx, wrapper) ? Outcome(wrapper) : refuse(tx, TensorKind, call.callee);
 }
 
 } // namespace

@@ -76,6 +76,7 @@ WHOLE = {
     "nonzero": lambda x: ((x > 0).nonzero(), x.view(2, 2).relu().nonzero(as_tuple=True), torch.where(x > 0)),
     "unique": lambda x: torch.unique(x.relu(), return_inverse=True, return_counts=True),
     "runs": lambda x: torch.stack([x, x]).sign().unique_consecutive(dim=-1, return_counts=True),
+    "rows": lambda x: (rows := torch.stack([x, -x]).view(2, 2, 2).sign().unique(dim=2), rows.stride()),
     "repeat_interleave": lambda x: x.repeat_interleave(x.relu().long()).cumsum(0),
     "masked_select": lambda x: torch.cat([x.masked_select(x > 0), x]),
     "bincount": lambda x: x.abs().long().bincount() + 1,

@@ -172,6 +172,80 @@ def test_under_a_checkpoint(compile):
     return opened((result, x.grad))
 
 
+SHIFT = 0
+
+
+def shifted(tensor):
+    return tensor + SHIFT
+
+
+@case(whole=False, min_runs=5)
+def test_state_that_a_dispatch_reads_is_guarded(compile):
+    global SHIFT
+    recipe = Recipe()
+
+    class Shifted(Quantized):
+        factor = 1
+
+        def plain(self):
+            return shifted(self.integers * self.factor) + recipe.offset
+
+    def shifting(w):
+        global SHIFT
+        before = w + 1
+        SHIFT += 10
+        return before, w + 1
+
+    f, weight = compile(lambda w: w + 1), Shifted(ramp(2), torch.tensor(1.0), None)
+    results = [f(weight)]
+    SHIFT = 2
+    results.append(f(weight))
+    Shifted.factor = 3
+    results.append(f(weight))
+    recipe.offset = 4.0
+    return results, f(weight), compile(shifting)(weight)
+
+
+@case(whole=False, min_runs=0)
+def test_a_subclass_that_is_put_together_as_its_base(compile):
+    class Negated(Quantized):
+        __tensor_unflatten__ = staticmethod(Quantized.__tensor_unflatten__)
+
+        def plain(self):
+            return -self.integers
+
+    return compile(lambda w: w + 1)(Negated(ramp(2), torch.tensor(1.0), Recipe()))
+
+
+@pytest.mark.parametrize("effect", ["log", "count", "print"])
+def test_a_dispatch_with_effects_runs_in_cpython(effect):
+    def story(compile):
+        log = []
+
+        class Logged(Quantized):
+            def plain(self):
+                log.append(type(self.integers).__name__)
+                return self.integers
+
+        class Counted(Quantized):
+            count = 0
+
+            def plain(self):
+                Counted.count += 1
+                return self.integers
+
+        class Printed(Quantized):
+            def plain(self):
+                print("plain")
+                return self.integers
+
+        weight = {"log": Logged, "count": Counted, "print": Printed}[effect](ramp(2), torch.tensor(1.0), None)
+        f = compile(lambda w: (w + 1) * 2)
+        return f(weight), f(weight), log, Counted.count
+
+    same_as_eager(story, whole=False)
+
+
 @pytest.mark.runs_once
 def test_a_dispatch_that_cannot_be_taken_apart_runs_in_cpython():
     seen = []

@@ -33,3 +33,8 @@ def test_averaging_overlaps_the_backward_pass():
 def test_a_llama_trains_with_tensor_parallelism_and_sharding():
     printed = run_python(ROOT / "examples/sharded_llama.py", "--backend", "eager").stdout
     assert "gradients equal eager's" in printed and "graph breaks 0" in printed, printed
+
+
+def test_sharded_tensors_and_modules_are_whole_graphs():
+    printed = run_python(ROOT / "tests/distributed/sharded_tensors.py", "--backend", "aot_eager").stdout
+    assert printed.count("agrees with eager") == 2

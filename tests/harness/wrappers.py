@@ -62,9 +62,9 @@ class Quantized(torch.Tensor):
     def __tensor_flatten__(self):
         return ["integers", "scale"], self.recipe
 
-    @staticmethod
-    def __tensor_unflatten__(inner, recipe, sizes, strides):
-        return Quantized(**inner, recipe=recipe)
+    @classmethod
+    def __tensor_unflatten__(cls, inner, recipe, sizes, strides):
+        return cls(**inner, recipe=recipe)
 
     @classmethod
     def __torch_dispatch__(cls, func, types, args=(), kwargs=None):

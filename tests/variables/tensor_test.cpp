@@ -83,7 +83,7 @@ TEST_CASE("what needs a tensor's data breaks for its own reason") {
   const auto reason = [&](const char *tensor, PyObject *method) {
     return scene.failure(scene.wrap(tensor)->call_method(scene.tx, method, {}));
   };
-  CHECK(reason("x", "item"_py) == "break: tensor-data");
+  CHECK(reason("x", "data_ptr"_py) == "break: tensor-data");
   CHECK(reason("x", "__bool__"_py) == "break: data-dependent-branch");
   CHECK(reason("x", "backward"_py) == "break: autograd");
   CHECK(reason("x", "share_memory_"_py) == "break: tensor-data");

@@ -26,6 +26,11 @@ def check_truth(tensor: Tensor, wanted: bool) -> None:
     _assert_async(holds.cpu(), "the data takes a branch that raises")
 
 
+def unique_along(function: Any, dim: int, tensor: Tensor, /, *args: Any, **kwargs: Any) -> tuple[Tensor, ...]:
+    values, inverse, counts = function(tensor.movedim(dim, 0), *args, dim=0, **kwargs)
+    return values.movedim(0, dim), inverse, counts
+
+
 def are_equal(input: Tensor, other: Tensor) -> Any:
     if not isinstance(other, Tensor) or input.device != other.device:
         raise TypeError

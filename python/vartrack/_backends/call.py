@@ -216,7 +216,7 @@ class BackendCall:
             known = TensorForm(*form[1:]) if form and form[0] == "tensor" else None
             is_alone = sharers[tensor.untyped_storage()._cdata] == 1
             if not form or (known and known.is_static() and is_alone and not known.wrapping):
-                fake = converter.mode.from_tensor(tensor, static_shapes=True)
+                fake: Any = converter.mode.from_tensor(tensor, static_shapes=True)
             else:
                 fake = converter.tensor(known.with_storages(storages)) if known else converter.make(form)
                 converter.mode.fake_tensor_converter.set_tensor_memo(tensor, fake)

@@ -93,9 +93,8 @@ class Converter:
         anchor = self.tensor(TensorForm((), (), 0, _NO_STORAGE, torch.float32, torch.device("cpu"), True))
         make = functools.partial(form.wrapping.around, inner, sizes, strides)
         with self.mode, torch.inference_mode(form.is_inference), torch.set_grad_enabled(not form.is_inference):
-            wrapper: torch.Tensor = (
-                _WithHistory.apply(make, anchor) if form.requires_grad and not form.is_leaf else make()
-            )  # type: ignore[no-untyped-call]
+            apply: Any = _WithHistory.apply
+            wrapper: torch.Tensor = apply(make, anchor) if form.requires_grad and not form.is_leaf else make()
             if wrapper.requires_grad != form.requires_grad:
                 wrapper.requires_grad_(form.requires_grad)
             if self._mirror and not form.is_static():

@@ -83,12 +83,14 @@ class Wrapping:
         self.key = self.cls, key_of((self._names, self._others, self.context, self.attributes))
 
     def __repr__(self) -> str:
-        return self.cls.__name__
+        return str(self.cls.__name__)
 
     def around(self, tensors: Sequence[Tensor], sizes: Sequence[Any], strides: Sequence[Any]) -> Tensor:
         given = iter(tensors)
         parts = {name: self._others[name] if name in self._others else next(given) for name in self._names}
         wrapper: Tensor = self.cls.__tensor_unflatten__(parts, self.context, torch.Size(sizes), tuple(strides))
+        if type(wrapper) is not self.cls:
+            raise TypeError(f"the __tensor_unflatten__ of {self!r} gives another class")
         return wrapper
 
 
@@ -101,7 +103,8 @@ def wrapping_of(tensor: Tensor, shared: dict[Any, Any]) -> Wrapping:
 
 def empty_wrapper(cls: Any, keywords: Sequence[tuple[str, Any]]) -> Tensor:
     with torch._C.DisableTorchFunction():
-        return Tensor._make_wrapper_subclass(cls, **dict(keywords))
+        wrapper: Tensor = Tensor._make_wrapper_subclass(cls, **dict(keywords))
+    return wrapper
 
 
 def assemble(cls: Any, keywords: Sequence[tuple[str, Any]], attributes: dict[str, Any]) -> Tensor:
