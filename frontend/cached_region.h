@@ -4,6 +4,7 @@
 
 #include "capture/region.h"
 #include "frontend/real_stack.h"
+#include "guards/sieve.h"
 #include "variables/core/trace.h"
 
 #include <llvm/ADT/IntrusiveRefCntPtr.h>
@@ -68,6 +69,8 @@ struct CachedRegion : Region, llvm::RefCountedBase<CachedRegion> {
   // The shape of the call, for the region that starts one.
   std::size_t slotCount = 0;
   PyRef keywordNames;
+
+  Telltale telltale; // From its last failure, once many regions stand before it.
 
   bool wasProbed = false; // An error of the backend's code has been checked against the graph.
   // Its effects rest on what it read, which another thread may change while the graph runs.

@@ -16,6 +16,8 @@ namespace {
 
 // Other threads may keep adding regions that do not fit; this call then goes on without them.
 constexpr int kMostSearches = 16;
+// Of the regions at a point. Those behind them are sifted first.
+constexpr std::size_t kAlwaysTried = 8;
 // With fullgraph=True a loop is unrolled, across this many pauses.
 constexpr std::uint32_t kMostUnrolledPauses = 256;
 
@@ -57,10 +59,15 @@ private:
     std::size_t capturedHere = SIZE_MAX;
     for (int search = 0; search < kMostSearches; ++search) {
       const std::size_t seen = point.captures;
+      Sieve sieve(inputs_.slots);
       for (std::size_t i = 0; i < point.regions.size(); ++i) {
         const RegionRef region = point.regions[i];
+        if (i >= kAlwaysTried && sieve.rulesOut(region->telltale))
+          continue;
         if (const std::optional<ResumePoint *> next = tryRegion(point, i, *region))
           return *next;
+        if (i >= kAlwaysTried)
+          region->telltale = Telltale::of(region->program.lastFailure());
       }
       // The heap changed while it was being traced, so that even the new region does not fit.
       if (seen == capturedHere)

@@ -1,6 +1,7 @@
 #include "guards/program.h"
 
 #include "guards/keys.h"
+#include "guards/sieve.h"
 #include "sources/follow.h"
 #include "support/audit.h"
 #include "support/cpython_stdlib.h"
@@ -34,14 +35,6 @@ std::uint64_t versionOfDict(PyObject *dict) {
 
 std::uint64_t versionOfType(PyObject *type) {
   return type && PyType_Check(type) ? cpython::typeVersion(asType(type)) : 0;
-}
-
-// A reader may count on the checks that come before it.
-bool isPlainPath(const Source *source) {
-  for (; source; source = source->base)
-    if (get_if<step::Derived>(&source->step) || get_if<step::DictItemAt>(&source->step))
-      return false;
-  return true;
 }
 
 bool hasLength(PyObject *container, Py_ssize_t length) {

@@ -518,3 +518,22 @@ def test_a_recompilation_reports_only_the_latest_entries():
         for length in range(20):
             f(vector(), "x" * length)
     assert [len(region.recompile_reasons) for region in seen.regions] == [min(count, 8) for count in range(20)]
+
+
+@once
+@pytest.mark.parametrize("seed", range(3))
+def test_each_of_many_entries_is_found_again(seed):
+    draw, backend = random.Random(seed), CountingBackend()
+    keys = ["a", "b", 0, 1, -1, -2, 1.0, 0.0, -0.0, float("nan"), True, None, (1, 2)]
+    calls = [(torch.ones(size), key) for size in (2, 3, 4) for key in keys]
+
+    def f(x, key):
+        return x + len({key: 0}), [key]
+
+    fast = vartrack.compile(f, backend=backend, dynamic=False, recompile_limit=100)
+    regions = []
+    for _ in range(3):
+        for x, key in draw.sample(calls, len(calls)):
+            assert repr(fast(x, key)) == repr(f(x, key))
+        regions.append(vartrack.stats().regions)
+    assert 20 < regions[0] == regions[-1]
