@@ -45,6 +45,16 @@ def test_calls_leave_nothing_behind(backend, no_collector):
     assert (backend.graphs, backend.runs) == (1, 2001)
 
 
+@pytest.mark.parametrize("name", ["eager", "aot_eager"])
+def test_parameters_can_be_swapped_after_compiling(name):
+    layer, x = torch.nn.Linear(3, 2, bias=False), torch.ones(3)
+    fast = vartrack.compile(layer, backend=name)
+    fast(x).sum().backward()
+    gc.collect()
+    torch.utils.swap_tensors(layer.weight, torch.nn.Parameter(torch.ones(2, 3)))
+    assert fast(x).tolist() == [3, 3]
+
+
 @pytest.mark.parametrize("form", FORMS)
 def test_deleted_model_is_freed(form, backend):
     model, x = Net(), torch.randn(6, 8)

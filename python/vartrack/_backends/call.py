@@ -174,6 +174,7 @@ class BackendCall:
     def _clean_up(self) -> None:
         for cleanup in reversed(self._cleanups):
             cleanup()
+        self._examples.forget_real_tensors()
         # The hook would keep the real inputs alive.
         self._arguments, self._fakes, self._examples.on_first_use = [], [], None
 

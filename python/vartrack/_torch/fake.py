@@ -247,6 +247,11 @@ class Examples:
         self.start_use()
         return self.mirror.number(form)
 
+    def forget_real_tensors(self) -> None:
+        """The mode knows them by weak references, and `torch.utils.swap_tensors` refuses a tensor that has one."""
+        if "mode" in vars(self):
+            self.mode.fake_tensor_converter.meta_converter.describer.lookup_tensor.clear()
+
     def is_in_use(self) -> bool:
         return "mirror" in vars(self)
 

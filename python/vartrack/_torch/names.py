@@ -36,7 +36,10 @@ ALWAYS = {
     "torch._higher_order_ops.wrap": "tag_activation_checkpoint",
     "torch._ops": "HigherOrderOperator OpOverload OpOverloadPacket _OpNamespace",
     "torch._subclasses": "fake_tensor",
-    "torch._subclasses.fake_tensor": "FakeTensor FakeTensorConverter.set_tensor_memo FakeTensorMode log",
+    "torch._subclasses.fake_tensor": """
+        FakeTensor FakeTensorConverter.set_tensor_memo FakeTensorMode log
+        FakeTensorConverter().meta_converter.describer.lookup_tensor
+    """,
     "torch.autograd": "_is_checkpoint_valid Variable._execution_engine",
     "torch.autograd.forward_ad": "_current_level",
     "torch.autograd.function": "_is_setup_context_defined Function._backward_cls._forward_cls",
