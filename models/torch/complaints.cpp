@@ -5,6 +5,7 @@
 #include "models/stdlib/warnings.h"
 #include "models/torch/modes.h"
 #include "models/torch/standalone.h"
+#include "models/torch/state.h"
 #include "torch_abi/names.h"
 #include "variables/core/plain_data.h"
 #include "variables/lazy.h"
@@ -32,6 +33,7 @@ public:
   }
 
   VarList numbers;
+  bool hasDiscreteTensor = false;
 
 private:
   Result<PyRef> of(Var value) {
@@ -64,6 +66,7 @@ private:
     if (meta.device.type != DeviceType::Cpu || meta.isConj || meta.isNeg ||
         (type != "Tensor"_torch && type != "nn.Parameter"_torch))
       return tx.unsupported(BreakReason::TensorKind, "a tensor that has no blank twin");
+    hasDiscreteTensor |= !isFloating(meta.dtype) && !isComplex(meta.dtype);
     VarList extents;
     for (const Sym extent : llvm::concat<const Sym>(meta.sizes, meta.strides))
       extents.push_back(numberFrom(tx, extent));
@@ -124,10 +127,15 @@ bool mayWarn(Trace &tx, const OperatorCall &call) {
 Failure imitateRefusal(Trace &tx, PyObject *callable, CallArgs args, Failure failure) {
   if (!isWorthTrying(tx, callable, failure))
     return failure;
+  const bool isByRule = torchState(tx).inference.errorType() != nullptr;
   Sketcher sketcher(tx);
   Result<PyRef> sketch = sketcher.ofCall(args);
   if (sketch.failed())
     return sketch.failure().isFatal() ? sketch.failure() : failure;
+  // FakeTensor also fails for want of data, and made-up indices, lengths or masks may be refused
+  // where the real ones are not.
+  if (!isByRule && sketcher.hasDiscreteTensor)
+    return failure;
   llvm::SmallVector<PyObject *, 6> names, hints;
   for (const Keyword &keyword : args.keywords)
     names.push_back(keyword.name);

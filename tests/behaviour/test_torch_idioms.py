@@ -178,6 +178,26 @@ def test_a_refusal_has_eagers_class_and_message(operation):
     same_as_eager(story, min_runs=4, max_graphs=3)
 
 
+@pytest.mark.parametrize("inference", [False, True])
+def test_a_refusal_keeps_the_writes_that_came_before_it(inference):
+    def story(compile):
+        f = compile(lambda x, y: attempt(torch._foreach_add_, [x, y], [x + 1, x]))
+        with torch.inference_mode(inference):
+            x = ramp(2, 3)
+            return f(x, ramp(2)), f(x, ramp(2)), x
+
+    same_as_eager(story, whole=False, min_runs=0)
+
+
+@case(whole=False, min_runs=0)
+def test_indices_are_refused_only_for_their_own_values(compile):
+    def dense(indices, x):
+        return torch.sparse_coo_tensor(indices, x, (3,), check_invariants=True, is_coalesced=True).to_dense()
+
+    f = compile(lambda indices, x: attempt(dense, indices, x))
+    return [f(torch.tensor([indices]), ramp(2)) for indices in ([0, 2], [1, 1], [1, 2])]
+
+
 @case(min_runs=5, max_graphs=3)
 def test_a_message_that_is_not_read_guards_no_size(compile):
     def f(x, y):

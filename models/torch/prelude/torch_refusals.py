@@ -46,6 +46,7 @@ class _Filler:
 
     def __init__(self, numbers: Sequence[Any], zeros: bool) -> None:
         self._numbers, self._zeros = numbers, zeros
+        self._made: list[tuple[torch.Tensor, torch.Tensor]] = []  # Each with a copy.
 
     def make(self, sketch: Any) -> Any:
         if isinstance(sketch, Varying):
@@ -53,7 +54,18 @@ class _Filler:
         if isinstance(sketch, Items):
             items = [self.make(item) for item in sketch.items]
             return slice(*items) if sketch.kind is slice else sketch.kind(items)
-        return self._tensor(sketch) if isinstance(sketch, Blank) else sketch
+        if not isinstance(sketch, Blank):
+            return sketch
+        tensor = self._tensor(sketch)
+        self._made.append((tensor, tensor.detach().clone()))
+        return tensor
+
+    def was_written(self) -> bool:
+        """An inference tensor has no version, and not every write moves one."""
+        return any(
+            (not tensor.is_inference() and tensor._version != 0) or not torch.equal(tensor, copy)
+            for tensor, copy in self._made
+        )
 
     def _tensor(self, blank: Blank) -> torch.Tensor:
         extents = [self.make(extent) for extent in blank.extents]
@@ -79,7 +91,10 @@ class _Filler:
 
 @dataclass
 class Refusal:
-    """A call that fails whatever its tensors hold. Called with other numbers, it gives the message for those."""
+    """A call that fails whatever its tensors hold, before it has any effect.
+
+    Called with other numbers, it gives the message for those.
+    """
 
     operator: Callable[..., Any]
     arguments: tuple[Any, ...]  # The last ones have the names.
@@ -104,7 +119,7 @@ class Refusal:
             except Exception as error:
                 if is_interrupt(error):
                     raise
-                if type(error) in _REFUSALS and error.args == (str(error),):
+                if type(error) in _REFUSALS and error.args == (str(error),) and not filler.was_written():
                     return type(error), str(error)
         return None
 
