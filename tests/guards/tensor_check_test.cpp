@@ -168,10 +168,10 @@ TEST_CASE("the check of storages notices each tensor that moves after it has pas
         {"a.data = over(8)", false}, {"a.data = over(32)", true},  {"c.data = b", false},
         {"b.data = over(0)", true},  {"a.data = over(4)", false},  {"a.data = b", false},
     };
-    for (const auto &[move, holds] : moves) {
-      INFO(std::string(move));
-      scene.run(move);
-      CHECK(check->holds({a.get(), b.get(), c.get()}) == holds);
+    for (const auto &move : moves) {
+      INFO(std::string(move.first));
+      scene.run(move.first);
+      CHECK(check->holds({a.get(), b.get(), c.get()}) == move.second);
     }
   });
 }
