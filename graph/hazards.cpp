@@ -146,11 +146,16 @@ Result<bool> overlapsItsOperand(const OperatorCall &call, const Inferred &inferr
   const TensorMeta *target = inferred.meta.tensor;
   if (!target || !llvm::is_contained(inferred.writes, target->storage))
     return false;
+  const std::string name = nameOf(call.callable);
+  if (llvm::StringRef(name).contains("fill") || llvm::StringRef(name).contains("zero_"))
+    return false;
+  for (const auto [size, stride] : llvm::zip(target->sizes, target->strides))
+    if (stride.is(0) && !size.is(1))
+      return true;
   for (const Argument &argument : call.args) {
     const TensorMeta *operand = argument.tensor();
     if (!operand || operand->storage != target->storage || operand->dtype != target->dtype ||
-        argument.node() == inferred.argumentFor(target) ||
-        llvm::StringRef(nameOf(call.callable)).contains("fill"))
+        argument.node() == inferred.argumentFor(target))
       continue;
     if (VT_TRY(overlapPartly(*target, *operand)))
       return true;

@@ -14,8 +14,8 @@ bool mayStopDevice(const OperatorCall &call);
 // Whether it stores into its first argument values that do not depend on what that held.
 bool overwritesTarget(const OperatorCall &call);
 
-// Whether it works in place on memory that an operand partly shares, which torch refuses and a
-// backend would not.
+// Whether it works in place on memory that an operand partly shares, or on an expanded tensor,
+// which torch refuses and a backend would not.
 Result<bool> overlapsItsOperand(const OperatorCall &call, const Inferred &inferred);
 
 // Whether it writes only to the places that an index picks.

@@ -198,6 +198,13 @@ def test_indices_are_refused_only_for_their_own_values(compile):
     return [f(torch.tensor([indices]), ramp(2)) for indices in ([0, 2], [1, 1], [1, 2])]
 
 
+@case(whole=False, min_runs=0)
+def test_an_expanded_tensor_refuses_a_write(compile):
+    x = vector()
+    f = compile(lambda x, rows: x.expand(rows, 3).add_(1) * 2)
+    return [attempt(f, x, rows) for rows in (2, 1, 3)], x
+
+
 @case(min_runs=5, max_graphs=3)
 def test_a_message_that_is_not_read_guards_no_size(compile):
     def f(x, y):
