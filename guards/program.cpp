@@ -243,12 +243,7 @@ bool GuardProgram::run(llvm::ArrayRef<PyObject *> slots) {
     case Code::HasKeys: ok = hasKeysInOrder(r[op->reg], objectAt(op->pointer)); break;
     case Code::Distinct: ok = distinctOver(*op); break;
     case Code::EmptyDicts: ok = allEmpty(*op); break;
-    case Code::Tensors:
-      if (const std::optional<std::uint32_t> failed = batches_[op->base].firstFailure(r)) {
-        op->guard = *failed;
-        ok = false;
-      }
-      break;
+    case Code::Tensors: ok = batches_[op->base].holds(r, op->guard); break;
     case Code::Holds: ok = holdsOver(*op); break;
     case Code::HoldsOne:
       ok = r[op->reg] && static_cast<const Predicate *>(op->pointer)->holds({r + op->reg, 1});

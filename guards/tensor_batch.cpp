@@ -42,11 +42,15 @@ bool TensorBatch::isFor(PyTypeObject *type, const TensorView &form) const {
 }
 
 // Each pass asks for the memory that the next one reads, so that many fetches are under way.
-std::optional<std::uint32_t> TensorBatch::firstFailure(PyObject *const *registers) const {
+bool TensorBatch::holds(PyObject *const *registers, std::uint32_t &blamed) const {
+  const auto blame = [&](std::uint32_t guard) {
+    blamed = guard;
+    return false;
+  };
   constexpr std::size_t kChunk = 32;
   if (!TensorLayout::known)
-    return rows_.front().tensorGuard;
-  const TensorLayout layout = *TensorLayout::known;
+    return blame(rows_.front().tensorGuard);
+  const TensorLayout &layout = *TensorLayout::known;
   const TensorLayout::Impl *impls[kChunk];
   for (std::size_t first = 0; first < rows_.size(); first += kChunk) {
     const Row *rows = &rows_[first];
@@ -54,20 +58,20 @@ std::optional<std::uint32_t> TensorBatch::firstFailure(PyObject *const *register
     for (std::size_t i = 0; i < count; ++i) {
       PyObject *tensor = registers[rows[i].reg];
       if (!tensor || Py_TYPE(tensor) != type_)
-        return rows[i].typeGuard;
+        return blame(rows[i].typeGuard);
       layout.prefetch(impls[i] = layout.implOf(tensor));
     }
     for (std::size_t i = 0; i < count; ++i) {
       if (!hasForm(layout, impls[i], form_))
-        return rows[i].tensorGuard;
+        return blame(rows[i].tensorGuard);
       if (form_.requiresGrad)
         layout.prefetchAutograd(impls[i]);
     }
     for (std::size_t i = 0; i < count; ++i)
       if (layout.requiresGrad(impls[i]) != form_.requiresGrad)
-        return rows[i].tensorGuard;
+        return blame(rows[i].tensorGuard);
   }
-  return std::nullopt;
+  return true;
 }
 
 } // namespace vartrack

@@ -6,7 +6,6 @@
 
 #include "torch_abi/tensor_fields.h"
 
-#include <optional>
 #include <vector>
 
 namespace vartrack {
@@ -24,8 +23,8 @@ public:
 
   bool isFor(PyTypeObject *type, const TensorView &form) const;
   void add(Row row) { rows_.push_back(row); }
-  // The guard that fails, if any.
-  std::optional<std::uint32_t> firstFailure(PyObject *const *registers) const;
+  // If not, it sets `blamed` to a guard that fails.
+  bool holds(PyObject *const *registers, std::uint32_t &blamed) const;
 
 private:
   PyTypeObject *type_;
