@@ -171,10 +171,12 @@ private:
     };
     if (through("unfold"))
       obstruct(place_, "writing to a view from unfold()");
+    forEachLayer(meta, [&](const TensorMeta &layer) {
+      if (llvm::is_contained(tangled_, layer.storage))
+        obstruct(place_, "writing to inputs that overlap and differ in storage, dtype or history");
+    });
     if (!inputs_.ownsStorage(meta.storage))
       return;
-    if (llvm::is_contained(tangled_, meta.storage))
-      obstruct(place_, "writing to inputs that overlap and differ in storage, dtype or history");
     if (through("as_strided") && inputs_.anyHasOffset(meta.storage))
       obstruct(place_, "writing by strides to a tensor with a storage offset");
     if (through("as_strided"))

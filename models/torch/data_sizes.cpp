@@ -178,6 +178,50 @@ Status checkEdge(Trace &tx, const OperatorCall &call, Inferred &inferred, const 
   return done;
 }
 
+bool isOpen(Sym size) { return !size.isStatic() && !size.node()->isBacked; }
+
+bool hasOpenSize(const Node &node) {
+  return node.meta.tensor && llvm::any_of(node.meta.tensor->sizes, isOpen);
+}
+
+// The tensor that a call has copied only because its layout would not do, or null.
+const TensorMeta *copiedForLayout(const Node &call) {
+  constexpr llvm::StringLiteral kNames[] = {"contiguous", "flatten", "ravel", "reshape",
+                                            "reshape_as"};
+  const TensorMeta *source = call.args.empty() ? nullptr : call.args[0].tensor();
+  return source && call.meta.tensor && call.meta.tensor->storage != source->storage &&
+                 llvm::is_contained(kNames, calleeName(call))
+             ? source
+             : nullptr;
+}
+
+// Where a size is 1, such a call may give a view, and a write to either tensor then changes both.
+Status checkCopiesStayApart(Trace &tx, const Node &written) {
+  if (!hasOpenSize(written) && !comesThrough(written, hasOpenSize))
+    return done;
+  const StorageId storage = written.meta.tensor->storage;
+  llvm::SmallVector<Sym, 2> sizes;
+  // True once the call that makes the storage is met.
+  const auto search = [&](llvm::ArrayRef<const Node *> calls) {
+    return llvm::any_of(llvm::reverse(calls), [&](const Node *call) {
+      const bool gives = call->meta.tensor && call->meta.tensor->storage == storage;
+      if (const TensorMeta *source = copiedForLayout(*call);
+          source && (gives || source->storage == storage))
+        llvm::copy_if(source->sizes, std::back_inserter(sizes), isOpen);
+      return gives && !argumentWith(*call, storage);
+    });
+  };
+  const Graph &graph = graphOf(tx);
+  const auto *open = graph.openSubgraph();
+  while (open && !search(open->nodes))
+    open = open->parent;
+  if (!open)
+    search(graph.nodes());
+  for (const Sym size : sizes)
+    VT_TRY(numberCheck(tx, simplify(size.ne(1))));
+  return done;
+}
+
 } // namespace
 
 Status admitDataRead(Trace &tx, BreakReason reason, PyObject *callee) {
@@ -244,6 +288,8 @@ Status checkConditions(Trace &tx, const OperatorCall &call, Inferred &inferred) 
     return done;
   for (const Sym condition : inferred.conditions)
     VT_TRY(checkAtRunTime(tx, condition));
+  for (const Mutation &mutation : inferred.mutations)
+    VT_TRY(checkCopiesStayApart(tx, *mutation.argument));
   const OpenSymbols open(call);
   if (inferred.purity != Purity::Opaque)
     for (const SymNode *symbol : open.all().take_front(kMostTriedSymbols))

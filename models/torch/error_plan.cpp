@@ -1,5 +1,6 @@
 #include "models/torch/error_plan.h"
 
+#include "graph/aliases.h"
 #include "graph/hazards.h"
 #include "torch_abi/private_names.h"
 #include "variables/core/trace_graph.h"
@@ -44,6 +45,15 @@ bool isOnHost(const OperatorCall &call) {
   return first && first->device.type == DeviceType::Cpu;
 }
 
+// Whether it is a wrapper, or a view that a call has taken from one.
+bool isOfWrapper(const Node &tensor) {
+  const TensorMeta &meta = *tensor.meta.tensor;
+  return meta.wrapping || comesThrough(tensor, [&](const Node &view) {
+           const Node *base = argumentWith(view, meta.storage);
+           return base && base->meta.tensor && base->meta.tensor->wrapping;
+         });
+}
+
 void lower(std::uint32_t &step, std::uint32_t to) { step = std::min(step, to); }
 
 } // namespace
@@ -74,8 +84,8 @@ void ErrorPlanner::noteWrite(State &next, const Mutation &mutation, const Operat
   const std::int64_t elements = elementsOf(storage);
   const bool repeats = overwritesTarget(call) && !wasRead(storage);
   // A wrapper is never copied.
-  const bool keepsHistory =
-      before == after && !before.wrapping && !(call.modes.grad && after.requiresGrad);
+  const bool keepsHistory = before == after && !isOfWrapper(*mutation.argument) &&
+                            !(call.modes.grad && after.requiresGrad);
   ++next.writes;
   next.plan.changesOutside = true;
   if (repeats && !(keepsHistory && elements <= kLargestCopyForOverwrite && before.isStatic()))
@@ -159,7 +169,8 @@ ErrorPlan ErrorPlanner::finish() const {
 }
 
 bool ErrorPlanner::needsCopy(const Node &placeholder) const {
-  return placeholder.meta.tensor && copied_.lookup(placeholder.meta.tensor->storage) &&
+  const TensorMeta *tensor = placeholder.meta.tensor;
+  return tensor && !tensor->wrapping && copied_.lookup(tensor->storage) &&
          (state_.plan.mayFail || !state_.copiesCostTooMuch);
 }
 

@@ -161,6 +161,18 @@ def test_a_check_that_only_the_graph_needs_gives_way_to_a_break():
     assert counter.runs == runs + 2 and set(vartrack.stats().graph_breaks) == {"data-dependent-shape"}
 
 
+@pytest.mark.parametrize("lay_out", [torch.Tensor.contiguous, torch.flatten])
+@pytest.mark.parametrize("written", [0, 1])
+def test_a_copy_is_a_view_where_the_size_is_one(lay_out, written):
+    def f(x):
+        rows = torch.stack([x, x], 1)[x > 0]
+        both = rows, lay_out(rows.t())
+        both[written].add_(1)
+        return both[1 - written] * 2
+
+    same_as_eager(on_batches(f), whole=False, backend="aot_eager")
+
+
 def route(x, weight):
     choice, out = x.argmax(-1), torch.zeros_like(x)
     for expert in range(x.shape[1]):

@@ -112,6 +112,24 @@ def test_wrappers_that_share_a_tensor_are_written(compile):
     return opened(compile(lambda: (x * 2, x.add_(1), y * 2))())
 
 
+@pytest.mark.parametrize("name", ["first", "second"])
+def test_a_write_shows_in_a_tensor_that_the_wrapper_holds(name):
+    def story(compile):
+        x = pair(2)
+        return compile(lambda x, inner: (x.add_(1).sum(), inner * 2)[1])(x, getattr(x, name))
+
+    same_as_eager(story, whole=False, backend="aot_eager")
+
+
+@pytest.mark.parametrize("values_of", [lambda x: x.values(), lambda x: x._values])
+def test_the_values_of_a_jagged_tensor_are_written_once(values_of):
+    def story(compile):
+        x = torch.nested.nested_tensor([ramp(1, 2), ramp(2, 2)], layout=torch.jagged)
+        return compile(lambda x: (values_of(x).mul_(2), x + 1)[1].values())(x), x.values().clone()
+
+    same_as_eager(story, whole=False)
+
+
 @case(min_runs=2, max_graphs=1)
 def test_made_in_traced_code(compile):
     recipe = Recipe(1.0)
