@@ -173,6 +173,24 @@ def test_a_copy_is_a_view_where_the_size_is_one(lay_out, written):
     same_as_eager(on_batches(f), whole=False, backend="aot_eager")
 
 
+def count_is_length(x, y):
+    if count(x) != len(y):
+        raise ValueError("another number")
+    return y * 2
+
+
+@pytest.mark.parametrize("f", [count_is_length, lambda x, y: x[x > 0] * y])
+def test_a_check_against_a_size_that_varies_survives_the_backend(f):
+    def story(compile):
+        compiled, results = compile(f, dynamic=True), []
+        for batch in BATCHES[1:]:
+            x, y = batch.clone().requires_grad_(), ramp(2).requires_grad_()
+            results.append((outcome(lambda x, y: compiled(x, y).sum().backward(), x, y), x.grad, y.grad))
+        return results
+
+    same_as_eager(story, backend="aot_eager")
+
+
 def route(x, weight):
     choice, out = x.argmax(-1), torch.zeros_like(x)
     for expert in range(x.shape[1]):

@@ -58,13 +58,19 @@ def _pin_of(leaf: Form) -> Form:
     return "same", leaf, LeafForm.of(leaf).value
 
 
+class _ShapeEnv(symbolic_shapes.ShapeEnv):
+    def _set_replacement(self, a: Any, tgt: Any, msg: str) -> None:
+        """A number from data keeps its symbol: with an input's in its place, a check that they agree always passes."""
+        from_data = set(symbolic_shapes.free_unbacked_symbols([a, tgt])) - self.unbacked_inputs
+        if a not in from_data or all(symbol in from_data for symbol in tgt.free_symbols):
+            super()._set_replacement(a, tgt, msg)
+
+
 class Mirror:
     """The SymInts and SymFloats that stand for one trace's leaves."""
 
     def __init__(self, reveals_hints: bool = False) -> None:
-        self.shape_env: Any = symbolic_shapes.ShapeEnv(
-            allow_scalar_outputs=True, allow_dynamic_output_shape_ops=True, duck_shape=False
-        )
+        self.shape_env: Any = _ShapeEnv(allow_scalar_outputs=True, allow_dynamic_output_shape_ops=True, duck_shape=False)
         self.hides_hints = False
         self._reveals_hints = reveals_hints
         self._numbers: dict[int, Any] = {}
