@@ -191,6 +191,20 @@ def test_a_check_against_a_size_that_varies_survives_the_backend(f):
     same_as_eager(story, backend="aot_eager")
 
 
+@pytest.mark.parametrize("other", [len, lambda y: y.item()])
+def test_a_check_of_a_number_in_an_input_survives_the_backend(other):
+    def f(number, y, x):
+        if number.item() != other(y):
+            raise ValueError("another number")
+        return x * 2
+
+    def story(compile):
+        compiled, y = compile(f, dynamic=True), ramp(2) if other is len else torch.tensor(2)
+        return [outcome(compiled, torch.tensor(number), y, ramp(3)) for number in (2, 3)]
+
+    same_as_eager(story, backend="aot_eager")
+
+
 def route(x, weight):
     choice, out = x.argmax(-1), torch.zeros_like(x)
     for expert in range(x.shape[1]):

@@ -204,6 +204,7 @@ class BackendCall:
                     argument.node = mirror.number(form[1]).node
             self._make_fakes(Converter(mode, mirror))
         mirror.assume(self._request.facts)
+        mirror.keep_checks()
 
     def _make_fakes(self, converter: Converter) -> None:
         """Each has a storage of its own: written inputs do not overlap, and others need not stay together."""

@@ -78,6 +78,6 @@ FOR_SYMBOLIC_SIZES = {
         ShapeEnv.create_symintnode ShapeEnv.create_unbacked_symfloat ShapeEnv.create_unbacked_symint
         ShapeEnv.create_unspecified_symbol ShapeEnv.ignore_fresh_unbacked_symbols ShapeEnv.suppress_guards
         ShapeEnv().deferred_runtime_asserts ShapeEnv().guards ShapeEnv().replacements
-        ShapeEnv().unbacked_inputs ShapeEnv().var_to_range
+        ShapeEnv().unbacked_inputs ShapeEnv().var_to_range ShapeEnv._set_replacement free_unbacked_symbols
     """,
 }

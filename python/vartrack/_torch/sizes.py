@@ -59,10 +59,13 @@ def _pin_of(leaf: Form) -> Form:
 
 
 class _ShapeEnv(symbolic_shapes.ShapeEnv):
+    """A number from data keeps its symbol: with an input's in its place, a check that they agree always passes."""
+
+    checked_inputs: frozenset[Any] = frozenset()
+
     def _set_replacement(self, a: Any, tgt: Any, msg: str) -> None:
-        """A number from data keeps its symbol: with an input's in its place, a check that they agree always passes."""
-        from_data = set(symbolic_shapes.free_unbacked_symbols([a, tgt])) - self.unbacked_inputs
-        if a not in from_data or all(symbol in from_data for symbol in tgt.free_symbols):
+        read_in_graph = set(symbolic_shapes.free_unbacked_symbols([a, tgt])) - self.unbacked_inputs
+        if (a not in read_in_graph and a not in self.checked_inputs) or tgt.free_symbols <= read_in_graph:
             super()._set_replacement(a, tgt, msg)
 
 
@@ -70,7 +73,9 @@ class Mirror:
     """The SymInts and SymFloats that stand for one trace's leaves."""
 
     def __init__(self, reveals_hints: bool = False) -> None:
-        self.shape_env: Any = _ShapeEnv(allow_scalar_outputs=True, allow_dynamic_output_shape_ops=True, duck_shape=False)
+        self.shape_env: Any = _ShapeEnv(
+            allow_scalar_outputs=True, allow_dynamic_output_shape_ops=True, duck_shape=False
+        )
         self.hides_hints = False
         self._reveals_hints = reveals_hints
         self._numbers: dict[int, Any] = {}
@@ -154,6 +159,11 @@ class Mirror:
             if fact not in self._facts:
                 self._facts.add(fact)
                 torch._check(self.number(fact))
+
+    def keep_checks(self) -> None:
+        """Comes before a backend traces the graph, whose checks are all that holds for the leaves without a value."""
+        unknown = (symbol for symbol, form in self._leaves.items() if LeafForm.of(form).value is None)
+        self.shape_env.checked_inputs = frozenset(unknown)
 
     def form_of(self, number: Any) -> Form:
         """The form of a plain or symbolic number. One that has none is pinned to its value."""
