@@ -144,7 +144,10 @@ bool argsort(Call &call) {
 }
 
 template <Domain Takes> bool givesAlongDim(Call &call, DType dtype) {
-  VT_NEED(isOrdinary(dtype) && isIn(Takes, dtype) && wrapDim(call[1].number, call.self().dim()));
+  VT_NEED(isOrdinary(dtype) && isIn(Takes, dtype));
+  // FakeTensor would not notice.
+  if (!wrapDim(call[1].number, call.self().dim()))
+    return call.raises(PyExc_IndexError, "a dimension is out of range");
   return call.gives(call.fresh(call.self().sizes, dtype));
 }
 

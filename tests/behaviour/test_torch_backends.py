@@ -516,3 +516,13 @@ def test_an_lstm_that_is_trained_in_one_graph_keeps_eagers_kernels(options):
     lstm, x = torch.nn.LSTM(4, 5, num_layers=2, **options), ramp(2, 3, 4).requires_grad_()
     compiled = vartrack.compile(lstm, backend="aot_eager", fullgraph=True)
     torch.testing.assert_close(train(compiled), train(lstm), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("name", ["softmax", "log_softmax", "cumsum"])
+def test_an_unused_operator_along_a_missing_dimension_raises(name):
+    def f(x):
+        getattr(x, name)(1)
+        return x + 1
+
+    with pytest.raises(IndexError, match="Dimension out of range"):
+        vartrack.compile(f, backend=CountingBackend())(torch.ones(2))
