@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 
 import vartrack
-from harness import same_as_eager
+from harness import CountingBackend, same_as_eager
 from vartrack._torch.releases import has_fault
 
 pytestmark = [pytest.mark.filterwarnings("error:vartrack"), pytest.mark.runs_once("it names its backends")]
