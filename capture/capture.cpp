@@ -2,6 +2,7 @@
 
 #include "capture/audit.h"
 #include "models/torch/backward_steps.h"
+#include "models/torch/data_sizes.h"
 #include "models/torch/differentiation.h"
 #include "side_effects/rebuilder.h"
 #include "torch_abi/names.h"
@@ -24,6 +25,7 @@ Status Capture::finish(llvm::function_ref<Result<Results>(Rebuilder &)> rebuild,
     stepToEndAt_ = unbuildable->birthStep();
   if (results.failed())
     return results.failure();
+  VT_TRY(checkResultsStayApart(tx, out.graphOutputs()));
   VT_TRY(planDifferentiation(tx, out, stepToEndAt_));
   VT_TRY(planBackwardSteps(tx, out, stepToEndAt_));
   if (auditing)

@@ -302,6 +302,23 @@ Status checkConditions(Trace &tx, const OperatorCall &call, Inferred &inferred) 
   return done;
 }
 
+Status checkResultsStayApart(Trace &tx, llvm::ArrayRef<const Node *> results) {
+  if (!tx.components.torch.made || torchState(tx).dataReads.empty())
+    return done;
+  llvm::DenseSet<StorageId> leaving;
+  for (const Node *result : results)
+    if (result->meta.tensor)
+      leaving.insert(result->meta.tensor->storage);
+  llvm::SmallVector<Sym, 2> sizes;
+  for (const Node *call : graphOf(tx).nodes())
+    if (const TensorMeta *source = copiedForLayout(*call);
+        source && leaving.contains(source->storage) && leaving.contains(call->meta.tensor->storage))
+      llvm::copy_if(source->sizes, std::back_inserter(sizes), isFromData);
+  for (const Sym size : sizes)
+    VT_TRY(numberCheck(tx, simplify(size.ne(1))));
+  return done;
+}
+
 bool hasNewSize(const Meta &meta) {
   const auto isNew = [](Sym size) {
     return isUnread(size) && size.node()->symbol->kind == Symbol::Kind::Data;

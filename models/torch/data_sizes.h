@@ -22,6 +22,10 @@ Status checkConditions(Trace &tx, const OperatorCall &call, Inferred &inferred);
 // Comes after it, for each of its results: has the graph find the sizes that are new.
 void readNewSizes(Trace &tx, const Node &result);
 
+// Comes when the region ends. Checks that the sizes are not 1 at which two results would share
+// memory.
+Status checkResultsStayApart(Trace &tx, llvm::ArrayRef<const Node *> results);
+
 // Whether an answer has a size from data that no node gives yet.
 bool hasNewSize(const Meta &meta);
 

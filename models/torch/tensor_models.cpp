@@ -442,6 +442,8 @@ void addTensorModels(ModelTable &table) {
   };
   table.addMethods(base, alsoFunctions);
   table.addFunctions("torch", alsoFunctions);
+  // It asks about the fakes that are written in C++, which enter no graph.
+  table.addFunctions("torch._C", {{"_is_fake_tensor", askMethod<never>, 1, 1}});
   table.addMethods(base, {
                              {"size", overridable<extents<&TensorMeta::sizes>>, 1, 2, true},
                              {"stride", overridable<extents<&TensorMeta::strides>>, 1, 2, true},

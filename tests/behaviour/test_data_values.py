@@ -205,6 +205,19 @@ def test_a_check_of_a_number_in_an_input_survives_the_backend(other):
     same_as_eager(story, backend="aot_eager")
 
 
+def test_results_share_memory_where_one_row_is_picked():
+    def f(x):
+        picked = torch.stack([x, x], 1)[x > 0].t()
+        return picked, picked.flatten()
+
+    def story(compile):
+        compiled = compile(f)
+        pairs = [compiled(x) for x in BATCHES]
+        return [(flat.add_(1).tolist(), picked.tolist()) for picked, flat in pairs]
+
+    same_as_eager(story)
+
+
 def route(x, weight):
     choice, out = x.argmax(-1), torch.zeros_like(x)
     for expert in range(x.shape[1]):
