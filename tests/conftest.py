@@ -1,3 +1,4 @@
+import ctypes
 import os
 import tempfile
 
@@ -34,7 +35,15 @@ def torch_backend(request, monkeypatch):
     return backends.under_test
 
 
+def _remove_frame_hook():
+    """Once Dynamo has raised, it leaves its hook set for good, and vartrack then captures nothing below CPython."""
+    api = ctypes.pythonapi
+    interpreter = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyInterpreterState_Get", api))()
+    api._PyInterpreterState_SetEvalFrameFunc(ctypes.c_void_p(interpreter), api._PyEval_EvalFrameDefault)
+
+
 @pytest.fixture(autouse=True)
 def _fresh_state():
+    _remove_frame_hook()
     with fresh_state():
         yield

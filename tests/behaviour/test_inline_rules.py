@@ -1,12 +1,12 @@
 """Marks, the user's entries and the built-in table of skip rules."""
 
+import binascii
 import importlib
 import json
 import logging
 import os
 import sys
 import time
-import zlib
 
 import pytest
 import torch
@@ -58,7 +58,7 @@ def test_result_assumed_constant_is_computed_once_for_each_argument(marks):
 
 
 @pytest.mark.runs_once("A mark lasts as long as the process")
-@pytest.mark.parametrize(("marks", "original"), [(vartrack, zlib.adler32), (torch.compiler, zlib.crc32)])
+@pytest.mark.parametrize(("marks", "original"), [(vartrack, binascii.b2a_uu), (torch.compiler, binascii.b2a_qp)])
 def test_substitute_stands_in_for_a_c_function(marks, original):
     known = original(b"a")
     marks.substitute_in_graph(original, skip_signature_check=True)(lambda data: known)

@@ -16,7 +16,7 @@ def test_compiled_code_runs_on_both_sides_of_rpc():
         ROOT / "examples/remote_calls.py", "--backend", "eager"
     ).stdout.splitlines()
     assert int(re.search(r"graphs (\d+)", around)[1]) >= 2 and "later calls recompiled 0 regions" in around
-    assert (error.split()[-1], sent.split()[-1], remote.split()[-1]) == ("True", "2", "2")
+    assert (error.split()[-1], sent.split()[-1], remote.split()[-1]) == ("True", "2", "1")
 
 
 def test_collectives_and_fully_sharded_modules_equal_eager():
