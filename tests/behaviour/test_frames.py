@@ -17,6 +17,7 @@ from torch.utils.checkpoint import checkpoint
 
 import vartrack
 from harness import CountingBackend, OperatorLog, case, same_as_eager
+from harness.processes import run_python
 from harness.values import vector
 
 once = pytest.mark.runs_once("it is about which frames are captured")
@@ -394,8 +395,7 @@ def test_a_profiler_counts_the_calls_that_cpython_runs():
     assert (calls["in_cpython"], backend.runs, backend.graphs) == (1, 3, 1) and events
 
 
-@once
-def test_dynamo_works_below_and_above():
+def use_dynamo_below_and_above():
     ours, theirs = OperatorLog(), OperatorLog()
     inner = torch.compile(lambda x: x.cos(), backend=theirs)
     f = below(vartrack.skip(lambda x: sine(inner(x))), ours)
@@ -404,6 +404,12 @@ def test_dynamo_works_below_and_above():
     assert (ours.ran, theirs.ran) == (["sin"], ["cos"])
     outer = torch.compile(lambda x: torch.compiler.disable(f)(x).neg(), backend=theirs)
     assert outer(vector()).equal(-expected) and theirs.ran[-1] == "neg" and not is_hooked()
+
+
+@once
+def test_dynamo_works_below_and_above():
+    """In a new process, since a Dynamo that has once raised never takes its hook away."""
+    run_python("-c", "from behaviour.test_frames import use_dynamo_below_and_above as use; use()")
 
 
 # Giving up.
