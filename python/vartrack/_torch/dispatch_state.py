@@ -7,14 +7,19 @@ import collections
 import dis
 import inspect
 import itertools
+import os
 import sysconfig
 from collections.abc import Iterator
 from types import CellType, CodeType, FunctionType, SimpleNamespace
 from typing import Any
 
+import torch
+
 # A dict of globals and a name, a class and a name, or a cell and None.
 Place = tuple[Any, str | None]
 
+# Torch may be installed anywhere, as with `pip install --target` or a build from source.
+_LIBRARIES = (sysconfig.get_path("stdlib"), "<frozen", os.path.dirname(torch.__file__) + os.sep)
 _ENTRIES = ("__torch_dispatch__", "__tensor_unflatten__", "__new__", "__init__")
 _MUTATORS = frozenset(("add", "append", "appendleft", "clear", "extend", "insert", "pop", "setdefault", "update"))
 _CONTAINERS = (list, set, dict, collections.deque)
@@ -27,7 +32,7 @@ class _HasEffects(Exception):
 
 def _is_users(code: CodeType) -> bool:
     file = code.co_filename
-    return not (file.startswith((sysconfig.get_path("stdlib"), "<frozen")) or "-packages/" in file)
+    return not (file.startswith(_LIBRARIES) or "-packages/" in file)
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
